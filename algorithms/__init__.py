@@ -1,0 +1,1 @@
+"""Toolbox entries: each declares its parameters, converts them and calls the core."""

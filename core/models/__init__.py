@@ -1,0 +1,1 @@
+"""Fitting, tuning and validating models, and the file that holds one."""

@@ -1,0 +1,62 @@
+"""The interface of one step of a fitted model."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from ...arrays import Array
+
+Columns = Sequence[Array] | Array
+"""One vector a feature, of any real type and equal length, with no missing value."""
+
+
+class Stage(ABC):
+    """A frozen dataclass whose fields are arrays, numbers and strings, and so can be saved as is.
+
+    Its `__post_init__` raises `ValueError` for any fields that `apply` could not run on safely,
+    because they may come from a damaged file.
+    """
+
+    kind: ClassVar[str]
+    """The stage's name in the model file."""
+
+    batch: ClassVar[int] = 1 << 14
+    """How many rows at a time it works on best."""
+
+    @property
+    @abstractmethod
+    def n_inputs(self) -> int:
+        """The number of columns that `apply` takes."""
+
+    @property
+    @abstractmethod
+    def n_outputs(self) -> int:
+        """The number of columns that `apply` gives."""
+
+    @abstractmethod
+    def apply(self, columns: Columns) -> Array:
+        """Map (n_inputs, rows), rounded to float32, to float32 (n_outputs, rows).
+
+        A row's result never depends on the other rows. Several threads may call this at once.
+        """
+
+
+def require(condition: object, what: str) -> None:
+    """Raise `ValueError` saying `what` should hold."""
+    if not condition:
+        raise ValueError(f"expected {what}")
+
+
+def require_array(name: str, array: object, kinds: str, *shape: int | None) -> None:
+    """Check for finite numbers of NumPy's `kinds` in `shape`, where None is any length."""
+    if not isinstance(array, np.ndarray):
+        raise ValueError(f"expected {name} to be an array")
+    fits = array.ndim == len(shape) and all(
+        wanted in (None, actual) for wanted, actual in zip(shape, array.shape, strict=True)
+    )
+    require(fits and array.dtype.kind in kinds, f"another shape or type of {name}")
+    require(np.isfinite(array).all(), f"finite {name}")

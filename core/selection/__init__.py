@@ -1,0 +1,1 @@
+"""Which features matter, and how many to keep."""

@@ -1,0 +1,22 @@
+name: landlearn
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - qgis=3.44
+  - scikit-learn
+  - joblib
+  - threadpoolctl
+  - scipy
+  - matplotlib-base
+  - jinja2
+  - numba
+  - scikit-image
+  - xgboost=*=cpu*
+  - distributed
+  - pytest
+  - pytest-xdist
+  - hypothesis
+  - ruff
+  - mypy
+  - bandit
