@@ -1,0 +1,52 @@
+RUN := scripts/in-env
+SOURCE := __init__.py algorithms core provider
+EXAMPLE := examples/virginia
+RESULTS := build/example
+
+.PHONY: help env example test lint zip benchmark clean
+
+help:
+	@echo "make env        make the conda environment in .env; the others do so when needed"
+	@echo "make example    classify the bundled Sentinel-2 scene with qgis_process"
+	@echo "make test       run the tests (ARGS go to pytest)"
+	@echo "make lint       run ruff, mypy and bandit"
+	@echo "make zip        build the installable plugin in dist/"
+	@echo "make benchmark  time prediction against scikit-learn (ARGS go to benchmarks/run.py)"
+	@echo "make clean      remove results and caches, but keep the environment"
+
+env:
+	@scripts/make-env
+
+example: env
+	@mkdir -p $(RESULTS)
+	$(RUN) qgis_process run landlearn:classifyimage -- \
+		RASTERS=$(EXAMPLE)/sentinel2.tif \
+		TRAINING=$(EXAMPLE)/training.geojson \
+		CLASS_FIELD=class \
+		OUTPUT=$(RESULTS)/map.tif \
+		PROBABILITY=$(RESULTS)/probability.tif \
+		MODEL=$(RESULTS)/model.landlearn \
+		REPORT=$(RESULTS)/report.html
+	@echo
+	@echo "Map (open in QGIS):          $$PWD/$(RESULTS)/map.tif"
+	@echo "Report (open in a browser):  $$PWD/$(RESULTS)/report.html"
+
+test: env
+	$(RUN) python -m pytest -n 2 $(ARGS)
+
+lint: env
+	$(RUN) ruff check .
+	$(RUN) ruff format --check .
+	$(RUN) python -m mypy
+	$(RUN) python -m bandit --quiet --recursive $(SOURCE)
+
+zip:
+	python3 scripts/build_zip.py dist
+
+benchmark: env
+	$(RUN) python benchmarks/run.py $(ARGS)
+
+clean:
+	rm -rf build dist *.egg-info .hypothesis .mypy_cache .pytest_cache .ruff_cache
+	find . \( -name .env -o -name .git -o -name .tools \) -prune \
+		-o -name __pycache__ -prune -exec rm -rf {} +
