@@ -1,0 +1,64 @@
+"""The share of a forest's trees that vote for each class."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ...arrays import Array
+from .stage import Columns, require, require_array
+from .trees import Trees, node_arrays
+
+_MOST_CLASSES = 1 << 16
+_DESCENT_PAIRS = 1 << 18
+
+
+@dataclass(frozen=True, eq=False)
+class ForestVotes(Trees):
+    """Trees whose leaves each name a class. `label` is (nodes,), and means nothing at a split."""
+
+    kind: ClassVar[str] = "forest_votes"
+    batch: ClassVar[int] = 1 << 18
+
+    n_classes: int
+    label: Array
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        possible = isinstance(self.n_classes, int) and 0 < self.n_classes <= _MOST_CLASSES
+        require(possible, f"1 to {_MOST_CLASSES} classes")
+        require_array("label", self.label, "iu", len(self.feature))
+        known = self.label.min() >= 0 and int(self.label.max()) < self.n_classes
+        require(known, "votes for the model's classes")
+
+    @classmethod
+    def from_trees(cls, trees: Sequence[Any], n_features: int, n_classes: int) -> ForestVotes:
+        """Export fitted scikit-learn trees whose `classes_` are among 0 to `n_classes` - 1."""
+        nodes = node_arrays(trees)
+        label = np.concatenate([t.classes_[t.tree_.value[:, 0].argmax(axis=1)] for t in trees])
+        label = np.where(nodes["feature"] < 0, label, 0).astype(np.int32)
+        return cls(n_features=int(n_features), n_classes=int(n_classes), label=label, **nodes)
+
+    @property
+    def n_outputs(self) -> int:
+        """The number of classes."""
+        return self.n_classes
+
+    def apply(self, columns: Columns) -> Array:
+        """Votes over trees, as float32 (classes, rows)."""
+        shares = self._descend(columns)
+        shares /= np.float32(len(self.roots))
+        return shares
+
+    def _descend(self, columns: Columns) -> Array:
+        votes = np.empty((self.n_classes, len(columns[0])), np.float32)
+        step = max(1, _DESCENT_PAIRS // max(len(self.roots), self.n_classes))
+        for start in range(0, votes.shape[1], step):
+            part = votes[:, start : start + step]
+            label = self.label[self.leaves([column[start : start + step] for column in columns])]
+            cells = label.astype(np.intp) * part.shape[1] + np.arange(part.shape[1])
+            part[:] = np.bincount(cells.ravel(), minlength=part.size).reshape(part.shape)
+        return votes
