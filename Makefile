@@ -32,13 +32,13 @@ example: env
 	@echo "Report (open in a browser):  $$PWD/$(RESULTS)/report.html"
 
 test: env
-	$(RUN) python -m pytest -n 2 $(ARGS)
+	$(RUN) pytest -n 2 $(ARGS)
 
 lint: env
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
-	$(RUN) python -m mypy
-	$(RUN) python -m bandit --quiet --recursive $(SOURCE)
+	$(RUN) mypy
+	$(RUN) bandit --quiet --recursive $(SOURCE)
 
 zip:
 	python3 scripts/build_zip.py dist
