@@ -1,4 +1,6 @@
 RUN := scripts/in-env
+# Some launcher scripts fail on a path with spaces; -P keeps core/ and test/ off the import path.
+MODULE := $(RUN) python -P -m
 SOURCE := __init__.py algorithms core provider
 EXAMPLE := examples/virginia
 RESULTS := build/example
@@ -32,13 +34,13 @@ example: env
 	@echo "Report (open in a browser):  $$PWD/$(RESULTS)/report.html"
 
 test: env
-	$(RUN) pytest -n 2 $(ARGS)
+	$(MODULE) pytest -n 2 $(ARGS)
 
 lint: env
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
-	$(RUN) mypy
-	$(RUN) bandit --quiet --recursive $(SOURCE)
+	$(MODULE) mypy
+	$(MODULE) bandit --quiet --recursive $(SOURCE)
 
 zip:
 	python3 scripts/build_zip.py dist
