@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
 from ...arrays import Array
+from .forest_program import CompiledForest
+from .forest_runner import count_votes
 from .stage import Columns, require, require_array
 from .trees import Trees, node_arrays
 
 _MOST_CLASSES = 1 << 16
 _DESCENT_PAIRS = 1 << 18
+_NODES_A_DESCENT = 8  # taking a row down a tree costs about as much as preparing so many nodes
+_compiling = threading.Lock()
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,9 +55,18 @@ class ForestVotes(Trees):
 
     def apply(self, columns: Columns) -> Array:
         """Votes over trees, as float32 (classes, rows)."""
-        shares = self._descend(columns)
+        if len(columns[0]) * len(self.roots) * _NODES_A_DESCENT <= len(self.feature):
+            shares = self._descend(columns)
+        else:
+            with _compiling:
+                compiled = self._compiled
+            shares = count_votes(compiled, columns)
         shares /= np.float32(len(self.roots))
         return shares
+
+    @cached_property
+    def _compiled(self) -> CompiledForest:
+        return CompiledForest(self, self.label, self.n_classes)
 
     def _descend(self, columns: Columns) -> Array:
         votes = np.empty((self.n_classes, len(columns[0])), np.float32)
