@@ -1,1 +1,37 @@
-"""The Python API."""
+"""Landlearn's Python API, which needs GDAL but not QGIS.
+
+Names are imported when first used, because scikit-learn alone takes a second to load and
+prediction does not need it.
+"""
+
+from importlib import import_module
+from typing import Any
+
+_HOMES = {
+    "errors": ("Cancelled", "LandlearnError"),
+    "job": ("Job",),
+    "rasters.source": ("Raster",),
+    "rasters.stack": ("Stack",),
+    "samples.table": ("Table",),
+    "samples.reading": ("read_table",),
+    "samples.legend": ("Legend",),
+    "samples.extraction": ("sample_rasters",),
+    "samples.dataset": ("Samples", "prepare_samples"),
+    "models.method": ("Method",),
+    "models.model": ("Model",),
+    "models.training": ("Training", "train"),
+    "models.file": ("load_model", "save_model"),
+    "selection.select": ("Selection", "select_features"),
+    "mapping.area": ("Extent",),
+    "mapping.predict": ("predict",),
+    "reports.write": ("write_report",),
+}
+_MODULES = {name: module for module, names in _HOMES.items() for name in names}
+
+__all__ = sorted(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_MODULES[name]}", __name__), name)

@@ -7,7 +7,7 @@ import os
 import queue
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
@@ -79,7 +79,7 @@ class Job:
 
     def map(
         self, work: Callable[[Item], Result], items: Sequence[Item], *, most_threads: int = 0
-    ) -> Iterator[Result]:
+    ) -> Generator[Result, None, None]:
         """Yield `work(item)` in order, from threads that run only a little ahead of the reader.
 
         BLAS and OpenMP are held to one thread meanwhile: the workers already fill the cores, and

@@ -1,0 +1,67 @@
+"""Agreement between predicted and true classes. Undefined values are NaN."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Array
+
+
+def ratio(numerator: Array | float, denominator: Array | float) -> Array:
+    """The quotient, NaN where the denominator is 0."""
+    return np.divide(numerator, np.where(np.equal(denominator, 0), np.nan, denominator))
+
+
+@dataclass(frozen=True, eq=False)
+class Confusion:
+    """`counts[i, j]` rows were predicted as class i and truly are class j."""
+
+    names: list[str]
+    counts: Array
+
+    @classmethod
+    def of(cls, names: list[str], predicted: Array, true: Array) -> Confusion:
+        """Tally two vectors of indices into `names`."""
+        size = len(names)
+        cells = np.bincount(predicted.astype(np.int64) * size + true, minlength=size * size)
+        return cls(names, cells.reshape(size, size))
+
+    @property
+    def support(self) -> Array:
+        """How many rows truly belong to each class."""
+        return self.counts.sum(axis=0)
+
+    @property
+    def accuracy(self) -> float:
+        return float(ratio(self.counts.trace(), self.counts.sum()))
+
+    @property
+    def recall(self) -> Array:
+        """Producer's accuracy."""
+        return ratio(self.counts.diagonal(), self.support)
+
+    @property
+    def precision(self) -> Array:
+        """User's accuracy; undefined for a class with no true rows, which could only be wrong."""
+        return ratio(self.counts.diagonal(), self.counts.sum(axis=1) * (self.support > 0))
+
+    @property
+    def f1(self) -> Array:
+        both = self.support + self.counts.sum(axis=1)
+        return ratio(2 * self.counts.diagonal(), both * (self.support > 0))
+
+    @property
+    def balanced_accuracy(self) -> float:
+        """The mean recall of the classes that have true rows."""
+        return float(self.recall[self.support > 0].mean())
+
+    @property
+    def macro_f1(self) -> float:
+        return float(self.f1[self.support > 0].mean())
+
+    @property
+    def kappa(self) -> float:
+        chance = self.counts.sum(axis=1) @ (self.support / float(self.counts.sum()) ** 2)
+        return float(ratio(self.accuracy - chance, 1 - chance))

@@ -1,0 +1,85 @@
+"""Class, probability and uncertainty rasters from a model and imagery."""
+
+from __future__ import annotations
+
+from ..errors import LandlearnError, listing, require_choice
+from ..job import Job
+from ..models.file import ModelLike, load_model
+from ..outputs import PathLike, outputs
+from ..rasters.grid import Box
+from ..rasters.source import Raster
+from ..rasters.stack import StackLike, as_stack
+from ..samples.table import Table
+from .area import Extent, extent_window, open_mask
+from .matching import match_bands
+from .products import PROBABILITY_TYPES, class_map, probability_layers, uncertainty_layers
+from .ranges import require_training_units
+from .tiles import Coverage, TileWork, write_tiles
+
+
+def predict(
+    model: ModelLike,
+    rasters: StackLike,
+    output: PathLike | None = None,
+    *,
+    probability: PathLike | None = None,
+    uncertainty: PathLike | None = None,
+    probability_type: str = "byte",
+    mask: Table | Raster | None = None,
+    extent: Extent | Box | None = None,
+    band_matching: str = "name",
+    rename: str = "",
+    check_ranges: bool = True,
+    job: Job | None = None,
+) -> Coverage:
+    """Write the outputs that have a path, in one pass, each with a QGIS style beside it.
+
+    `mask` is `read_table(polygons)` or `Raster(path)`. `rename` is text like `2023=2024`.
+    """
+    job = job or Job()
+    require_choice("PROBABILITY_TYPE", probability_type, PROBABILITY_TYPES)
+    with outputs() as files:
+        model, stack = load_model(model), as_stack(rasters)
+        files.protect(stack.files)
+        files.reserve([output, probability, uncertainty])
+        products = {
+            output: class_map(model.legend),
+            probability: probability_layers(model.legend, probability_type),
+            uncertainty: uncertainty_layers(),
+        }
+        paths = [path for path in products if path]
+        if not paths:
+            raise LandlearnError("Nothing to write. Set OUTPUT, PROBABILITY or UNCERTAINTY.")
+        stack.describe(job)
+        bands = match_bands(model, stack, band_matching, rename, job)
+        area = extent_window(stack.grid, extent)
+        if check_ranges:
+            require_training_units(model, stack, bands, area, job.part(0, 0))
+        work = TileWork(
+            stack=stack,
+            bands=bands,
+            fill=model.fill,
+            apply=model.apply,
+            n_outputs=len(model.legend),
+            products=[products[path] for path in paths],
+            mask=None if mask is None else open_mask(mask, stack.grid, job),
+        )
+        coverage = write_tiles(work, paths, area, job)
+        _report(coverage, work, job)
+    return coverage
+
+
+def _report(coverage: Coverage, work: TileWork, job: Job) -> None:
+    if not coverage.wanted:
+        raise LandlearnError("MASK leaves no pixel of the rasters. Check it and its CRS.")
+    missed = coverage.wanted - coverage.mapped
+    (job.warn if 2 * missed > coverage.wanted else job.info)(
+        f"Mapped {coverage.mapped:,} pixels. Unmapped for missing values: {missed:,} "
+        f"({coverage.unmapped_share:.1%})."
+    )
+    if not coverage.mapped:
+        names = listing(dict.fromkeys(repr(band.source.name) for band in work.bands), 5)
+        job.warn(
+            f"No pixel of {names} has the values that the model needs. Check their nodata, or "
+            "train with MISSING=impute."
+        )

@@ -1,0 +1,113 @@
+"""One streamed, threaded pass from a band stack to output rasters."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Array
+from ..job import Job
+from ..models.predictors.stage import Columns
+from ..outputs import PathLike, outputs
+from ..rasters.grid import Window
+from ..rasters.naming import Band
+from ..rasters.source import Plane, union
+from ..rasters.stack import Stack
+from ..rasters.writer import write_raster
+from ..samples.dataset import is_usable
+from .area import Mask
+from .products import Product
+
+
+class Coverage(NamedTuple):
+    """How many pixels were to be mapped, and how many of those had the values for it."""
+
+    wanted: int
+    mapped: int
+
+    @property
+    def unmapped_share(self) -> float:
+        return 1 - self.mapped / self.wanted if self.wanted else 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class TileWork:
+    """Read `bands`, fill gaps with `fill` if given, `apply` a model and derive the products."""
+
+    stack: Stack
+    bands: Sequence[Band]
+    fill: Array | None
+    apply: Callable[[Columns], Array]
+    n_outputs: int
+    products: Sequence[Product]
+    mask: Mask | None = None
+
+    def __call__(self, window: Window) -> tuple[list[Array], Coverage]:
+        """Each product's (bands, rows, columns)."""
+        outside = self.mask(window) if self.mask else None
+        wanted = window.size - (0 if outside is None else int(np.count_nonzero(outside)))
+        columns, kept = self._complete(window, outside) if wanted else ([np.zeros(0)], None)
+        mapped = len(columns[0])
+        results = self.apply(columns) if mapped else None
+        del columns
+        blocks = []
+        for product in self.products:
+            layout = product.layout
+            if results is not None and mapped == window.size:
+                block = product.compute(results)
+            else:
+                block = np.full(
+                    (len(layout.descriptions), window.size), layout.nodata, layout.dtype
+                )
+                for band, values in zip(
+                    block, () if results is None else product.compute(results), strict=False
+                ):
+                    band[kept] = values
+            blocks.append(block.reshape(-1, *window.shape))
+        return blocks, Coverage(wanted, mapped)
+
+    def _complete(self, window: Window, outside: Array | None) -> tuple[list[Array], Array | None]:
+        """The values of the pixels that can be mapped, and which those are if not all."""
+        planes = self.stack.read(window, self.bands)
+        if self.fill is None:
+            skipped = union([outside, *(plane.missing for plane in planes)])
+            values = [plane.values for plane in planes]
+        else:
+            gaps = np.zeros(window.shape, np.int16)
+            for plane in planes:
+                if plane.missing is not None:
+                    gaps += plane.missing
+            skipped = union([outside, ~is_usable(gaps, len(planes), impute=True)])
+            values = list(map(_filled, planes, self.fill))
+        if skipped is None or not skipped.any():
+            return [band.ravel() for band in values], None
+        kept = ~skipped.ravel()
+        return [band.ravel()[kept] for band in values], kept
+
+
+def write_tiles(work: TileWork, paths: Sequence[PathLike], area: Window, job: Job) -> Coverage:
+    """Write each product to its path. Workers read and predict while this thread compresses."""
+    windows, most_threads = work.stack.tiling(work.bands, area, extra_bytes=5 * work.n_outputs)
+    grid, wanted, mapped = work.stack.grid.crop(area), 0, 0
+    with outputs(work.stack.files), ExitStack() as files:
+        writers = [
+            files.enter_context(write_raster(path, grid, product.layout))
+            for path, product in zip(paths, work.products, strict=True)
+        ]
+        results = files.enter_context(closing(job.map(work, windows, most_threads=most_threads)))
+        for window, (blocks, coverage) in zip(windows, results, strict=True):
+            for writer, block in zip(writers, blocks, strict=True):
+                writer.write(window.relative_to(area), block)
+            wanted, mapped = wanted + coverage.wanted, mapped + coverage.mapped
+    return Coverage(wanted, mapped)
+
+
+def _filled(plane: Plane, fill: np.float32) -> Array:
+    if plane.missing is None:
+        return plane.values
+    with np.errstate(over="ignore"):
+        return np.where(plane.missing, fill, plane.values.astype(np.float32))

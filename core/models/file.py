@@ -1,0 +1,138 @@
+"""The model file: a zip of JSON and NumPy arrays, with nothing in it that can run."""
+
+from __future__ import annotations
+
+import json
+import zipfile
+import zlib
+from collections.abc import Mapping
+from dataclasses import fields
+from pathlib import Path
+from tokenize import TokenError
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array
+from ..errors import LandlearnError
+from ..job import Job
+from ..limits import MAX_MODEL_BYTES, MAX_MODEL_HEADER_BYTES
+from ..outputs import PathLike, outputs, writing
+from ..samples.legend import Legend
+from .model import Model
+from .predictors.forest import ForestVotes
+from .predictors.kernel import SupportVectors
+from .predictors.stage import Stage, require
+from .predictors.standardise import Standardise
+
+EXTENSION = "landlearn"
+FORMAT_VERSION = 1
+STAGES: dict[str, type[Stage]] = {
+    stage.kind: stage for stage in (Standardise, ForestVotes, SupportVectors)
+}
+
+_HEADER = "model.json"
+_MOST_STAGES = 16
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, TokenError, SyntaxError),
+    *(ValueError, TypeError, LookupError, AttributeError, OverflowError, MemoryError),
+)
+
+ModelLike = Model | PathLike
+
+
+def save_model(model: Model, path: PathLike, job: Job | None = None) -> None:
+    """Write a model file, whole or not at all."""
+    arrays: dict[str, Array] = {}
+
+    def scalars(part: Any, folder: str) -> dict[str, Any]:
+        values = {field.name: getattr(part, field.name) for field in fields(part)}
+        for name in [name for name, value in values.items() if isinstance(value, np.ndarray)]:
+            arrays[f"{folder}/{name}.npy"] = values.pop(name)
+        return values
+
+    header = {
+        "format": EXTENSION,
+        "version": FORMAT_VERSION,
+        **scalars(model, "model"),
+        "legend": json.loads(model.legend.to_json()),
+        "stages": [
+            {"kind": stage.kind, **scalars(stage, f"stage{index}")}
+            for index, stage in enumerate(model.stages)
+        ],
+    }
+    if sum(array.nbytes for array in arrays.values()) > MAX_MODEL_BYTES - MAX_MODEL_HEADER_BYTES:
+        raise LandlearnError(
+            f"The model is larger than the limit of {MAX_MODEL_BYTES >> 30} GB. Use fewer "
+            "samples or trees, or a larger MIN_LEAF."
+        )
+    with (
+        writing(path) as draft,
+        zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+    ):
+        with archive.open(_HEADER, "w") as member:
+            member.write(json.dumps(header, indent=1, allow_nan=False).encode())
+        for name, array in arrays.items():
+            (job or Job()).check()
+            with archive.open(name, "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
+
+
+def load_model(model: ModelLike) -> Model:
+    """Read a model file, checking every shape and index in it."""
+    if isinstance(model, Model):
+        return model
+    path = Path(model)
+    if not path.is_file():
+        raise LandlearnError(f"There is no model file at {path}. Choose a .{EXTENSION} file.")
+    with outputs([path]):
+        try:
+            with zipfile.ZipFile(path) as archive:
+                return _read(archive, path.name)
+        except _DAMAGE as error:
+            raise LandlearnError(
+                f"'{path.name}' is damaged or is not a Landlearn model ({str(error)[:200]}). Train "
+                "the model again. Pickles and other programs' models are never opened."
+            ) from error
+
+
+def _read(archive: zipfile.ZipFile, name: str) -> Model:
+    members = archive.infolist()
+    size = sum(member.file_size for member in members)
+    if size > MAX_MODEL_BYTES or archive.getinfo(_HEADER).file_size > MAX_MODEL_HEADER_BYTES:
+        raise LandlearnError(
+            f"'{name}' would unpack to {size >> 20:,} MB, past the limits for a model "
+            f"({MAX_MODEL_BYTES >> 30} GB, and {MAX_MODEL_HEADER_BYTES >> 20} MB of header). "
+            "Landlearn did not write it: train the model again."
+        )
+    # Other methods unpack a whole block at once, whatever size the archive declares.
+    plain = zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED
+    require(all(member.compress_type in plain for member in members), "deflated members")
+    with archive.open(_HEADER) as member:
+        header = json.loads(member.read(MAX_MODEL_HEADER_BYTES))
+    require(header.pop("format") == EXTENSION, "a Landlearn header")
+    version = header.pop("version")
+    require(type(version) is int and version > 0, "a format version")
+    if version > FORMAT_VERSION:
+        raise LandlearnError(
+            f"'{name}' has format version {version}, from a newer Landlearn; this one reads up "
+            f"to version {FORMAT_VERSION}. Update the plugin."
+        )
+    require(len(header["stages"]) <= _MOST_STAGES, "only a few stages")
+    header["legend"] = Legend.from_json(json.dumps(header["legend"]))
+    header["stages"] = tuple(
+        _build(STAGES[scalars.pop("kind")], scalars, archive, f"stage{index}")
+        for index, scalars in enumerate(header["stages"])
+    )
+    model: Model = _build(Model, header, archive, "model")
+    return model
+
+
+def _build(kind: type, scalars: Mapping[str, Any], archive: zipfile.ZipFile, folder: str) -> Any:
+    """Make a dataclass, whose fields are arrays in `folder` unless the header gives them."""
+    arrays = {}
+    for name in (field.name for field in fields(kind) if field.name not in scalars):
+        with archive.open(f"{folder}/{name}.npy") as member:
+            arrays[name] = np.lib.format.read_array(member, allow_pickle=False)
+            require(not member.read(1), "no bytes after an array")
+    return kind(**scalars, **arrays)

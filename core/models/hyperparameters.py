@@ -1,0 +1,74 @@
+"""Settings typed as text, such as `C=1,10,100; gamma=0.01`. They are parsed, never evaluated."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ..errors import LandlearnError, listing
+
+Hyperparameters = str | Mapping[str, Any] | None
+
+
+@dataclass(frozen=True)
+class Hyperparameter:
+    """A setting that takes one of `words`, or a number of type `kind` from `low` to `high`."""
+
+    default: Any
+    kind: type | None = None
+    low: float = 0
+    high: float = 1e12
+    words: tuple[str, ...] = ()
+    aliases: tuple[str, ...] = ()
+
+    def read(self, name: str, value: object) -> Any:
+        """The value that this text or number stands for."""
+        text = str(value).strip().strip("'\"").lower()
+        if text in self.words:
+            return text
+        try:
+            number = float(text)
+        except ValueError:
+            number = math.nan
+        if self.kind and self.low <= number <= self.high and self.kind(number) == number:
+            return self.kind(number)
+        noun = "a whole number" if self.kind is int else "a number"
+        allowed = [f"{noun} from {self.low:g} to {self.high:g}"] if self.kind else []
+        raise LandlearnError(
+            f"The setting {name} cannot be '{value}'. Use {' or '.join([*allowed, *self.words])}."
+        )
+
+
+def parse(given: Hyperparameters, known: Mapping[str, Hyperparameter]) -> dict[str, list[Any]]:
+    """The values given for each setting; more than one means that they are to be searched."""
+    names = {alias.lower(): name for name in known for alias in (name, *known[name].aliases)}
+    parsed: dict[str, list[Any]] = {}
+    for typed, values in _entries(given) if isinstance(given, str) else (given or {}).items():
+        name = names.get(typed.strip().lower())
+        if name is None:
+            raise LandlearnError(
+                f"HYPERPARAMETERS has no setting '{typed.strip()}' for this estimator. "
+                f"Its settings are: {listing(known)}."
+            )
+        if name in parsed:
+            raise LandlearnError(f"HYPERPARAMETERS sets {name} twice. List its values once.")
+        several = isinstance(values, Iterable) and not isinstance(values, str)
+        read = [known[name].read(name, value) for value in (values if several else [values])]
+        parsed[name] = list(dict.fromkeys(read))
+    return parsed
+
+
+def _entries(text: str) -> list[tuple[str, Any]]:
+    entries = []
+    for entry in filter(str.strip, re.split(r"[;\n]", text)):
+        name, _, values = entry.partition("=")
+        if not values.strip() or "=" in values:
+            raise LandlearnError(
+                f"HYPERPARAMETERS cannot be read at '{entry.strip()}'. Write names and values "
+                "with semicolons between settings, like C=1,10,100; gamma=0.01."
+            )
+        entries.append((name, values.strip(" [](),").split(",")))
+    return entries

@@ -1,0 +1,68 @@
+"""How the user wants a model to be made."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..errors import LandlearnError, require_choice
+from ..limits import MAX_CANDIDATES
+from ..samples.dataset import Samples
+from .hyperparameters import Hyperparameters, parse
+from .learner import Grid, Learner
+from .learners import CLASSIFIERS
+from .recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Method:
+    """An estimator by name, with settings as text or as a mapping.
+
+    A setting with several values is searched; `tune` adds the built-in grid for those not given.
+    `balance` makes every class count the same, however many samples it has.
+    """
+
+    estimator: str = "random_forest"
+    hyperparameters: Hyperparameters = None
+    tune: bool = False
+    balance: bool = False
+
+    @property
+    def learner(self) -> Learner:
+        require_choice("CLASSIFIER", self.estimator, CLASSIFIERS)
+        return CLASSIFIERS[self.estimator]
+
+    def recipe(self, samples: Samples, seed: int) -> Recipe:
+        """The recipe on all features, with the first given or the default value of each setting."""
+        known = self.learner.hyperparameters
+        params = {name: setting.default for name, setting in known.items()}
+        params |= {name: values[0] for name, values in parse(self.hyperparameters, known).items()}
+        if params.get("mtry", 0) > len(samples.features):
+            raise LandlearnError(
+                f"MTRY is {params['mtry']}, but '{samples.name}' has only {len(samples.features)} "
+                "features. Lower it, or use 0 for the square root of their number."
+            )
+        return Recipe(self.learner, params, np.arange(len(samples.features)), seed, self.balance)
+
+    def grid(self, recipe: Recipe) -> Grid:
+        """The settings to search, with their values."""
+        given = parse(self.hyperparameters, recipe.learner.hyperparameters)
+        built_in = recipe.learner.grid(len(recipe.columns), recipe.params)
+        wanted = built_in if self.tune else recipe.learner.always_tuned
+        grid = {name: values for name, values in built_in.items() if name in wanted} | given
+        if (count := math.prod(map(len, grid.values()))) > MAX_CANDIDATES:
+            raise LandlearnError(
+                f"HYPERPARAMETERS asks for {count:,} combinations; the limit is "
+                f"{MAX_CANDIDATES:,}. List fewer values."
+            )
+        return {name: values for name, values in grid.items() if len(values) > 1}
+
+
+MethodLike = Method | str
+
+
+def as_method(method: MethodLike) -> Method:
+    """The method itself, or the named estimator with its defaults."""
+    return Method(method) if isinstance(method, str) else method

@@ -1,0 +1,113 @@
+"""Everything that decides a fit, and the one way in which it is carried out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..arrays import Array
+from ..job import Job
+from ..samples.dataset import Samples
+from .learner import Fitted, Learner, Params, Problem
+from .model import apply_stages, most_probable
+from .predictors.stage import Stage
+from .predictors.standardise import Standardise
+
+
+@dataclass(frozen=True, eq=False)
+class Preparation:
+    """What is learnt from the training rows before the estimator sees them.
+
+    `classes` lists those that the rows hold; a fold may lack some.
+    """
+
+    columns: Array
+    fill: Array | None
+    stages: tuple[Stage, ...]
+    classes: Array
+
+    def transform(self, X: Array) -> Array:
+        """The estimator's float32 (rows, inputs) for rows of all the samples' features."""
+        X = X[:, self.columns]
+        if self.fill is not None:
+            X = np.where(np.isnan(X), self.fill, X)
+        return np.ascontiguousarray(apply_stages(self.stages, X.T).T if self.stages else X)
+
+
+@dataclass(frozen=True, eq=False)
+class Pipeline:
+    """A carried-out recipe. With a single class there is nothing to fit."""
+
+    preparation: Preparation
+    fitted: Fitted | None
+
+    def predict(self, X: Array) -> Array:
+        """The class index of each row."""
+        if self.fitted is None:
+            return np.full(len(X), self.preparation.classes[0])
+        outputs = apply_stages([self.fitted.stage], self.preparation.transform(X).T)
+        return self.preparation.classes[most_probable(outputs)]
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """An estimator, its settings, and the sorted `columns` of the samples that it may use."""
+
+    learner: Learner
+    params: Params
+    columns: Array
+    seed: int
+    balance: bool = False
+
+    def using(self, columns: Array) -> Recipe:
+        """The same recipe on other features."""
+        return replace(self, columns=np.sort(columns))
+
+    def set(self, params: Params) -> Recipe:
+        """The same recipe with some settings changed."""
+        return replace(self, params={**self.params, **params})
+
+    def capped(self, caps: Params) -> Recipe:
+        """The same recipe with those of these settings that it has held down."""
+        return self.set(
+            {k: min(cap, self.params[k]) for k, cap in caps.items() if k in self.params}
+        )
+
+    def reseeded(self, index: int) -> Recipe:
+        """The same recipe with the random numbers of another resample."""
+        return replace(self, seed=(self.seed + 7919 * (index + 1)) % 2**31)
+
+    def prepare(self, samples: Samples) -> tuple[Preparation, Problem]:
+        """Fill and scale by these rows alone."""
+        classes, y = np.unique(samples.y, return_inverse=True)
+        fill = _medians(samples.X[:, self.columns]) if samples.impute else None
+        preparation = Preparation(self.columns, fill, (), classes)
+        if self.learner.standardise:
+            scaling = Standardise.fit(preparation.transform(samples.X))
+            preparation = replace(preparation, stages=(scaling,))
+        weights = balancing_weights(y) if self.balance else None
+        X = preparation.transform(samples.X)
+        return preparation, Problem(X, y, len(classes), samples.groups, weights, self.seed)
+
+    def fit(self, samples: Samples, job: Job, *, is_final: bool = False) -> Pipeline:
+        """Carry the recipe out on these rows."""
+        preparation, problem = job.part(0, 0).call(lambda: self.prepare(samples))
+        return self.finish(preparation, replace(problem, is_final=is_final), job)
+
+    def finish(self, preparation: Preparation, problem: Problem, job: Job) -> Pipeline:
+        """Fit the estimator to rows that are prepared already."""
+        if problem.n_classes == 1:
+            return Pipeline(preparation, None)
+        return Pipeline(preparation, self.learner.fit(problem, self.params, job))
+
+
+def balancing_weights(y: Array) -> Array:
+    """Row weights, with mean 1, under which every class present counts the same."""
+    counts = np.bincount(y)
+    return len(y) / (np.count_nonzero(counts) * counts[y])
+
+
+def _medians(X: Array) -> Array:
+    known = [column[~np.isnan(column)] for column in X.T]
+    return np.array([np.median(values) if len(values) else 0 for values in known], np.float32)

@@ -1,0 +1,131 @@
+"""Choosing among candidates by cross-validation, without flattering the choice."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from ..accuracy.metrics import ratio
+from ..arrays import Array
+from ..job import Job
+from ..samples.dataset import Samples
+from ..samples.folds import Folds, search_subset
+from .learner import Grid, Params
+from .recipe import Recipe, balancing_weights
+
+
+class Plan(NamedTuple):
+    """The recipe of the model, and for each fold the one that its own rows had no say in."""
+
+    final: Recipe
+    by_fold: list[Recipe]
+
+    @classmethod
+    def fixed(cls, recipe: Recipe, folds: Folds) -> Plan:
+        """A plan with nothing to choose."""
+        return cls(recipe, [recipe] * folds.count)
+
+
+class Scoreboard:
+    """How each candidate fared on each held-out row."""
+
+    def __init__(self, candidates: int, samples: Samples, folds: Folds, balance: bool) -> None:
+        self._samples, self._folds = samples, folds
+        self._merits = np.zeros((candidates, *folds.fold.shape), np.float32)
+        self._weights = folds.scored * (balancing_weights(samples.y) if balance else 1.0)
+
+    def record(self, candidate: int, repeat: int, rows: Array, predicted: Array) -> None:
+        """Note a candidate's predictions for rows that it was not trained on."""
+        self._merits[candidate, repeat, rows] = predicted == self._samples.y[rows]
+
+    def means(self, without_fold: int | None = None) -> Array:
+        """Each candidate's mean score, perhaps leaving out the rows of one fold."""
+        weights = self._weights * (self._folds.fold[0] != without_fold)
+        totals = (self._merits.sum(axis=1, dtype=np.float64) * weights).sum(axis=1)
+        # Rounding lets equal scores tie, whatever the order in which they were added.
+        return np.nan_to_num(ratio(totals, weights.sum() * self._merits.shape[1])).round(12)
+
+    def by_resample(self) -> Array:
+        """Scores (candidates, resamples), for the folds that have rows to score."""
+        scores = []
+        for repeat, fold in product(range(self._merits.shape[1]), range(self._folds.count)):
+            if len(rows := self._folds.split(fold, repeat)[1]):
+                scores.append(np.average(self._merits[:, repeat, rows], 1, self._weights[rows]))
+        return np.transpose(scores)
+
+    def choose(self, rule: Callable[[Array], int]) -> tuple[int, list[int]]:
+        """The candidate that `rule` picks from all rows, and for each fold from the others."""
+        return rule(self.means()), [rule(self.means(fold)) for fold in range(self._folds.count)]
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """A grid search on `rows` samples. `scores` has one axis for each setting of the grid."""
+
+    grid: Grid
+    scores: Array
+    best: Params
+    rows: int
+
+
+def tune(samples: Samples, folds: Folds, plan: Plan, grid: Grid, job: Job) -> tuple[Plan, Search]:
+    """Score every point of the grid on a subset of the samples, and set the best in the plan."""
+    subset = search_subset(samples, plan.final.seed)
+    samples, folds, learner = samples.take(subset), folds.take(subset), plan.final.learner
+    points = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
+    job.info(f"Searching {len(points)} settings of {' and '.join(grid)} on {len(subset):,} rows.")
+    splits = {fold: folds.split(fold) for fold in range(folds.count)}
+    usable = [fold for fold, split in splits.items() if all(map(len, split))]
+
+    def prepare(fold: int) -> tuple:
+        preparation, problem = plan.by_fold[fold].prepare(samples.take(splits[fold][0]))
+        return preparation, problem, preparation.transform(samples.X[splits[fold][1]])
+
+    prepared = dict(zip(usable, job.part(0, 0.05).map(prepare, usable), strict=True))
+    board = Scoreboard(len(points), samples, folds, plan.final.balance)
+
+    def score(task: tuple[int, list[int]]) -> None:
+        fold, batch = task
+        (preparation, problem, X), held = prepared[fold], splits[fold][1]
+        recipes = [plan.by_fold[fold].set(points[index]) for index in batch]
+        recipes = [
+            recipe.capped({k: v for k, v in learner.quick.items() if k not in grid})
+            for recipe in recipes
+        ]
+        if learner.shortcut and problem.n_classes > 1:
+            found = learner.shortcut.predict(problem, [recipe.params for recipe in recipes], X)
+            predictions = list(preparation.classes[found])
+        else:
+            predictions = [
+                r.finish(preparation, problem, job).predict(samples.X[held]) for r in recipes
+            ]
+        for index, predicted in zip(batch, predictions, strict=True):
+            board.record(index, 0, held, predicted)
+
+    batches = _batches(points, learner.shortcut.key if learner.shortcut else None)
+    list(job.part(0.05, 1).map(score, list(product(usable, batches))))
+    best, by_fold = board.choose(lambda means: int(means.argmax()))
+    job.info(f"Best: {describe(points[best])}.")
+    chosen = [recipe.set(points[i]) for recipe, i in zip(plan.by_fold, by_fold, strict=True)]
+    scores = board.means().reshape([len(values) for values in grid.values()])
+    return Plan(plan.final.set(points[best]), chosen), Search(
+        grid, scores, points[best], len(subset)
+    )
+
+
+def describe(params: Params) -> str:
+    """Settings in the form in which they are typed."""
+    texts = {name: f"{v:g}" if isinstance(v, float) else v for name, v in params.items()}
+    return "; ".join(f"{name}={text}" for name, text in texts.items())
+
+
+def _batches(points: Sequence[Params], shared: str | None) -> list[list[int]]:
+    """Indices of the points, grouped where they differ only in the `shared` setting."""
+    batches: dict[tuple, list[int]] = {}
+    for index, point in enumerate(points):
+        batches.setdefault(tuple(v for k, v in point.items() if k != shared), []).append(index)
+    return list(batches.values())

@@ -1,0 +1,121 @@
+"""Files that appear whole or not at all."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+
+from .errors import LandlearnError
+
+PathLike = str | os.PathLike[str]
+
+_APPENDED_SIDECARS = (".aux.xml", ".ovr", ".msk", ".vat.dbf", "-wal", "-shm")
+_SHAPEFILE_SIDECARS = (".prj", ".qpj", ".cpg", ".qix", ".sbn", ".sbx")
+_open: ContextVar[Outputs | None] = ContextVar("outputs", default=None)
+
+
+class Outputs:
+    """The files of one run, each written in a hidden folder beside its destination."""
+
+    def __init__(self) -> None:
+        self._inputs: list[PathLike] = []
+        self._drafts: dict[Path, Path] = {}
+
+    def protect(self, inputs: Iterable[PathLike]) -> None:
+        """Refuse any output that would replace one of these files."""
+        self._inputs += [path for path in inputs if os.path.isfile(path)]
+        for target in self._drafts:
+            self._refuse_input(target)
+
+    def reserve(self, paths: Iterable[PathLike | None]) -> None:
+        """Find out now, not after the work, whether these different files can be written."""
+        targets = [_target(path) for path in paths if path]
+        for target in targets:
+            if targets.count(target) > 1:
+                raise LandlearnError(f"Two outputs are set to {target}. Give each its own file.")
+            self.draft(target)
+
+    def draft(self, path: PathLike) -> Path:
+        """Where to write `path`. Whatever is written beside the draft moves with it."""
+        target = _target(path)
+        if target not in self._drafts:
+            self._refuse_input(target)
+            if target.exists() and not target.is_file():
+                raise LandlearnError(f"The output {target} is not a file. Give a file name.")
+            with write_errors(target):
+                target.parent.mkdir(parents=True, exist_ok=True)
+                folder = tempfile.mkdtemp(prefix=".landlearn-", dir=target.parent)
+            self._drafts[target] = Path(folder, target.name)
+        return self._drafts[target]
+
+    def _refuse_input(self, target: Path) -> None:
+        if target.exists() and any(target.samefile(path) for path in self._inputs):
+            raise LandlearnError(f"The output {target} is also an input. Choose another file.")
+
+    def _publish(self) -> None:
+        written = {target: draft for target, draft in self._drafts.items() if draft.exists()}
+        for target, draft in written.items():
+            with write_errors(target):
+                # The main file goes first: if another program holds it, nothing has changed yet.
+                draft.replace(target)
+                for stale in _sidecars(target):
+                    stale.unlink(missing_ok=True)
+                for sidecar in draft.parent.iterdir():
+                    sidecar.replace(target.with_name(sidecar.name))
+
+    def _discard(self) -> None:
+        for draft in self._drafts.values():
+            shutil.rmtree(draft.parent, ignore_errors=True)
+
+
+@contextmanager
+def outputs(inputs: Iterable[PathLike] = ()) -> Iterator[Outputs]:
+    """Publish the drafts together if the block succeeds. An inner block joins the outer one."""
+    outer = _open.get()
+    files = outer or Outputs()
+    files.protect(inputs)
+    if outer:
+        yield outer
+        return
+    token = _open.set(files)
+    try:
+        yield files
+        files._publish()
+    finally:
+        _open.reset(token)
+        files._discard()
+
+
+@contextmanager
+def writing(path: PathLike) -> Iterator[Path]:
+    """The draft of one file."""
+    with outputs() as files, write_errors(path):
+        yield files.draft(path)
+
+
+@contextmanager
+def write_errors(path: PathLike) -> Iterator[None]:
+    """Explain the system's refusal to write `path`."""
+    try:
+        yield
+    except OSError as error:
+        raise LandlearnError(
+            f"{path} cannot be written: {error.strerror or error}. Choose a folder that you may "
+            "write to and that has room, and close the file in other programs."
+        ) from error
+
+
+def _target(path: PathLike) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def _sidecars(target: Path) -> list[Path]:
+    sidecars = [target.with_name(target.name + ending) for ending in _APPENDED_SIDECARS]
+    if target.suffix.lower() == ".shp":
+        sidecars += [target.with_suffix(suffix) for suffix in _SHAPEFILE_SIDECARS]
+    return sidecars

@@ -1,0 +1,162 @@
+"""Pixel grids and rectangles of them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Array
+from ..spatial import geocentric, reproject
+
+Box = tuple[float, float, float, float]
+"""Lowest x, lowest y, highest x, highest y."""
+
+
+class Window(NamedTuple):
+    """A rectangle of pixels, in the order of GDAL's arguments."""
+
+    column: int
+    row: int
+    width: int
+    height: int
+
+    @property
+    def right(self) -> int:
+        return self.column + self.width
+
+    @property
+    def bottom(self) -> int:
+        return self.row + self.height
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.height, self.width
+
+    @property
+    def size(self) -> int:
+        return self.height * self.width
+
+    @property
+    def box(self) -> Box:
+        return self.column, self.row, self.right, self.bottom
+
+    @classmethod
+    def around(cls, rows: Array, columns: Array) -> Window:
+        """The smallest window that holds these pixels."""
+        column, row = int(columns.min()), int(rows.min())
+        return cls(column, row, int(columns.max()) + 1 - column, int(rows.max()) + 1 - row)
+
+    def overlap(self, other: Window) -> Window:
+        """The pixels in both; of size 0 if there are none."""
+        column, row = max(self.column, other.column), max(self.row, other.row)
+        right, bottom = min(self.right, other.right), min(self.bottom, other.bottom)
+        return Window(column, row, max(right - column, 0), max(bottom - row, 0))
+
+    def grown(self, margin: int) -> Window:
+        """This window with a margin on every side."""
+        column, row, width, height = self
+        return Window(column - margin, row - margin, width + 2 * margin, height + 2 * margin)
+
+    def relative_to(self, outer: Window) -> Window:
+        """The same pixels, counted from the corner of `outer`."""
+        return self._replace(column=self.column - outer.column, row=self.row - outer.row)
+
+    def slices(self, outer: Window) -> tuple[slice, slice]:
+        """The index of this window in an array that covers `outer`."""
+        inner = self.relative_to(outer)
+        return slice(inner.row, inner.bottom), slice(inner.column, inner.right)
+
+    def tiles(self, width: int, height: int) -> list[Window]:
+        """Pieces of at most this size, row by row."""
+        return [
+            Window(column, row, width, height).overlap(self)
+            for row in range(self.row, self.bottom, height)
+            for column in range(self.column, self.right, width)
+        ]
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Where pixels lie. Pixel coordinates are (column, row), with centres at the halves."""
+
+    width: int
+    height: int
+    transform: tuple[float, ...]
+    crs: str
+
+    @property
+    def window(self) -> Window:
+        return Window(0, 0, self.width, self.height)
+
+    @property
+    def is_rotated(self) -> bool:
+        return bool(self.transform[2] or self.transform[4])
+
+    @property
+    def _axes(self) -> Array:
+        _, a, b, _, c, d = self.transform
+        return np.array([[a, c], [b, d]])
+
+    def to_map(self, pixels: Array) -> Array:
+        """Map coordinates of (points, 2) pixel coordinates."""
+        return pixels[:, :1] * self._axes[0] + pixels[:, 1:] * self._axes[1] + self.transform[::3]
+
+    def to_pixels(self, xy: Array, crs: str = "") -> Array:
+        """Pixel coordinates of (points, 2) map coordinates in `crs`."""
+        (a, c), (b, d) = self._axes
+        x, y = (reproject(xy, crs, self.crs) - self.transform[::3]).T
+        return np.column_stack([x * d - y * b, y * a - x * c]) / (a * d - b * c)
+
+    def centres(self, rows: Array, columns: Array) -> Array:
+        """Map coordinates (points, 2) of these pixels' centres."""
+        return self.to_map(np.column_stack([columns, rows]) + 0.5)
+
+    def locate(self, xy: Array, crs: str = "") -> Array:
+        """The pixel under each point, as `row * width + column`; -1 outside the grid."""
+        # The nudge keeps a point exactly on an edge from falling back a pixel by rounding.
+        column, row = np.floor(self.to_pixels(xy, crs) + 1e-7).T
+        inside = (column >= 0) & (column < self.width) & (row >= 0) & (row < self.height)
+        return np.where(inside, row * self.width + column, -1).astype(np.int64)
+
+    def crop(self, window: Window) -> Grid:
+        """The grid of one window."""
+        x, y = self.to_map(np.array([window[:2]], float))[0].tolist()
+        _, a, b, _, c, d = self.transform
+        return Grid(window.width, window.height, (x, a, b, y, c, d), self.crs)
+
+    def pixel_areas(self, rows: Array, columns: Array) -> Array:
+        """Ground areas on the ellipsoid, in square metres (square map units without a CRS)."""
+        corners = np.array([[0, 0], [1, 1], [1, 0], [0, 1]])
+        pixels = (np.column_stack([columns, rows])[:, None] + corners).reshape(-1, 2)
+        ends = geocentric(self.to_map(pixels), self.crs).reshape(-1, 4, 3)
+        diagonals = np.cross(ends[:, 1] - ends[:, 0], ends[:, 3] - ends[:, 2])
+        return np.linalg.norm(diagonals, axis=1) / 2
+
+    def box_of(self, box: Box, other: Grid) -> Box | None:
+        """The bounds, in this grid's pixels, of a box of another grid's pixels."""
+        return self.box_around(other.to_map(lattice(box)), other.crs)
+
+    def box_around(self, xy: Array, crs: str) -> Box | None:
+        """The bounds in pixels of those points that have a place in this grid's CRS."""
+        pixels = self.to_pixels(xy, crs)
+        pixels = pixels[np.isfinite(pixels).all(axis=1)]
+        if not len(pixels):
+            return None
+        (left, top), (right, bottom) = pixels.min(axis=0), pixels.max(axis=0)
+        return left, top, right, bottom
+
+    def window_of(self, box: Box | None) -> Window:
+        """The pixels of this grid whose centres lie in a box of pixel coordinates."""
+        if box is None:
+            return Window(0, 0, 0, 0)
+        edges = np.clip(np.ceil(np.array(box) - 0.5 - 1e-7), 0, [self.width, self.height] * 2)
+        column, row, right, bottom = edges.astype(int).tolist()
+        return Window(column, row, max(right - column, 0), max(bottom - row, 0))
+
+
+def lattice(box: Box, steps: int = 21) -> Array:
+    """Points (steps², 2) over a box, enough to follow its shape through a projection."""
+    x, y = np.meshgrid(np.linspace(box[0], box[2], steps), np.linspace(box[1], box[3], steps))
+    return np.column_stack([x.ravel(), y.ravel()])

@@ -1,0 +1,122 @@
+"""Reading a raster on a grid that is not its own."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from osgeo import gdal, gdal_array
+
+from ..arrays import Array
+from ..job import checkpoint
+from ..spatial import gdal_errors, same_crs
+from .grid import Grid, Window
+from .source import Plane, Source
+
+_FINER = 0.95
+_SOURCE_SIDE = 1024
+_BANDS_AT_ONCE = 16
+
+
+class Resampler:
+    """Averages a finer raster and takes the nearest value of any other, or of one of codes."""
+
+    def __init__(self, source: Source, grid: Grid, *, codes: bool = False) -> None:
+        self.source, self.grid = source, grid
+        middle = np.array([[0, 0], [1, 0], [0, 1]]) + [grid.width // 2, grid.height // 2]
+        corner, across, down = source.grid.to_pixels(grid.to_map(middle), grid.crs)
+        steps = np.nan_to_num([across - corner, down - corner], nan=1.0)
+        self._ratio = float(np.sqrt(abs(np.linalg.det(steps))))
+        self._averages = not codes and self._ratio * _FINER > 1
+        self._same_crs = same_crs(source.grid.crs, grid.crs)
+        parallel = self._same_crs and abs(steps[0, 1]) + abs(steps[1, 0]) < 1e-8
+        self.is_direct = parallel and self._ratio * _FINER <= 1
+
+    def read(self, window: Window, numbers: Sequence[int]) -> list[Plane]:
+        """These bands over a window of the grid; missing where the raster does not reach."""
+        return self._pick(window, numbers) if self.is_direct else self._warp(window, numbers)
+
+    def _pick(self, window: Window, numbers: Sequence[int]) -> list[Plane]:
+        """Take whole rows and columns, which keeps the stored type and costs next to nothing."""
+        own = self.source.grid
+        across, down = np.arange(window.column, window.right), np.arange(window.row, window.bottom)
+        columns = _nearest(own.to_pixels(self.grid.centres(0 * across, across))[:, 0])
+        rows = _nearest(own.to_pixels(self.grid.centres(down, 0 * down))[:, 1])
+        near_rows, near_columns = rows.clip(0, own.height - 1), columns.clip(0, own.width - 1)
+        area = Window.around(near_rows, near_columns)
+        planes = self.source.read(area, numbers)
+        if area.shape == window.shape and _counts_up(rows, area.row, columns, area.column):
+            return planes
+        outside = (rows != near_rows)[:, None] | (columns != near_columns)
+
+        def take(array: Array) -> Array:
+            return array.take(near_columns - area.column, axis=1).take(near_rows - area.row, axis=0)
+
+        return [
+            _plane(take(values), outside if missing is None else outside | take(missing))
+            for values, missing in planes
+        ]
+
+    def _warp(self, window: Window, numbers: Sequence[int]) -> list[Plane]:
+        """Warp fixed cells of the grid, so that no value depends on the window asked for."""
+        side = 2 ** int(np.clip(np.log2(_SOURCE_SIDE / max(self._ratio, 1e-9)), 0, 8))
+        column, row = window.column // side * side, window.row // side * side
+        values = np.full((len(numbers), *window.shape), np.nan)
+        for row_start in range(row, window.bottom, side):
+            for column_start in range(column, window.right, side):
+                cell = Window(column_start, row_start, side, side).overlap(self.grid.window)
+                part = cell.overlap(window)
+                for first in range(0, len(numbers) if part.size else 0, _BANDS_AT_ONCE):
+                    checkpoint()
+                    some = slice(first, first + _BANDS_AT_ONCE)
+                    warped = self._warp_cell(cell, numbers[some])
+                    values[(some, *part.slices(window))] = warped[(..., *part.slices(cell))]
+        return [_plane(band, np.isnan(band)) for band in values]
+
+    def _warp_cell(self, cell: Window, numbers: Sequence[int]) -> Array:
+        own = self.source.grid
+        box = own.box_of(cell.box, self.grid)
+        area = own.window_of(box and (box[0] - 2, box[1] - 2, box[2] + 2, box[3] + 2))
+        blank = np.full((len(numbers), *cell.shape), np.nan)
+        if not area.size:
+            return blank
+        values = np.stack([plane.floats() for plane in self.source.read(area, numbers)])
+        with gdal_errors(f"The raster '{self.source.name}' cannot be aligned", "Check its CRS."):
+            given = in_memory(values, own.crop(area), with_crs=not self._same_crs)
+            target = in_memory(blank, self.grid.crop(cell), with_crs=not self._same_crs)
+            gdal.Warp(
+                target,
+                given,
+                resampleAlg="average" if self._averages else "near",
+                srcNodata="nan",
+                dstNodata="nan",
+                errorThreshold=1e-4,
+                warpOptions=["UNIFIED_SRC_NODATA=NO"],
+            )
+            return target.ReadAsArray().reshape(blank.shape)
+
+
+def in_memory(values: Array, grid: Grid, *, with_crs: bool = False) -> gdal.Dataset:
+    """A GDAL dataset holding a copy of (bands, rows, columns)."""
+    kind = gdal_array.NumericTypeCodeToGDALTypeCode(values.dtype)
+    dataset = gdal.GetDriverByName("MEM").Create("", grid.width, grid.height, len(values), kind)
+    dataset.SetGeoTransform(grid.transform)
+    if with_crs:
+        dataset.SetProjection(grid.crs)
+    dataset.WriteRaster(0, 0, grid.width, grid.height, values.tobytes())
+    return dataset
+
+
+def _nearest(coordinates: Array) -> Array:
+    # The nudge sends every centre that lies exactly on an edge the same way.
+    return np.floor(coordinates + 1e-6).astype(np.int64)
+
+
+def _counts_up(rows: Array, first_row: int, columns: Array, first_column: int) -> bool:
+    return np.array_equal(rows - first_row, np.arange(len(rows))) and np.array_equal(
+        columns - first_column, np.arange(len(columns))
+    )
+
+
+def _plane(values: Array, missing: Array) -> Plane:
+    return Plane(values, missing if missing.any() else None)

@@ -1,0 +1,240 @@
+"""One raster, read on its own grid with the values that QGIS shows."""
+
+from __future__ import annotations
+
+import os
+import re
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import PurePath
+from typing import NamedTuple
+
+import numpy as np
+from osgeo import gdal, gdal_array
+
+from ..arrays import Array
+from ..errors import LandlearnError, listing
+from ..limits import MAX_FEATURES
+from ..outputs import PathLike
+from ..samples.legend import Looks
+from ..spatial import crs_text, gdal_errors, reference
+from .grid import Grid, Window
+
+# Fill values near the ends of float32 often miss their nodata tag by a rounding, or have none.
+LARGEST_VALUE = 3e38
+_OPAQUE = (255, 32767, 65535)
+
+
+@dataclass(frozen=True)
+class Raster:
+    """A path or an open GDAL dataset, with what a QGIS layer may override.
+
+    `nodata_ranges` maps a band number to closed ranges of scaled values that are also missing;
+    the bands in `ignore_nodata` take their file's nodata value as data. `looks` holds the
+    names and colours of a paletted style.
+    """
+
+    source: PathLike | gdal.Dataset
+    name: str = ""
+    crs: str = ""
+    nodata_ranges: Mapping[int, Sequence[tuple[float, float]]] = field(default_factory=dict)
+    ignore_nodata: frozenset[int] = frozenset()
+    looks: Looks = field(default_factory=dict)
+
+
+RasterLike = PathLike | gdal.Dataset | Raster
+
+
+class Plane(NamedTuple):
+    """One band's values, and where they are missing: None if nowhere."""
+
+    values: Array
+    missing: Array | None
+
+    def floats(self) -> Array:
+        """The values as float64, with NaN where missing."""
+        values = self.values.astype(np.float64)
+        if self.missing is not None:
+            values[self.missing] = np.nan
+        return values
+
+
+@dataclass(frozen=True)
+class BandInfo:
+    """How one band's stored numbers become values."""
+
+    description: str
+    stored: np.dtype
+    nodata: float | None
+    scale: float
+    offset: float
+    has_mask: bool
+
+    @property
+    def is_scaled(self) -> bool:
+        return self.scale != 1 or self.offset != 0
+
+
+class Source:
+    """An opened raster that several threads may read at once."""
+
+    def __init__(self, raster: RasterLike) -> None:
+        self.raster = raster if isinstance(raster, Raster) else Raster(raster)
+        given = self.raster.source
+        self._shared = given if isinstance(given, gdal.Dataset) else None
+        self._lock = threading.Lock()
+        self._idle: list[gdal.Dataset] = []
+        self.path: str = self._shared.GetDescription() if self._shared else os.fspath(given)
+        self.location = _location(self.path or self.raster.name or "raster")
+        self.name = self.raster.name or self.location[-1]
+        with self.dataset() as dataset:
+            self._check(dataset)
+            self.files: list[str] = dataset.GetFileList() or []
+            self.grid = self._grid(dataset)
+            numbers = range(1, dataset.RasterCount + 1)
+            self._alpha = next((n for n in numbers[1:] if _is_true_alpha(dataset, n)), None)
+            self.bands = {n: self._describe(dataset, n) for n in numbers if n != self._alpha}
+            self.is_striped = dataset.GetRasterBand(1).GetBlockSize()[0] >= self.grid.width
+
+    @contextmanager
+    def dataset(self) -> Iterator[gdal.Dataset]:
+        """A handle that no other thread is using."""
+        remedy = "Check that the file is there and whole, or export it as a GeoTIFF."
+        with gdal_errors(f"The raster '{self.name}' cannot be read", remedy):
+            if self._shared:
+                with self._lock:
+                    yield self._shared
+                return
+            with self._lock:
+                idle = self._idle.pop() if self._idle else None
+            dataset = idle or gdal.Open(self.path)
+            yield dataset
+            # The block cache belongs to all of QGIS, and would fill with blocks read only once.
+            dataset.FlushCache()
+            self._idle.append(dataset)
+
+    def read(self, window: Window, numbers: Sequence[int]) -> list[Plane]:
+        """The bands with these numbers, over a window inside the raster."""
+        stored: dict[int, Array] = {}
+        with self.dataset() as dataset:
+            # One request for all bands of a type decodes a pixel-interleaved block only once.
+            for kind in {self.bands[number].stored for number in numbers}:
+                alike = [number for number in numbers if self.bands[number].stored == kind]
+                block = dataset.ReadAsArray(*window, band_list=alike)
+                stored.update(zip(alike, block.reshape(len(alike), *window.shape), strict=True))
+            masks = self._masks(dataset, window, numbers)
+        return [self._plane(number, stored[number], masks[number]) for number in numbers]
+
+    def _masks(
+        self, dataset: gdal.Dataset, window: Window, numbers: Sequence[int]
+    ) -> dict[int, list[Array]]:
+        alpha = (
+            [dataset.GetRasterBand(self._alpha).ReadAsArray(*window) == 0] if self._alpha else []
+        )
+        masks, read = {}, {}
+        for number in numbers:
+            masks[number] = alpha
+            if self.bands[number].has_mask:
+                band = dataset.GetRasterBand(number)
+                owner = 0 if band.GetMaskFlags() & gdal.GMF_PER_DATASET else number
+                if owner not in read:
+                    read[owner] = band.GetMaskBand().ReadAsArray(*window) == 0
+                masks[number] = [*alpha, read[owner]]
+        return masks
+
+    def _plane(self, number: int, values: Array, masks: list[Array]) -> Plane:
+        band, gaps = self.bands[number], list(masks)
+        with np.errstate(over="ignore", invalid="ignore"):
+            if values.dtype.kind == "f" and not (
+                values.min() > -LARGEST_VALUE and values.max() < LARGEST_VALUE
+            ):
+                gaps.append(~(np.abs(values) < LARGEST_VALUE))
+            if band.nodata is not None:
+                gaps.append(values == values.dtype.type(band.nodata))
+            if band.is_scaled:
+                values = values.astype(np.float64) * band.scale + band.offset
+            for low, high in self.raster.nodata_ranges.get(number, ()):
+                gaps.append((values >= low) & (values <= high))
+        return Plane(values, union([gap for gap in gaps if gap.any()]))
+
+    def _check(self, dataset: gdal.Dataset) -> None:
+        if not dataset.RasterCount:
+            parts = listing((name for name, _ in dataset.GetSubDatasets()), 5)
+            raise LandlearnError(f"'{self.name}' has no bands of its own. Give one of: {parts}.")
+        if dataset.RasterCount > MAX_FEATURES:
+            raise LandlearnError(
+                f"'{self.name}' has {dataset.RasterCount:,} bands; the limit is "
+                f"{MAX_FEATURES:,}. Export only the bands that you need."
+            )
+
+    def _grid(self, dataset: gdal.Dataset) -> Grid:
+        transform = dataset.GetGeoTransform(can_return_null=True)
+        if transform is None and (dataset.GetGCPCount() or dataset.GetMetadata("RPC")):
+            raise LandlearnError(
+                f"'{self.name}' is placed by control points or RPCs, not on a grid. Run it "
+                "through Warp (reproject) first."
+            )
+        system = reference(self.raster.crs) if self.raster.crs else dataset.GetSpatialRef()
+        # QGIS draws an image with no georeferencing below the x axis.
+        transform = transform or (0.0, 1.0, 0.0, 0.0, 0.0, -1.0)
+        return Grid(dataset.RasterXSize, dataset.RasterYSize, transform, crs_text(system))
+
+    def _describe(self, dataset: gdal.Dataset, number: int) -> BandInfo:
+        band = dataset.GetRasterBand(number)
+        if gdal.DataTypeIsComplex(band.DataType):
+            raise LandlearnError(
+                f"Band {number} of '{self.name}' holds complex numbers. Convert it to amplitude."
+            )
+        stored = np.dtype(gdal_array.GDALTypeCodeToNumericTypeCode(band.DataType))
+        nodata = None if number in self.raster.ignore_nodata else band.GetNoDataValue()
+        return BandInfo(
+            description=band.GetDescription(),
+            stored=stored,
+            nodata=nodata if nodata is not None and _can_hold(stored, nodata) else None,
+            scale=band.GetScale() or 1.0,
+            offset=band.GetOffset() or 0.0,
+            has_mask=not band.GetMaskFlags() & (gdal.GMF_ALL_VALID | gdal.GMF_ALPHA)
+            and band.GetMaskFlags() != gdal.GMF_NODATA,
+        )
+
+
+def union(masks: Sequence[Array | None]) -> Array | None:
+    """Where any of the masks is set; None if there are none."""
+    total = None
+    for mask in masks:
+        if mask is not None:
+            total = mask if total is None else total | mask
+    return total
+
+
+def _can_hold(stored: np.dtype, value: float) -> bool:
+    if stored.kind == "f":
+        return abs(value) < LARGEST_VALUE
+    return np.iinfo(stored).min <= value <= np.iinfo(stored).max and value == int(value)
+
+
+def _is_true_alpha(dataset: gdal.Dataset, number: int) -> bool:
+    """Tell transparency from a near-infrared band that was merely tagged as alpha."""
+    band = dataset.GetRasterBand(number)
+    if band.GetColorInterpretation() != gdal.GCI_AlphaBand:
+        return False
+    strips = Window(0, 0, band.XSize, band.YSize).tiles(band.XSize, 64)
+    shown = opaque = 0
+    for strip in sorted(strips, key=lambda strip: abs(strip.row - band.YSize // 2)):
+        values = band.ReadAsArray(*strip)
+        shown += np.count_nonzero(values)
+        opaque += np.count_nonzero(np.isin(values, _OPAQUE))
+        if shown > 10_000:
+            break
+    return bool(2 * opaque >= shown)
+
+
+def _location(path: str) -> tuple[str, ...]:
+    """The folders and the stem of a path. A subdataset is a stem inside its file."""
+    if inside := re.fullmatch(r'\w{2,}:"(.+)":(.+)|\w{2,}:(.+):([^:]+)', path):
+        file, part = (group for group in inside.groups() if group)
+        return *_location(file), part.strip("/").replace("/", "_")
+    whole = PurePath(os.path.abspath(path))
+    return *whole.parent.parts[1:], whole.stem

@@ -1,0 +1,117 @@
+"""Writing a tiled, compressed GeoTIFF a window at a time, in bounded memory."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from osgeo import gdal, gdal_array
+
+from ..arrays import Array
+from ..errors import LandlearnError
+from ..outputs import PathLike, write_errors, writing
+from ..spatial import gdal_errors
+from .grid import Grid, Window
+
+EXTENSIONS = ("tif", "tiff")
+_BLOCK = 256
+_OVERVIEWS_FROM = 2048
+_OPTIONS = ["TILED=YES", "COMPRESS=DEFLATE", "ZLEVEL=1", "INTERLEAVE=BAND", "BIGTIFF=IF_SAFER"]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What an output raster holds, and the QGIS style that goes beside it."""
+
+    descriptions: Sequence[str]
+    dtype: type[np.generic]
+    nodata: float
+    style: str
+    metadata: Mapping[str, str] = field(default_factory=dict)
+    colours: Mapping[int, str] = field(default_factory=dict)
+
+
+class RasterWriter:
+    """Takes windows in row-major order, from one thread."""
+
+    def __init__(self, dataset: gdal.Dataset, path: PathLike, factors: list[int]) -> None:
+        self._dataset, self._path, self._factors = dataset, path, factors
+
+    def write(self, window: Window, values: Array) -> None:
+        """Store (bands, rows, columns), and its share of each overview."""
+        dataset = self._dataset
+        with _errors(self._path):
+            bands = [dataset.GetRasterBand(number + 1) for number in range(len(values))]
+            for band, plane in zip(bands, values, strict=True):
+                band.WriteArray(plane, window.column, window.row)
+                # A block flushed before it is full would be stored twice.
+                if window.bottom % _BLOCK == 0 or window.bottom == dataset.RasterYSize:
+                    band.FlushCache()
+                for level, factor in enumerate(self._factors):
+                    self._write_overview(band.GetOverview(level), factor, window, plane)
+
+    def _write_overview(self, band: gdal.Band, factor: int, window: Window, plane: Array) -> None:
+        # Building overviews afterwards would read and decode the whole file again.
+        thinned = plane[-window.row % factor :: factor, -window.column % factor :: factor]
+        if thinned.size:
+            band.WriteArray(thinned, -(-window.column // factor), -(-window.row // factor))
+        if window.right == self._dataset.RasterXSize and window.bottom % (_BLOCK * factor) == 0:
+            band.FlushCache()
+
+
+def require_geotiff(path: PathLike) -> None:
+    """Refuse a name that promises another format."""
+    if Path(path).suffix.lower().lstrip(".") not in EXTENSIONS:
+        raise LandlearnError(f"Rasters are written as GeoTIFF, so {path} must end in .tif.")
+
+
+@contextmanager
+def write_raster(path: PathLike, grid: Grid, layout: Layout) -> Iterator[RasterWriter]:
+    """A writer whose file, with its style, appears only if the block succeeds."""
+    require_geotiff(path)
+    longest = max(grid.width, grid.height)
+    levels = range(2, (longest // _BLOCK).bit_length()) if longest > _OVERVIEWS_FROM else ()
+    factors = [2**level for level in levels]
+    with writing(path) as draft:
+        with _errors(path):
+            dataset = _create(draft, grid, layout, factors)
+        try:
+            yield RasterWriter(dataset, path, factors)
+        except BaseException:
+            with suppress(LandlearnError), _errors(path):
+                dataset.Close()
+            raise
+        with _errors(path):
+            dataset.Close()
+        with write_errors(path):
+            draft.with_suffix(".qml").write_text(layout.style, encoding="utf-8")
+
+
+def _create(draft: Path, grid: Grid, layout: Layout, factors: list[int]) -> gdal.Dataset:
+    kind = gdal_array.NumericTypeCodeToGDALTypeCode(layout.dtype)
+    # Left to itself, GDAL tags three or four Byte bands as red, green, blue and alpha.
+    options = _OPTIONS if layout.colours else [*_OPTIONS, "PHOTOMETRIC=MINISBLACK"]
+    dataset = gdal.GetDriverByName("GTiff").Create(
+        str(draft), grid.width, grid.height, len(layout.descriptions), kind, options
+    )
+    dataset.SetGeoTransform(grid.transform)
+    dataset.SetProjection(grid.crs)
+    dataset.SetMetadata(dict(layout.metadata))
+    for number, description in enumerate(layout.descriptions, 1):
+        dataset.GetRasterBand(number).SetDescription(description)
+        dataset.GetRasterBand(number).SetNoDataValue(layout.nodata)
+    if layout.colours and layout.dtype is np.uint8:
+        table = gdal.ColorTable()
+        for code, colour in layout.colours.items():
+            table.SetColorEntry(code, (*bytes.fromhex(colour[1:]), 255))
+        dataset.GetRasterBand(1).SetColorTable(table)
+    if factors:
+        dataset.BuildOverviews("NONE", factors)
+    return dataset
+
+
+def _errors(path: PathLike) -> AbstractContextManager[None]:
+    return gdal_errors(f"{path} cannot be written", "Check that the disk has room.")

@@ -1,0 +1,93 @@
+"""Numbers that were saved as text."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from ..arrays import Array
+
+_MISSING = frozenset(
+    {"", "na", "n/a", "#n/a", "n.a.", "nan", "null", "none", "nodata", "<na>", "?", "-", "."}
+    | {"#div/0!", "#num!", "#value!", "inf", "-inf", "\N{EN DASH}", "\N{EM DASH}"}
+)
+_SPACERS = re.compile(r"(?<=\d)[\s'\N{RIGHT SINGLE QUOTATION MARK}](?=\d{3}(?!\d))")
+_FORMS = {
+    mark: re.compile(
+        rf"[+-]?(?:(?:[1-9]\d{{0,2}}(?:[{other}]\d{{3}})+|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)"
+        r"(?:e[+-]?\d+)?"
+    )
+    for mark, other in (".,", ",.")
+}
+
+
+class CellError(ValueError):
+    """A cell that is no number. `reason` ends a sentence and gives the remedy."""
+
+    def __init__(self, row: int, reason: str) -> None:
+        super().__init__(reason)
+        self.row, self.reason = row, reason
+
+
+def mostly_numbers(column: Array) -> bool:
+    """Whether most filled cells are numbers, judged on up to a few hundred of them."""
+    filled = [cell for cell in column if cell is not None and cell != ""]
+    texts = [_clean(cell) for cell in filled[:: len(filled) // 200 + 1]]
+    texts = [text for text in texts if text not in _MISSING]
+    return 2 * sum(bool(_marks(text)) for text in texts) > len(texts)
+
+
+def decimal_mark(columns: Iterable[Array]) -> str | None:
+    """The decimal mark of a table's text, if its cells prove exactly one."""
+    proven: set[str] = set()
+    for column in columns:
+        if column.dtype == object and mostly_numbers(column):
+            proven |= _proven(column[:: len(column) // 200 + 1])
+    return proven.pop() if len(proven) == 1 else None
+
+
+def numbers(column: Array, table_mark: Callable[[], str | None]) -> Array:
+    """A column as float64. Where only `table_mark` can settle `1,234`, it is asked."""
+    texts = [cell for cell in column if isinstance(cell, str)] if column.dtype == object else []
+    if not texts:
+        return column.astype(np.float64)
+    proven = _proven(texts[:: len(texts) // 200 + 1])
+    mark = proven.pop() if len(proven) == 1 else table_mark()
+    return np.array([_number(row, cell, mark) for row, cell in enumerate(column)], np.float64)
+
+
+def _number(row: int, cell: object, mark: str | None) -> float | None:
+    if not isinstance(cell, str):
+        return cell  # type: ignore[return-value]
+    if mark != "," and cell.replace(".", "", 1).isdecimal():
+        return float(cell)
+    text = _clean(cell)
+    if text in _MISSING:
+        return None
+    fitting = _marks(text)
+    if not fitting:
+        raise CellError(row, "which is not a number. Correct or empty that cell.")
+    if len(fitting) == 2 and "," in text and mark is None:
+        raise CellError(
+            row,
+            "where the comma could mark decimals or thousands. Save the table with decimal "
+            "points and no thousands separator.",
+        )
+    mark = mark if mark in fitting else fitting[0]
+    return float(text.replace("," if mark == "." else ".", "").replace(",", "."))
+
+
+def _proven(cells: Iterable[object]) -> set[str]:
+    fitting = (_marks(_clean(cell)) for cell in cells if isinstance(cell, str))
+    return {marks[0] for marks in fitting if len(marks) == 1}
+
+
+def _marks(text: str) -> list[str]:
+    """The decimal marks under which the text is a number."""
+    return [mark for mark, form in _FORMS.items() if form.fullmatch(text)]
+
+
+def _clean(cell: object) -> str:
+    return _SPACERS.sub("", str(cell).strip().lower().replace("\N{MINUS SIGN}", "-"))

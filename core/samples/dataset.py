@@ -1,0 +1,230 @@
+"""A sample table turned into the arrays that models learn from."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..arrays import Array
+from ..errors import LandlearnError, listing, require_choice
+from ..job import Job
+from ..text import Names, counted, natural_key
+from .features import choose_features
+from .fields import CLASS, GROUP
+from .groups import encode_groups, spatial_blocks
+from .legend import Legend, encode_labels
+from .reading import TableLike, read_table
+from .table import Table
+
+MISSING = ("skip", "impute")
+VALIDATIONS = ("groups", "random")
+_MOST_SINGLE_GROUP_CLASSES = 20
+
+
+@dataclass(frozen=True, eq=False)
+class TestSet:
+    """Rows kept apart. `names` lists the trained classes, then any that only these rows have."""
+
+    name: str
+    X: Array
+    y: Array
+    names: list[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """Labelled rows, ready for training.
+
+    `X` is float32 (rows, features), with NaN only if `impute`. Features are sorted by name, so the
+    order of the inputs cannot change a model; `sampled` lists all of them in the table's order.
+    `y` indexes the legend, or holds the values of `target` if there is no legend. `grouping` says
+    what `groups` numbers: "groups", "blocks" or "rows". `rows` indexes the table.
+    """
+
+    name: str
+    target: str
+    features: list[str]
+    sampled: list[str]
+    X: Array
+    y: Array
+    legend: Legend | None
+    groups: Array
+    grouping: str
+    rows: Array
+    impute: bool = False
+    test: TestSet | None = None
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @property
+    def n_classes(self) -> int:
+        """0 for a continuous target."""
+        return len(self.legend) if self.legend else 0
+
+    @property
+    def strata(self) -> Array:
+        """What folds and subsets keep in balance: the class, if there is one."""
+        return self.y if self.legend else np.zeros(len(self), np.int64)
+
+    def take(self, rows: Array) -> Samples:
+        """Some of the rows, with the same legend."""
+        return replace(
+            self, X=self.X[rows], y=self.y[rows], groups=self.groups[rows], rows=self.rows[rows]
+        )
+
+
+def prepare_samples(
+    table: TableLike,
+    class_field: str = CLASS,
+    *,
+    features: Names = None,
+    group_field: str | None = None,
+    block_size: float | None = None,
+    validation: str = "groups",
+    missing: str = "skip",
+    ignore_classes: Names = None,
+    test_samples: TableLike | None = None,
+    job: Job | None = None,
+) -> Samples:
+    """Choose a table's features, labels and groups, and deal with its missing values."""
+    job, table = job or Job(), read_table(table)
+    require_choice("MISSING", missing, MISSING)
+    require_choice("VALIDATION", validation, VALIDATIONS)
+    target = table.require(class_field, "CLASS_FIELD")
+    y, legend = read_classes(table, target, ignore_classes, job)
+    group_field, groups = read_groups(table, group_field)
+    values, sampled = choose_features(table, features, (target, group_field), y, job)
+    names = sorted(values, key=natural_key)
+    job.info(f"{counted(len(names), 'feature')}: {listing(values, 300)}.")
+    X = np.stack([values[name] for name in names], axis=1, dtype=np.float32)
+    rows = _usable_rows(table.name, X, y, names, legend, missing == "impute", job)
+    present, y = np.unique(y[rows], return_inverse=True)
+    _require_classes(
+        f"the field '{target}' of '{table.name}'", y, groups[rows], legend, present, job
+    )
+    groups, grouping = groups[rows], "groups"
+    if validation == "random":
+        if block_size:
+            raise LandlearnError("BLOCK_SIZE needs VALIDATION=groups. Unset one of the two.")
+        groups = rows
+    elif block_size:
+        groups, grouping = spatial_blocks(table.take(rows), groups, block_size), "blocks"
+    groups = np.unique(groups, return_inverse=True)[1]
+    samples = Samples(
+        name=table.name,
+        target=target,
+        features=names,
+        sampled=sampled,
+        X=X[rows],
+        y=y,
+        legend=legend.subset(present),
+        groups=groups,
+        grouping="rows" if grouping == "groups" and groups.max() + 1 == len(rows) else grouping,
+        rows=rows,
+        impute=missing == "impute",
+    )
+    if test_samples is None:
+        return samples
+    return replace(samples, test=_test_set(read_table(test_samples), samples, ignore_classes, job))
+
+
+SamplesLike = Samples | TableLike
+
+
+def as_samples(samples: SamplesLike, job: Job) -> Samples:
+    """The samples themselves, or those of a table with the default settings."""
+    return samples if isinstance(samples, Samples) else prepare_samples(samples, job=job)
+
+
+def read_classes(table: Table, field: str, ignore: Names, job: Job) -> tuple[Array, Legend]:
+    """Each row's index into the legend, -1 if it has no class to use, and the legend."""
+    where = f"the field '{field}' of '{table.name}'"
+    y, legend = encode_labels(table.columns[field], where, job, ignore, table.looks(field))
+    if not len(legend):
+        raise LandlearnError(
+            f"There are no labelled rows in {where}. Check CLASS_FIELD, IGNORE_CLASSES and the "
+            "layer's filter and selection."
+        )
+    return y, legend
+
+
+def read_groups(table: Table, field: str | None) -> tuple[str, Array]:
+    """The group field in force, empty if there is none, and each row's group."""
+    found = table.require(field, "GROUP_FIELD") if field else table.find(GROUP)
+    rows = np.arange(len(table))
+    return (found, encode_groups(table.columns[found], rows)) if found else ("", rows)
+
+
+def is_usable(gaps: Array, n_features: int, impute: bool) -> Array:
+    """Which rows can be used, given how many of their features are missing."""
+    return 2 * gaps <= n_features if impute else gaps == 0
+
+
+def _usable_rows(
+    name: str, X: Array, y: Array, features: list[str], legend: Legend, impute: bool, job: Job
+) -> Array:
+    labelled, missing = y >= 0, np.isnan(X)
+    usable = labelled & is_usable(missing.sum(axis=1), len(features), impute)
+    lost, total = int(labelled.sum() - usable.sum()), int(labelled.sum())
+    if not usable.any() or (2 * lost > total and not impute):
+        gaps = missing[labelled].sum(axis=0)
+        worst = [
+            f"{features[f]} ({gaps[f]:,})" for f in np.argsort(-gaps, kind="stable") if gaps[f]
+        ]
+        remedy = "L" if impute else "Set MISSING=impute to fill the gaps with medians, or l"
+        raise LandlearnError(
+            f"{lost:,} of the {total:,} samples in '{name}' would be lost to missing values, in "
+            f"{listing(worst, 10)}. {remedy}eave those bands out with FEATURES or EXCLUDE_BANDS."
+        )
+    if lost:
+        by_class = zip(legend.names, np.bincount(y[labelled & ~usable]), strict=False)
+        job.warn(
+            f"Dropped {counted(lost, 'sample')} of '{name}' with missing values: "
+            f"{listing(f'{label} ({count:,})' for label, count in by_class if count)}."
+        )
+    return np.flatnonzero(usable)
+
+
+def _require_classes(
+    where: str, y: Array, groups: Array, legend: Legend, present: Array, job: Job
+) -> None:
+    for index in np.setdiff1d(np.arange(len(legend)), present):
+        job.warn(f"The class '{legend.names[index]}' has no usable samples and is not trained.")
+    if len(present) == 1:
+        raise LandlearnError(
+            f"There is only one class, '{legend.names[present[0]]}', in {where}. Label at least "
+            "two, or check CLASS_FIELD."
+        )
+    one_each = len(np.unique(groups * len(present) + y)) == len(present) == len(np.unique(groups))
+    if len(present) == len(y) or (one_each and len(present) > _MOST_SINGLE_GROUP_CLASSES):
+        raise LandlearnError(
+            f"Each of the {len(present)} labels in {where} is used by just one feature, so they "
+            "look like unique ids. Set CLASS_FIELD to the field that names the classes."
+        )
+
+
+def _test_set(table: Table, samples: Samples, ignore: Names, job: Job) -> TestSet:
+    trained = samples.legend or Legend(())
+    y, legend = read_classes(table, table.require(samples.target, "CLASS_FIELD"), ignore, job)
+    X = feature_matrix(table, samples.features)
+    rows = _usable_rows(table.name, X, y, samples.features, legend, samples.impute, job)
+    index, names = np.array([trained.find(label) for label in legend.labels]), trained.names
+    for new in np.intersect1d(np.flatnonzero(index < 0), y[rows]):
+        job.warn(f"The test class '{legend.names[new]}' is not trained: its rows count as errors.")
+        index[new] = len(names)
+        names.append(legend.names[new])
+    return TestSet(table.name, X[rows], index[y[rows]], names)
+
+
+def feature_matrix(table: Table, features: list[str]) -> Array:
+    """Float32 (rows, features) from the columns of these names."""
+    found = [table.find(name) for name in features]
+    if None in found:
+        absent = [name for name, column in zip(features, found, strict=True) if column is None]
+        raise LandlearnError(
+            f"'{table.name}' lacks the features {listing(absent)}; its fields are "
+            f"{listing(table.columns)}. Sample it from the same rasters, or rename its fields."
+        )
+    return np.stack([table.numbers(name) for name in found if name], axis=1, dtype=np.float32)

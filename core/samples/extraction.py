@@ -1,0 +1,240 @@
+"""The sample table: a point for each labelled pixel, with the value of every band."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..arrays import Array
+from ..errors import LandlearnError, listing
+from ..job import Job
+from ..rasters.classmap import ClassMap
+from ..rasters.grid import Window
+from ..rasters.source import RasterLike
+from ..rasters.stack import Stack, StackLike, as_stack
+from ..text import Names, counted, split_names
+from .drawing import Census, Runs, spread
+from .fields import CLASS, CLASS_COLOUR, CLASS_NAME, GROUP, SOURCE_PREFIX
+from .footprints import CONTESTED, NOBODY, Footprints
+from .groups import encode_groups, in_order_of_appearance
+from .legend import Legend, Looks, encode_labels, ignored_keys, label_key, require_few_classes
+from .reading import TableLike, read_table
+from .table import Table, point_geometries, require_table_size
+
+
+@dataclass(frozen=True)
+class _Request:
+    stack: Stack
+    ignore_classes: Names
+    max_per_class: int
+    seed: int
+
+
+@dataclass(frozen=True)
+class _Picks:
+    """Sampled pixels, with each one's index into the legend, its group and other attributes."""
+
+    name: str
+    pixels: Array
+    classes: Array
+    groups: Array
+    legend: Legend | None
+    looks: Looks
+    attributes: dict[str, Array] = field(default_factory=dict)
+
+
+def sample_rasters(
+    rasters: StackLike,
+    training: TableLike | None = None,
+    class_field: str | None = None,
+    *,
+    label_raster: RasterLike | None = None,
+    group_field: str | None = None,
+    keep_fields: Names = None,
+    ignore_classes: Names = None,
+    max_per_class: int = 5000,
+    seed: int = 0,
+    job: Job | None = None,
+) -> Table:
+    """Sample rasters under points, lines or polygons, or under a raster of class codes.
+
+    A class with more than `max_per_class` pixels (0 for no cap) gives a random draw, spread as
+    evenly as possible over its features. Missing band values are NaN.
+    """
+    job, stack = job or Job(), as_stack(rasters)
+    stack.require_bands()
+    stack.describe(job)
+    request = _Request(stack, ignore_classes, max_per_class, seed)
+    if training is not None and label_raster is None:
+        table = read_table(training)
+        picks = _pick_features(
+            request, table, class_field, group_field, keep_fields, job.part(0, 0.4)
+        )
+    elif label_raster is not None and training is None:
+        picks = _pick_labels(request, ClassMap(label_raster, stack.grid), job.part(0, 0.4))
+    else:
+        raise LandlearnError("Give the labels in exactly one of TRAINING and LABEL_RASTER.")
+    values = stack.values_at(picks.pixels, stack.bands, job.part(0.4, 1))
+    _report(picks, stack, np.isnan(values), job)
+    columns = {
+        **_class_columns(picks),
+        GROUP: picks.groups,
+        **picks.attributes,
+        **dict(zip(stack.names, values, strict=True)),
+    }
+    centres = stack.grid.centres(*np.divmod(picks.pixels, stack.grid.width))
+    return Table(f"samples of {picks.name}", columns, point_geometries(centres), stack.grid.crs)
+
+
+def _pick_features(
+    request: _Request,
+    table: Table,
+    class_field: str | None,
+    group_field: str | None,
+    keep_fields: Names,
+    job: Job,
+) -> _Picks:
+    grid = request.stack.grid
+    if not len(table) or table.geometries is None:
+        raise LandlearnError(
+            f"'{table.name}' has no features with a geometry. Choose a layer of points, lines or "
+            "polygons, and check its filter and selection."
+        )
+    kept = [table.require(name, "KEEP_FIELDS") for name in split_names(keep_fields, table.columns)]
+    group_field = group_field and table.require(group_field, "GROUP_FIELD")
+    classes, legend, looks = np.zeros(len(table), np.int64), None, {}
+    if class_field:
+        class_field = table.require(class_field, "CLASS_FIELD")
+        where, looks = (
+            f"the field '{class_field}' of '{table.name}'",
+            dict(table.looks(class_field)),
+        )
+        labels = table.columns[class_field]
+        classes, legend = encode_labels(labels, where, job, request.ignore_classes, looks)
+    if bool(table.crs) != bool(grid.crs):
+        unplaced = "the rasters have" if table.crs else f"'{table.name}' has"
+        job.warn(f"As {unplaced} no CRS, features and rasters are taken to share one.")
+    footprints = Footprints(table, classes, grid, job)
+    census = _count(footprints, job.part(0, 0.6))
+    _report_unused(table, classes, footprints, census, job)
+    owner_classes = np.where(census.owners == CONTESTED, -1, classes[census.owners.clip(0)])
+    # Unlabelled points have no class to cap, and whoever samples them wants them all.
+    capped = legend is not None or not footprints.is_point.all()
+    pixels, rows = _draw(request, census, owner_classes, capped, job.part(0.6, 1))
+    groups = in_order_of_appearance(np.where(footprints.is_point[rows], -1 - pixels, rows))
+    if group_field:
+        own = table.columns[group_field][rows]
+        complete = all(label_key(value) is not None for value in set(own.tolist()))
+        groups = own if complete else in_order_of_appearance(encode_groups(own, groups))
+    attributes = {SOURCE_PREFIX + name: table.columns[name][rows] for name in kept}
+    return _Picks(table.name, pixels, classes[rows], groups, legend, looks, attributes)
+
+
+def _count(footprints: Footprints, job: Job) -> Census:
+    def runs(window: Window) -> Runs:
+        owners = footprints.owners(window)
+        return Runs.of(owners, owners == NOBODY)
+
+    census = Census(runs, footprints.windows(), job.part(0, 0.5))
+    if footprints.rescue(census.owners):
+        census = Census(runs, footprints.windows(), job.part(0.5, 1))
+    return census
+
+
+def _report_unused(
+    table: Table, classes: Array, footprints: Footprints, census: Census, job: Job
+) -> None:
+    unused = (classes >= 0) & ~footprints.is_empty
+    unused[census.owners[census.owners >= 0]] = False
+    outside = unused & ~footprints.reaches_grid()
+    contested = int(census.counts[census.owners == CONTESTED].sum())
+    losses = (
+        (footprints.is_empty.sum(), "feature", "without a geometry"),
+        (outside.sum(), "feature", "outside the rasters"),
+        ((unused & ~outside).sum(), "feature", "with no pixel of their own"),
+        (contested, "pixel", "claimed by two classes"),
+    )
+    skipped = [f"{counted(count, noun)} {why}" for count, noun, why in losses if count]
+    if not (census.owners >= 0).any():
+        raise LandlearnError(
+            f"'{table.name}' gives no samples: {'; '.join(skipped) or 'no feature has a usable label'}. "
+            "Check its labels, and that it lies on the rasters with the right CRS set on each."
+        )
+    for loss in skipped:
+        job.warn(f"Skipped in '{table.name}': {loss}.")
+
+
+def _pick_labels(request: _Request, labels: ClassMap, job: Job) -> _Picks:
+    from ..rasters.patches import patch_ids  # SciPy is slow to load, and only this needs it
+
+    area, where = labels.grid.window, f"the raster '{labels.name}'"
+
+    def runs(window: Window) -> Runs:
+        found = Runs.of(*labels.read(window))
+        require_few_classes(len(np.unique(found.owners)), where)
+        return found
+
+    census, looks = Census(runs, area.tiles(1024, 1024), job.part(0, 0.3)), labels.looks()
+    require_few_classes(len(census.owners), where)
+    ignored = ignored_keys(request.ignore_classes, census.owners.tolist(), looks, job)
+    legend = Legend.from_codes(set(census.owners.tolist()) - ignored, looks)
+    if not len(legend):
+        raise LandlearnError(
+            f"'{labels.name}' has no labelled pixel on the rasters. Check its CRS, its nodata "
+            "value and IGNORE_CLASSES."
+        )
+    owner_classes = np.array([legend.find(code) for code in census.owners.tolist()])
+    pixels, codes = _draw(request, census, owner_classes, True, job.part(0.3, 0.6))
+    groups = in_order_of_appearance(patch_ids(labels.read, area, pixels, job.part(0.6, 1)))
+    return _Picks(labels.name, pixels, np.searchsorted(legend.codes, codes), groups, legend, looks)
+
+
+def _draw(
+    request: _Request, census: Census, owner_classes: Array, capped: bool, job: Job
+) -> tuple[Array, Array]:
+    quotas = np.where(owner_classes >= 0, census.counts, 0)
+    available = int(quotas.sum())
+    if capped and request.max_per_class > 0:
+        rng = np.random.default_rng(request.seed)
+        for index in np.unique(owner_classes[owner_classes >= 0]):
+            own = owner_classes == index
+            quotas[own] = spread(quotas[own], request.max_per_class, rng)
+    drawn, stack = int(quotas.sum()), request.stack
+    require_table_size(drawn, len(stack.bands), "Sampling would give", "Lower MAX_PER_CLASS.")
+    if drawn < available:
+        job.info(f"MAX_PER_CLASS keeps {drawn:,} of the {available:,} labelled pixels.")
+    return census.draw(quotas, stack.grid.width, request.seed, job)
+
+
+def _class_columns(picks: _Picks) -> dict[str, Array]:
+    """The labels, and the names and colours of a style, which no table format would keep."""
+    if picks.legend is None:
+        return {}
+    legend = picks.legend
+    columns = {CLASS: legend.labels}
+    if not legend.is_text and legend.names != [str(code) for code in legend.codes]:
+        columns[CLASS_NAME] = np.array(legend.names, object)
+    if any(look.colour for look in picks.looks.values()):
+        columns[CLASS_COLOUR] = np.array([entry.colour for entry in legend.classes], object)
+    return {name: column[picks.classes] for name, column in columns.items()}
+
+
+def _report(picks: _Picks, stack: Stack, missing: Array, job: Job) -> None:
+    job.info(
+        f"Sampled {counted(len(picks.pixels), 'pixel')} in "
+        f"{counted(len(set(picks.groups.tolist())), 'group')}. Features: {listing(stack.names)}."
+    )
+    incomplete = missing.any(axis=0)
+    if incomplete.any():
+        gaps = zip(stack.names, missing.sum(axis=1), strict=True)
+        job.warn(
+            f"Missing values, written as NULL, in {counted(int(incomplete.sum()), 'sample')}: "
+            f"{listing(f'{name} ({count:,})' for name, count in gaps if count)}."
+        )
+    for index, name in enumerate(picks.legend.names if picks.legend else ()):
+        own = picks.classes == index
+        if (own & ~incomplete).any():
+            job.info(f"Class '{name}': {counted(int(own.sum()), 'sample')}.")
+        else:
+            job.warn(f"The class '{name}' is left without {'complete ' * bool(own.any())}samples.")

@@ -1,0 +1,81 @@
+"""Which columns of a table are features."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+import numpy as np
+
+from ..arrays import Array
+from ..errors import LandlearnError, listing
+from ..job import Job
+from ..limits import MAX_FEATURES
+from ..text import Names, matches, split_names
+from .fields import PREDICTED, is_bookkeeping
+from .table import Table
+
+
+def choose_features(
+    table: Table, wanted: Names, taken: Collection[str], classes: Array | None, job: Job
+) -> tuple[dict[str, Array], list[str]]:
+    """The features' values by name, and all that could have been features, in table order.
+
+    `taken` holds the label and group fields, and `classes` each row's class or -1.
+    """
+    if len(table.columns) > MAX_FEATURES + 100:
+        raise LandlearnError(
+            f"'{table.name}' has {len(table.columns):,} columns; the limit is {MAX_FEATURES:,} "
+            "features. Remove some."
+        )
+    offered = [name for name in table.columns if name not in taken and _measures(table, name)]
+    entries = split_names(wanted, table.columns)
+    named = {name for entry in entries for name in _resolve(table, entry, offered, taken)}
+    values = {}
+    for name in table.columns:
+        if name in (named if entries else offered):
+            job.check()
+            values[name] = table.numbers(name)
+    if entries:
+        return values, [name for name in table.columns if name in named or name in offered]
+    giveaways = [name for name in values if _gives_away(table, name, values[name], classes)]
+    if giveaways:
+        job.warn(f"Not features, as they recode the class or count rows: {listing(giveaways)}.")
+    values = {name: column for name, column in values.items() if name not in giveaways}
+    if not values:
+        raise LandlearnError(
+            f"'{table.name}' has no numeric column to learn from; its fields are "
+            f"{listing(table.columns)}. Run 'Sample rasters' first, or name columns in FEATURES."
+        )
+    return values, [*values]
+
+
+def _measures(table: Table, name: str) -> bool:
+    if is_bookkeeping(name) or name == table.key:
+        return False
+    return not (name.startswith("p_") and table.find(PREDICTED)) and table.is_numeric(name)
+
+
+def _resolve(table: Table, entry: str, offered: list[str], taken: Collection[str]) -> list[str]:
+    if not table.find(entry) and (fitting := [name for name in offered if matches(name, entry)]):
+        return fitting
+    name = table.require(entry, "FEATURES")
+    if name in taken:
+        raise LandlearnError(
+            f"The field '{name}' of '{table.name}' holds the labels or the groups, so it cannot "
+            "be a feature too. Take it out of FEATURES."
+        )
+    return [name]
+
+
+def _gives_away(table: Table, name: str, values: Array, classes: Array | None) -> bool:
+    """Whether a column maps one to one onto the classes, or is a leading row number."""
+    if name == next(iter(table.columns)) and values[0] in (0, 1) and len(values) > 9:
+        if (np.diff(values) == 1).all():
+            return True
+    if classes is None:
+        return False
+    known = (classes >= 0) & ~np.isnan(values)
+    values, classes = values[known], classes[known]
+    present, first, index = np.unique(classes, return_index=True, return_inverse=True)
+    distinct = len(np.unique(values[first])) == len(present) > 1
+    return distinct and len(values) > len(present) and bool((values == values[first][index]).all())

@@ -1,0 +1,55 @@
+"""Groups of samples that are too alike to be split between training and testing."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..arrays import Array
+from ..errors import LandlearnError
+from ..spatial import geocentric, reference
+from .legend import label_key
+from .table import Table
+
+
+def in_order_of_appearance(ids: Array) -> Array:
+    """The same partition, numbered from 1 as the rows meet it."""
+    _, first, index = np.unique(ids, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(first))[index] + 1
+
+
+def encode_groups(values: Array, fallback: Array) -> Array:
+    """A number from 0 for each row's group. Rows without a value follow `fallback`."""
+    numbers: dict[object, int] = {}
+    cells = values.tolist()
+    keys = {cell: label_key(cell) for cell in set(cells) if cell == cell}
+    ids = [
+        numbers.setdefault((other,) if keys.get(cell) is None else keys[cell], len(numbers))
+        for cell, other in zip(cells, fallback.tolist(), strict=True)
+    ]
+    return np.array(ids, np.int64)
+
+
+def spatial_blocks(table: Table, groups: Array, size: float) -> Array:
+    """A number for the square of `size` metres that holds the middle of each row's group."""
+    xy = table.positions()
+    if unplaced := int(np.isnan(xy).any(axis=1).sum()):
+        raise LandlearnError(
+            f"BLOCK_SIZE needs to know where samples lie, but {unplaced:,} of the {len(table):,} "
+            f"in '{table.name}' have no geometry. Unset it, or use a layer with geometries."
+        )
+    groups = np.unique(groups, return_inverse=True)[1]
+    middles = np.column_stack([np.bincount(groups, axis) / np.bincount(groups) for axis in xy.T])
+    cells = np.floor(middles * _metres_per_unit(np.median(xy, axis=0), table.crs) / size)
+    return np.unique(cells, axis=0, return_inverse=True)[1].ravel()[groups]
+
+
+def _metres_per_unit(point: Array, crs: str) -> Array:
+    """Ground metres in one map unit along x and along y."""
+    if not crs:
+        return np.ones(2)
+    step = 1e-3
+    ends = geocentric(point + np.array([[0, 0], [step, 0], [0, step]]), crs)
+    true = np.linalg.norm(ends[1:] - ends[0], axis=1) / step
+    nominal = reference(crs).GetLinearUnits()
+    # Where the projection is true to scale, blocks line up with its round coordinates.
+    return np.where(np.abs(true / nominal - 1) < 0.01, nominal, true)

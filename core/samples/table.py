@@ -1,0 +1,170 @@
+"""A layer or a sheet, held in memory as columns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from osgeo import ogr
+
+from ..arrays import Array
+from ..errors import LandlearnError, listing
+from ..limits import MAX_SAMPLE_VALUES, MAX_SAMPLES
+from ..spatial import gdal_errors
+from ..text import folded
+from . import cells
+from .fields import CLASS_COLOUR, CLASS_NAME
+from .legend import Look, Looks, label_key
+
+_POINT = np.dtype([("order", "u1"), ("type", "<u4"), ("xy", "<f8", 2)])
+_POINT_HEADER = b"\x01\x01\x00\x00\x00"
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Columns are int64, float64 with NaN for NULL, or objects with None for NULL.
+
+    `geometries` holds WKB. `key` names the primary key. `styles` gives, by field, the names and
+    colours of the layer's categories. `lines` gives each row's number in its file.
+    """
+
+    name: str
+    columns: Mapping[str, Array]
+    geometries: Sequence[bytes | None] | None = None
+    crs: str = ""
+    key: str = ""
+    styles: Mapping[str, Looks] = field(default_factory=dict)
+    lines: Array | None = None
+
+    @classmethod
+    def from_rows(
+        cls, name: str, header: Sequence[str], rows: Sequence[Sequence[Any]], **rest: Any
+    ) -> Table:
+        """Build a table from rows of Python values, with None for NULL."""
+        values = zip(*rows, strict=True) if rows else [()] * len(header)
+        return cls(name, dict(zip(header, map(column_of, values), strict=True)), **rest)
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values()), self.geometries or ()))
+
+    def find(self, name: str) -> str | None:
+        """The column of this name, whatever its letter case and padding."""
+        return name if name in self.columns else self._by_folded_name.get(folded(name))
+
+    def require(self, name: str, argument: str) -> str:
+        """Like `find`, but a missing column is an error that names the `argument`."""
+        found = self.find(name)
+        if found is None:
+            raise LandlearnError(
+                f"'{self.name}' has no field '{name}'. Set {argument} to one of its fields: "
+                f"{listing(self.columns)}."
+            )
+        return found
+
+    def is_numeric(self, name: str) -> bool:
+        """Whether a column holds numbers, perhaps as text and with a few mistyped cells."""
+        column = self.columns[name]
+        return column.dtype != object or cells.mostly_numbers(column)
+
+    def numbers(self, name: str) -> Array:
+        """A column as float64, with NaN where a value is missing or infinite."""
+        column = self.columns[name]
+        try:
+            values = cells.numbers(column, lambda: self._decimal_mark)
+        except cells.CellError as error:
+            line = error.row + 1 if self.lines is None else self.lines[error.row]
+            raise LandlearnError(
+                f"Row {line} of '{self.name}' has '{column[error.row]}' in the column '{name}', "
+                f"{error.reason}"
+            ) from None
+        return np.where(np.abs(values) < 3e38, values, np.nan)
+
+    def looks(self, name: str) -> Looks:
+        """Names and colours for the labels in a column: the layer's style, else its own fields."""
+        looks = {}
+        named, coloured = self.find(CLASS_NAME), self.find(CLASS_COLOUR)
+        if named or coloured:
+            blank = np.full(len(self), None)
+            columns = [self.columns[own] if own else blank for own in (name, named, coloured)]
+            rows = set(zip(*(column.astype(object).tolist() for column in columns), strict=True))
+            keyed = [
+                (key, _look(*look))
+                for label, *look in rows
+                if (key := label_key(label)) is not None
+            ]
+            looks = dict(keyed) if len(dict(keyed)) == len(set(keyed)) else {}
+        return {**looks, **self.styles.get(name, {})}
+
+    def take(self, rows: Array) -> Table:
+        """The table of these row indices."""
+        return replace(
+            self,
+            columns={name: column[rows] for name, column in self.columns.items()},
+            geometries=self.geometries and [self.geometries[row] for row in rows],
+            lines=None if self.lines is None else self.lines[rows],
+        )
+
+    def plain_points(self) -> tuple[Array, Array]:
+        """The rows that are simple 2D points, and their (points, 2) coordinates."""
+        found = {
+            row: wkb
+            for row, wkb in enumerate(self.geometries or ())
+            if wkb and wkb.startswith(_POINT_HEADER)
+        }
+        return np.array([*found], np.int64), np.frombuffer(b"".join(found.values()), _POINT)["xy"]
+
+    def positions(self) -> Array:
+        """The middle (rows, 2) of each geometry's bounds; NaN without one."""
+        xy = np.full((len(self), 2), np.nan)
+        rows, points = self.plain_points()
+        xy[rows] = points
+        with gdal_errors(f"A geometry of '{self.name}' cannot be read"):
+            for row in np.setdiff1d(np.arange(len(self)), rows):
+                wkb = self.geometries[row] if self.geometries else None
+                if wkb and not (geometry := ogr.CreateGeometryFromWkb(wkb)).IsEmpty():
+                    xy[row] = np.reshape(geometry.GetEnvelope(), (2, 2)).mean(axis=1)
+        return xy
+
+    @cached_property
+    def _by_folded_name(self) -> dict[str, str]:
+        return {folded(name): name for name in reversed([*self.columns])}
+
+    @cached_property
+    def _decimal_mark(self) -> str | None:
+        return cells.decimal_mark(self.columns.values())
+
+
+def column_of(values: Iterable[Any]) -> Array:
+    """Python values as a column. Whole numbers among NULLs stay objects, and so stay whole."""
+    values = list(values)
+    kinds = set(map(type, values))
+    if kinds and kinds <= {int, bool}:
+        return np.array(values, np.int64)
+    if float in kinds and kinds <= {int, float, type(None)}:
+        return np.array(values, np.float64)
+    column = np.empty(len(values), object)
+    column[:] = values
+    return column
+
+
+def point_geometries(xy: Array) -> list[bytes | None]:
+    """WKB for (points, 2) coordinates."""
+    points = np.ones(len(xy), _POINT)
+    points["xy"] = xy
+    return list(points.view(f"V{_POINT.itemsize}").tolist())
+
+
+def require_table_size(rows: int, columns: int, what: str, remedy: str) -> None:
+    """Refuse a table past the limits before it is built."""
+    if rows > MAX_SAMPLES or rows * columns > MAX_SAMPLE_VALUES:
+        raise LandlearnError(
+            f"{what} {rows:,} rows of {columns:,} columns; the limits are {MAX_SAMPLES:,} rows "
+            f"and {MAX_SAMPLE_VALUES:,} values. {remedy}"
+        )
+
+
+def _look(name: object, colour: object) -> Look:
+    return Look(*(text if isinstance(text, str) else "" for text in (name, colour)))
