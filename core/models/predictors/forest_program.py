@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from .cuts import Cuts
 from .trees import LEAF, Trees
 
 _LEFT, _RIGHT, _BOTH, _END = range(4)
+_BATCH_NODES = 1 << 20  # bounds the lists of reached nodes when few can be left out
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +50,7 @@ class CompiledForest:
         self.roots = trees.roots.astype(np.intp)
         self.children = np.stack([trees.left, trees.right], axis=1).astype(np.int32)
         self.tree, label = self._fold(np.where(trees.feature == LEAF, label.astype(np.int32), -1))
+        self._batches = _share_out(np.bincount(self.tree), _BATCH_NODES)
         splits = np.flatnonzero(label < 0)
         feature = trees.feature[splits]
         feature = feature.astype(np.min_scalar_type(trees.n_features))  # short types sort faster
@@ -73,7 +76,8 @@ class CompiledForest:
         """Each node's tree, and the class of all the leaves below it, or -1 if they differ."""
         tree = np.empty(len(label), np.int32)
         tree[self.roots] = np.arange(len(self.roots))
-        levels, nodes = [], self.roots
+        levels = []
+        nodes: Array = self.roots
         while len(splits := nodes[label[nodes] < 0]):
             checkpoint()
             levels.append(splits)
@@ -90,11 +94,17 @@ class CompiledForest:
         Splits that send all such rows one way are left out, with what lies the other way. The
         trees are shared among programs that need about `most_sets` sets each.
         """
-        split, source, depth, end, leaf = self._reach(low, high)
-        split_tree, end_tree = self.tree.take(split), self.tree.take(end)
-        sets = 2 * np.bincount(split_tree, minlength=len(self.roots)) + 2 * self.n_classes
-        firsts = np.unique((np.cumsum(sets) - sets) // most_sets, return_index=True)[1]
-        sizes = np.diff(firsts, append=len(sets))
+        runs = np.stack([low, high - low, self._counts - high], axis=1).ravel()
+        ways = np.tile(np.array([_RIGHT, _BOTH, _LEFT], np.uint8), len(low)).repeat(runs)
+        ways = np.concatenate([ways, np.full(self.n_classes, _END, np.uint8)])
+        for start, stop in pairwise(self._batches):
+            yield from self._programs(ways, start, stop, most_sets)
+
+    def _programs(self, ways: Array, start: int, stop: int, most_sets: int) -> Iterator[Program]:
+        split, source, depth, end, leaf = self._reach(ways, self.roots[start:stop])
+        split_tree, end_tree = self.tree.take(split) - start, self.tree.take(end) - start
+        edges = _share_out(2 * np.bincount(split_tree, minlength=stop - start) + 2, most_sets)
+        firsts, sizes = edges[:-1], np.diff(edges)
         group = np.repeat(np.arange(len(firsts), dtype=np.min_scalar_type(len(firsts))), sizes)
         splits = _members(group.take(split_tree), len(firsts))
         ends = _members(group.take(end_tree), len(firsts))
@@ -115,21 +125,20 @@ class CompiledForest:
                 label=self.test.take(end.take(my_ends)) - len(self._cut_rank),
             )
 
-    def _reach(self, low: Array, high: Array) -> tuple[Array, Array, Array, Array, Array]:
+    def _reach(self, ways: Array, roots: Array) -> tuple[Array, Array, Array, Array, Array]:
         """The splits that divide the rows, their origins and depths; the leaves and their origins.
 
-        An origin is twice the position of the last such split above, plus 1 on its right side,
-        or -1 if there is none.
+        `ways` says where each test sends the rows. An origin is twice the position of the last
+        such split above, plus 1 on its right side, or -1 if there is none.
         """
-        runs = np.stack([low, high - low, self._counts - high], axis=1).ravel()
-        ways = np.tile(np.array([_RIGHT, _BOTH, _LEFT], np.uint8), len(low)).repeat(runs)
-        ways = np.concatenate([ways, np.full(self.n_classes, _END, np.uint8)])
         found: list[tuple[Array, ...]] = []
-        nodes, origin, sets = self.roots, np.full(len(self.roots), -1), 0
+        nodes, origin, sets = roots, np.full(len(roots), -1), 0
         while len(nodes):
             checkpoint()
             way = ways.take(self.test.take(nodes))
-            (one,), (both,), (end,) = (m.nonzero() for m in (way < _BOTH, way == _BOTH, way == _END))
+            (one,) = (way < _BOTH).nonzero()
+            (both,) = (way == _BOTH).nonzero()
+            (end,) = (way == _END).nonzero()
             split = nodes.take(both)
             depth = np.full(len(both), len(found))
             found.append((split, origin.take(both), depth, nodes.take(end), origin.take(end)))
@@ -140,6 +149,12 @@ class CompiledForest:
             sets += len(divided)
         split, source, depth, end, leaf = map(np.concatenate, zip(*found, strict=True))
         return split, source, depth, end, leaf
+
+
+def _share_out(costs: Array, budget: int) -> list[int]:
+    """The edges of runs of `costs` that each exceed `budget` by less than their last item."""
+    firsts = np.unique((np.cumsum(costs) - costs) // budget, return_index=True)[1]
+    return [*firsts.tolist(), len(costs)]
 
 
 def _members(group: Array, groups: int) -> list[Array]:

@@ -6,6 +6,9 @@ serves a whole level of many trees: calls are then long enough for threads to sh
 
 from __future__ import annotations
 
+from itertools import pairwise
+from math import ceil
+
 import numpy as np
 
 from ...arrays import Array
@@ -15,33 +18,49 @@ from .cells import cell_order
 from .forest_program import CompiledForest, Program
 from .stage import Columns
 
-_CELL = 1 << 13
+_CELL = 1 << 13  # rows; longer sets make cheaper calls, but reach more of each tree
+_DEEP_CELL = 3 << 10
+_DEEP_TREE = 4000  # nodes
 _SET_BYTES = 32 << 20
-_RANK_BYTES = 64 << 20
+_PART_BYTES = 112 << 20
+_LONGEST_UNION = 32
+_PILE = 64
 
 
 def count_votes(forest: CompiledForest, columns: Columns) -> Array:
     """The votes as float32 (classes, rows), for at least one row."""
     rows = len(columns[0])
-    votes = np.zeros((forest.n_classes, rows), np.float32)
-    parts = max(1, -(-rows * len(forest.cuts) * forest.rank_type.itemsize // _RANK_BYTES))
-    step = -(-rows // parts)
+    votes = np.empty((forest.n_classes, rows), np.float32)
+    if not forest.cuts:
+        votes[:] = np.bincount(forest.test[forest.roots], minlength=forest.n_classes)[:, None]
+        return votes
+    row_bytes = 2 * (len(forest.cuts) + forest.n_classes) + 32  # ranks, votes and orders
+    step = ceil(rows / ceil(rows * row_bytes / _PART_BYTES))
     memory = _Memory()
     for start in range(0, rows, step):
-        part = votes[:, start : start + step]
-        ranks = np.empty((len(forest.cuts), part.shape[1]), forest.rank_type)
-        for feature, cuts, out in zip(forest.features, forest.cuts, ranks, strict=True):
-            checkpoint()
-            cuts.rank(np.asarray(columns[feature][start : start + step]), out)
-        order = cell_order(ranks, forest.splits_below, forest.first_cut, _CELL)
-        for rank in ranks:
-            rank[:] = rank.take(order)
-        for first in range(0, len(order), _CELL):
-            cell = slice(first, first + _CELL)
-            counted = _cell_votes(forest, ranks[:, cell], memory)
-            for label in np.flatnonzero(counted.any(axis=1)):
-                part[label][order[cell]] = counted[label]
+        part = slice(start, start + step)
+        _count_part(forest, [columns[f][part] for f in forest.features], votes[:, part], memory)
     return votes
+
+
+def _count_part(forest: CompiledForest, used: list[Array], out: Array, memory: _Memory) -> None:
+    rows = out.shape[1]
+    ranks = np.empty((len(used), rows), forest.rank_type)
+    for cuts, column, rank in zip(forest.cuts, used, ranks, strict=True):
+        checkpoint()
+        cuts.rank(np.asarray(column), rank)
+    size = _DEEP_CELL if len(forest.test) > _DEEP_TREE * len(forest.roots) else _CELL
+    order = cell_order(ranks, forest.splits_below, forest.first_cut, size)
+    for rank in ranks:
+        rank[:] = rank.take(order, mode="clip")
+    votes = np.empty(out.shape, np.min_scalar_type(len(forest.roots)))
+    for start in range(0, rows, size):
+        cell = slice(start, start + size)
+        votes[:, cell] = _cell_votes(forest, ranks[:, cell], memory)
+    back = np.empty_like(order)
+    back[order] = np.arange(rows)
+    for class_votes, class_out in zip(votes, out, strict=True):
+        class_out[:] = class_votes.take(back, mode="clip")
 
 
 class _Memory:
@@ -72,7 +91,7 @@ def _cell_votes(forest: CompiledForest, ranks: Array, memory: _Memory) -> Array:
         widest = int(np.diff(program.steps).max(initial=0))
         sets, scratch = np.split(memory.sets(2 * splits + 1 + widest, words), [2 * splits + 1])
         sets[-1] = ALL
-        for start, stop in zip(program.steps, program.steps[1:], strict=False):
+        for start, stop in pairwise(program.steps):
             left, right = sets[start:stop], sets[splits + start : splits + stop]
             rank_sets.fetch(addresses[:, start:stop], left, right)
             parent = gather(sets, program.source[start:stop], scratch[: stop - start])
@@ -83,36 +102,52 @@ def _cell_votes(forest: CompiledForest, ranks: Array, memory: _Memory) -> Array:
 
 
 def _add_votes(program: Program, sets: Array, votes: Array) -> None:
-    """Add the votes of a program's leaves. The class with most leaves gets what the rest leave."""
-    leaves = np.bincount(program.label)
-    commonest = leaves.argmax()
-    leaves[commonest] = 0
-    votes[commonest] += program.trees
-    labels = np.flatnonzero(leaves)
-    if not len(labels):
-        return
-    counted = np.flatnonzero(program.label != commonest)
-    place = np.cumsum(leaves > 0) - 1
-    ballot = program.voter.take(counted) * len(labels) + place.take(program.label.take(counted))
-    voters = 1 << (program.trees - 1).bit_length()
-    ballots = _unions(sets, program.leaf.take(counted), ballot, voters * len(labels))
-    totals = count(ballots.reshape(voters, len(labels), -1))
-    votes[labels] += totals
-    votes[commonest] -= totals.sum(axis=0, dtype=votes.dtype)
+    """Add the votes of a program's leaves. The class with most leaves gets what the rest leave.
 
-
-def _unions(sets: Array, members: Array, union: Array, unions: int) -> Array:
-    """(unions, words), where `sets[members[i]]` has gone into the row `union[i]`.
-
-    With the largest unions first, the k-th members of all of them are added by one slice.
+    One tree's leaves share no row, so those of a class are united first, which is much cheaper
+    than counting. The unions of each class are then counted in piles of equal height.
     """
-    sizes = np.bincount(union, minlength=unions)
-    members = members.take(union.astype(np.min_scalar_type(unions)).argsort(kind="stable"))
-    by_size = np.argsort(-sizes)
-    starts = (np.cumsum(sizes) - sizes).take(by_size)
-    widths = unions - np.cumsum(np.bincount(sizes))[:-1]
-    merged = np.zeros((widths[0] + 1, sets.shape[1]), np.uint64)
-    scratch = np.empty_like(merged)
-    for k, width in enumerate(widths.tolist()):
-        merged[:width] |= gather(sets, members[k:].take(starts[:width]), scratch[:width])
-    return merged.take(np.argsort(by_size), axis=0, mode="clip")
+    commonest = np.bincount(program.label).argmax()
+    votes[commonest] += program.trees
+    (counted,) = (program.label != commonest).nonzero()
+    if not len(counted):
+        return
+    key = (program.label.astype(np.intp) * program.trees + program.voter).take(counted)
+    order = key.astype(np.min_scalar_type(key.max())).argsort(kind="stable")
+    key = key.take(order)
+    begins = np.diff(key, prepend=-1) != 0
+    begins[::_LONGEST_UNION] = True
+    (starts,) = begins.nonzero()
+    unions, row = _unite(sets, program.leaf.take(counted.take(order)), starts)
+    label = key.take(starts) // program.trees
+    sizes = np.bincount(label)
+    gaps = -sizes % _PILE
+    piles = np.full(len(row) + gaps.sum(), len(row))
+    piles[np.arange(len(row)) + (np.cumsum(gaps) - gaps).take(label)] = row
+    totals = count(unions.take(piles.reshape(-1, _PILE).T, axis=0))
+    edges = np.cumsum(sizes + gaps)[:-1] // _PILE
+    for class_votes, class_totals in zip(votes, np.split(totals, edges), strict=False):
+        if len(class_totals):
+            total = class_totals.sum(axis=0, dtype=votes.dtype)
+            class_votes += total
+            votes[commonest] -= total
+
+
+def _unite(sets: Array, members: Array, starts: Array) -> tuple[Array, Array]:
+    """The unions of the runs of `sets[members]` from `starts`, then an empty set; each run's row.
+
+    With the longest runs first, the k-th members of all runs are added by one slice.
+    """
+    lengths = np.diff(starts, append=len(members))
+    order = (_LONGEST_UNION - lengths).astype(np.uint8).argsort(kind="stable")
+    starts = starts.take(order)
+    runs, *longer = (len(starts) - np.cumsum(np.bincount(lengths))[:-1]).tolist()
+    unions = np.empty((runs + 1, sets.shape[1]), np.uint64)
+    scratch = np.empty_like(unions[: max(longer, default=0)])
+    gather(sets, members.take(starts), unions[:-1])
+    unions[-1] = 0
+    for k, width in enumerate(longer, 1):
+        unions[:width] |= gather(sets, members[k:].take(starts[:width]), scratch[:width])
+    row = np.empty_like(order)
+    row[order] = np.arange(runs)
+    return unions, row

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -13,8 +13,6 @@ from .kernel_sums import Kernel, KernelSums, map_blocks
 from .stage import Columns, Stage, require, require_array
 
 _LOWEST_LOGIT = -60.0  # keeps probabilities clear of denormal numbers
-_TOLERATED_ERROR = 1e-5  # as a share of the winner's lead, roughly the share of rows that flip
-_PROBES = 768
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +22,7 @@ class SupportVectors(Stage):
     `vectors` (vectors, features) come class by class, `counts` (classes,) of each. `weights`
     (classes - 1, vectors) gives a vector's part in its class's duels with the other classes in
     order. `intercepts` has one value a duel: (0, 1), (0, 2), ... (1, 2), ... A positive decision
-    is a win for the earlier class. `precision` is the type of the arithmetic.
+    is a win for the earlier class.
     """
 
     kind: ClassVar[str] = "support_vectors"
@@ -38,7 +36,6 @@ class SupportVectors(Stage):
     gamma: float
     degree: int
     coef0: float
-    precision: str = "float64"
     temperature: float = 1.0
 
     def __post_init__(self) -> None:
@@ -51,8 +48,6 @@ class SupportVectors(Stage):
         require(adds_up, "counts that add up to the vectors")
         require_array("weights", self.weights, "f", classes - 1, count)
         require_array("intercepts", self.intercepts, "f", classes * (classes - 1) // 2)
-        known = isinstance(self.precision, str) and self.precision in ("float32", "float64")
-        require(known, "a precision of float32 or float64")
         usable = isinstance(self.temperature, int | float) and 0 < self.temperature < 1e30
         require(usable, "a positive temperature")
 
@@ -60,12 +55,9 @@ class SupportVectors(Stage):
     def from_svc(
         cls, svc: Any, vectors: Array, kernel: str, gamma: float, degree: int, coef0: float
     ) -> SupportVectors:
-        """Export a fitted `SVC`, whose support vectors (vectors, features) are `vectors`.
-
-        The precision is settled here and saved, so that it is the same on every machine.
-        """
+        """Export a fitted `SVC`, whose support vectors (vectors, features) are `vectors`."""
         sign = -1.0 if len(svc.n_support_) == 2 else 1.0  # scikit-learn flips libsvm's for two
-        double = cls(
+        return cls(
             vectors=np.array(vectors, np.float64, order="C"),
             counts=np.array(svc.n_support_, np.int32),
             weights=sign * np.array(svc.dual_coef_, np.float64),
@@ -75,8 +67,6 @@ class SupportVectors(Stage):
             degree=int(degree),
             coef0=float(coef0),
         )
-        single = replace(double, precision="float32")
-        return single if _agree(single, double) else double
 
     @property
     def n_inputs(self) -> int:
@@ -94,7 +84,7 @@ class SupportVectors(Stage):
         Only a class that wins all its duels has a positive margin, and libsvm picks that class.
         """
         duels = self._duels
-        return map_blocks(duels.margins, columns, self.n_outputs, duels.width, self.precision)
+        return map_blocks(duels.margins, columns, self.n_outputs, duels.width)
 
     def apply(self, columns: Columns) -> Array:
         """The softmax of `temperature` times the margins, as float32 (classes, rows)."""
@@ -102,7 +92,7 @@ class SupportVectors(Stage):
         with np.errstate(over="ignore", invalid="ignore"):
             shares -= shares.max(axis=0)
             shares *= max(np.float32(self.temperature), np.finfo(np.float32).tiny)
-        np.exp(np.maximum(shares, _LOWEST_LOGIT, out=shares), out=shares)
+        np.exp(shares.clip(_LOWEST_LOGIT, 0.0, out=shares), out=shares)
         total = shares[0].copy()
         for share in shares[1:]:  # `sum` would add a lone row in another order
             total += share
@@ -116,57 +106,42 @@ class SupportVectors(Stage):
 
 
 class _Duels:
-    """A machine's numbers, arranged for matrix products."""
+    """A machine's numbers as a table (classes, opponents), where positive favours the class."""
 
     def __init__(self, machine: SupportVectors) -> None:
-        classes, dtype = machine.n_outputs, machine.precision
+        classes = machine.n_outputs
         # A multiple of every BLAS kernel's width, and narrower when there are many duels.
-        self.width = 192 * min(16, max(1, (1 << 13) // classes**2))
-        self._shape = classes, classes - 1
+        self.width = 192 * min(8, max(1, (1 << 12) // classes**2))
+        self._shape = classes, classes - 1, self.width
         first, second = np.triu_indices(classes, 1)
-        # Where a duel's two classes stand in an array (class, its opponents), flattened.
-        self._first = first * (classes - 1) + second - 1
-        self._second = second * (classes - 1) + first
-        self._duel = np.argsort(np.concatenate([self._first, self._second])).reshape(self._shape)
-        self._intercepts = machine.intercepts.astype(dtype)[:, None]
+        earlier, later = first * (classes - 1) + second - 1, second * (classes - 1) + first
+        self._opponent = np.empty(2 * len(first), np.intp)
+        self._opponent[earlier], self._opponent[later] = later, earlier
+        self._intercepts = np.empty((2 * len(first), 1))
+        self._intercepts[earlier, 0] = machine.intercepts
+        self._intercepts[later, 0] = -machine.intercepts
+        owner = np.repeat(np.arange(classes), machine.counts)
+        signed = machine.weights * np.where(np.arange(classes - 1)[:, None] < owner, -1.0, 1.0)
         edges = np.cumsum(machine.counts)[:-1]
-        vectors, weights = np.split(machine.vectors, edges), np.split(machine.weights, edges, 1)
-        groups = list(zip(vectors, weights, strict=True))
+        groups = zip(np.split(machine.vectors, edges), np.split(signed, edges, 1), strict=True)
         self._planes: Array | None = None
         if machine.kernel == "linear":
             halves = np.concatenate([weights @ vectors for vectors, weights in groups])
-            self._planes = (halves[self._first] + halves[self._second]).astype(dtype)
+            self._planes = halves - halves[self._opponent]
         else:
             kernel = Kernel(machine.kernel, machine.gamma, machine.degree, machine.coef0)
-            self._sums = [KernelSums(kernel, *group, dtype) for group in groups]
+            self._sums = [KernelSums(kernel, vectors, weights) for vectors, weights in groups]
 
     def margins(self, block: Array) -> Array:
         """The margins (classes, width) for a block from `map_blocks`."""
         if self._planes is not None:
             decisions = self._planes @ block[:-2]
         else:
-            halves = np.empty((*self._shape, self.width), block.dtype)
+            halves = np.empty(self._shape)
             for sums, out in zip(self._sums, halves, strict=True):
                 sums(block, out)
-            halves = halves.reshape(-1, self.width)
-            decisions = halves[self._first]
-            decisions += halves[self._second]
+            decisions = halves.reshape(-1, self.width)
+            decisions -= decisions.take(self._opponent, axis=0)
         decisions += self._intercepts
-        margins: Array = np.concatenate([decisions, -decisions])[self._duel].min(axis=1)
+        margins: Array = decisions.reshape(self._shape).min(axis=1)
         return margins
-
-
-def _agree(single: SupportVectors, double: SupportVectors) -> bool:
-    """Whether rounding to float32 is negligible beside the winning class's usual lead.
-
-    It is not when large weights cancel or a large gamma magnifies it. The probes lie on and
-    between support vectors, which is where the classes meet.
-    """
-    random = np.random.default_rng(0)
-    start, end = double.vectors[random.integers(len(double.vectors), size=(2, _PROBES))]
-    probes = (start + (end - start) * random.random((_PROBES, 1)) ** 2).T
-    exact, rough = (machine.margins(probes).astype(np.float64) for machine in (double, single))
-    order = np.argsort(exact, axis=0)[-2:]
-    error = np.abs(np.take_along_axis(rough - exact, order, axis=0)).sum(axis=0).mean()
-    lead = np.diff(np.take_along_axis(exact, order, axis=0), axis=0)
-    return bool(error < _TOLERATED_ERROR * 4 * np.quantile(lead, 0.25))

@@ -1,7 +1,9 @@
 """Weighted sums of kernel values, by matrix products on blocks of one shape.
 
 BLAS rounds differently for different shapes, so the last block is padded: a row's result then
-depends neither on its position nor on the number of rows.
+depends neither on its position nor on the number of rows. That takes float64, as OpenBLAS's
+float32 product rounds differently from column to column of a block. It also keeps the answer
+when large weights cancel or a large gamma magnifies rounding.
 """
 
 from __future__ import annotations
@@ -10,7 +12,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from ...arrays import Array
 from ...job import checkpoint
@@ -18,9 +19,9 @@ from .stage import Columns, require
 
 KERNELS = ("rbf", "linear", "polynomial", "sigmoid")
 
-_FARTHEST = 1e6  # in standard deviations; squares and cubes of it still fit float32
-_LOWEST_EXPONENT = -60.0  # far enough from denormal numbers, which are many times slower
-_SLAB = 96  # vectors at a time, so that their kernel values stay in the cache
+_FARTHEST = 1e6  # in standard deviations; keeps infinities out of the products
+_LOWEST_EXPONENT = -600.0  # far enough from denormal numbers, which are many times slower
+_SLAB = 192  # vectors at a time, so that their kernel values stay in the cache
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,9 @@ class Kernel:
     def finish(self, products: Array) -> Array:
         """The kernel values, which may overwrite `products`."""
         if self.name == "rbf":
-            np.exp(products.clip(_LOWEST_EXPONENT, 0.0, out=products), out=products)
+            if products.min(initial=0.0) < _LOWEST_EXPONENT:
+                products.clip(_LOWEST_EXPONENT, np.inf, out=products)
+            np.exp(products, out=products)
         elif self.name == "sigmoid":
             np.tanh(products, out=products)
         elif self.name == "polynomial":
@@ -68,14 +71,14 @@ class Kernel:
 
 
 class KernelSums:
-    """`weights @ kernel(vectors, rows)` for weights (sums, vectors), vectors (vectors, features)."""
+    """`weights` (sums, vectors) times the kernel of `vectors` (vectors, features) and rows."""
 
-    def __init__(self, kernel: Kernel, vectors: Array, weights: Array, dtype: DTypeLike) -> None:
-        factors = kernel.factors(vectors.astype(np.float64)).astype(dtype)
+    def __init__(self, kernel: Kernel, vectors: Array, weights: Array) -> None:
+        factors = kernel.factors(vectors.astype(np.float64))
         parts = max(1, -(-len(vectors) // _SLAB))
         self._kernel = kernel
         self._slabs = [
-            (slab, np.ascontiguousarray(share, dtype))
+            (slab, np.ascontiguousarray(share, np.float64))
             for slab, share in zip(
                 np.array_split(factors, parts), np.array_split(weights, parts, axis=1), strict=True
             )
@@ -92,7 +95,7 @@ class KernelSums:
 
 
 def map_blocks(
-    work: Callable[[Array], Array], columns: Columns, n_outputs: int, width: int, dtype: DTypeLike
+    work: Callable[[Array], Array], columns: Columns, n_outputs: int, width: int
 ) -> Array:
     """Join `work(block)` (n_outputs, width) over all rows, as finite float32 (n_outputs, rows).
 
@@ -100,7 +103,7 @@ def map_blocks(
     """
     rows = len(columns[0])
     result = np.empty((n_outputs, rows), np.float32)
-    block = np.ones((len(columns) + 2, width), dtype)
+    block = np.ones((len(columns) + 2, width))
     values = block[:-2]
     with np.errstate(all="ignore"):
         for start in range(0, rows, width):
@@ -109,7 +112,7 @@ def map_blocks(
             values[:, :count] = _float32_rows(columns, slice(start, start + count))
             values[:, count:] = 0
             values.clip(-_FARTHEST, _FARTHEST, out=values)
-            np.square(values).sum(axis=0, out=block[-2])
+            np.einsum("fr,fr->r", values, values, out=block[-2])
             result[:, start : start + count] = work(block)[:, :count]
     if not np.isfinite(result).all():
         np.nan_to_num(result, copy=False)

@@ -32,7 +32,8 @@ class Trees(Stage):
     right: Array
 
     def __post_init__(self) -> None:
-        require(isinstance(self.n_features, int) and self.n_features > 0, "at least one feature")
+        possible = isinstance(self.n_features, int) and 0 < self.n_features < 1 << 31
+        require(possible, "at least one feature")
         require_array("roots", self.roots, "i", None)
         require_array("feature", self.feature, "i", None)
         count = len(self.feature)
