@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from ..errors import LandlearnError, listing, require_choice
 from ..job import Job
 from ..models.model import Model
+from ..options import BAND_MATCHINGS
 from ..rasters.naming import Band
 from ..rasters.stack import Stack
 from ..text import folded, split_names
 
-BAND_MATCHINGS = ("name", "position")
 _NUMBERED = re.compile(r"band_\d+")
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from ..errors import LandlearnError, listing, require_choice
 from ..job import Job
 from ..models.file import ModelLike, load_model
+from ..options import PROBABILITY_TYPES
 from ..outputs import PathLike, outputs
 from ..rasters.grid import Box
 from ..rasters.source import Raster
@@ -12,7 +13,7 @@ from ..rasters.stack import StackLike, as_stack
 from ..samples.table import Table
 from .area import Extent, extent_window, open_mask
 from .matching import match_bands
-from .products import PROBABILITY_TYPES, class_map, probability_layers, uncertainty_layers
+from .products import class_map, probability_layers, uncertainty_layers
 from .ranges import require_training_units
 from .tiles import Coverage, TileWork, write_tiles
 

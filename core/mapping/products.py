@@ -14,7 +14,6 @@ from ..rasters.styles import class_style, ramp_style
 from ..rasters.writer import Layout
 from ..samples.legend import METADATA_KEY, Legend
 
-PROBABILITY_TYPES = ("byte", "float32")
 FLOAT_NODATA = -9999.0
 
 

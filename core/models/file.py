@@ -17,6 +17,7 @@ from ..arrays import Array
 from ..errors import LandlearnError
 from ..job import Job
 from ..limits import MAX_MODEL_BYTES, MAX_MODEL_HEADER_BYTES
+from ..options import MODEL_EXTENSION
 from ..outputs import PathLike, outputs, writing
 from ..samples.legend import Legend
 from .model import Model
@@ -25,7 +26,6 @@ from .predictors.kernel import SupportVectors
 from .predictors.stage import Stage, require
 from .predictors.standardise import Standardise
 
-EXTENSION = "landlearn"
 FORMAT_VERSION = 1
 STAGES: dict[str, type[Stage]] = {
     stage.kind: stage for stage in (Standardise, ForestVotes, SupportVectors)
@@ -52,7 +52,7 @@ def save_model(model: Model, path: PathLike, job: Job | None = None) -> None:
         return values
 
     header = {
-        "format": EXTENSION,
+        "format": MODEL_EXTENSION,
         "version": FORMAT_VERSION,
         **scalars(model, "model"),
         "legend": json.loads(model.legend.to_json()),
@@ -84,7 +84,7 @@ def load_model(model: ModelLike) -> Model:
         return model
     path = Path(model)
     if not path.is_file():
-        raise LandlearnError(f"There is no model file at {path}. Choose a .{EXTENSION} file.")
+        raise LandlearnError(f"There is no model file at {path}. Choose a .{MODEL_EXTENSION} file.")
     with outputs([path]):
         try:
             with zipfile.ZipFile(path) as archive:
@@ -110,7 +110,7 @@ def _read(archive: zipfile.ZipFile, name: str) -> Model:
     require(all(member.compress_type in plain for member in members), "deflated members")
     with archive.open(_HEADER) as member:
         header = json.loads(member.read(MAX_MODEL_HEADER_BYTES))
-    require(header.pop("format") == EXTENSION, "a Landlearn header")
+    require(header.pop("format") == MODEL_EXTENSION, "a Landlearn header")
     version = header.pop("version")
     require(type(version) is int and version > 0, "a format version")
     if version > FORMAT_VERSION:

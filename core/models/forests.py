@@ -87,12 +87,12 @@ def grow(
         "max_depth": params["max_depth"] or None,
     }
     X = np.asfortranarray(problem.X)
-    seeds = np.random.RandomState(problem.seed).randint(2**31 - 1, size=params["trees"]).tolist()
+    seeds = np.random.RandomState(problem.seed).randint(2**31 - 1, size=int(params["trees"]))
 
     def task(first: int) -> Result:
         grown, stream = [], np.random.RandomState(0)
         with config_context(skip_parameter_validation=True, assume_finite=True):
-            for seed in seeds[first : first + _TREES_A_TASK]:
+            for seed in seeds[first : first + _TREES_A_TASK].tolist():
                 checkpoint()
                 stream.seed(seed)  # far cheaper than a new generator
                 draws = np.bincount(stream.choice(n_units, n_units, p=chances), minlength=n_units)
@@ -110,7 +110,7 @@ def grow(
 def _join(parts: Sequence[Trees]) -> Trees:
     """One forest of the trees of several."""
     starts = np.cumsum([0, *(len(part.feature) for part in parts)]).tolist()
-    joined = {}
+    joined: dict[str, Any] = {}
     for name in (field.name for field in fields(parts[0])):
         arrays = [getattr(part, name) for part in parts]
         if name in ("roots", "left", "right"):

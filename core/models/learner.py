@@ -6,13 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..arrays import Array
-from ..job import Job
 from .hyperparameters import Hyperparameter
-from .predictors.stage import Stage
 
 if TYPE_CHECKING:
+    from ..arrays import Array
+    from ..job import Job
     from .out_of_bag import OutOfBag
+    from .predictors.stage import Stage
 
 Params = Mapping[str, Any]
 Grid = Mapping[str, Sequence[Any]]

@@ -93,7 +93,8 @@ def try_tree(tree: Any, unseen: Array, problem: Problem) -> TreeTrial:
     asked[np.repeat(np.arange(len(X)), np.diff(path.indptr)), nodes.feature[path.indices]] = True
     rows, features = np.nonzero(asked[:, :n_features])
     # The rows are in random order, so a shift of them is a permutation.
-    donors = (rows + rng.integers(max(len(X), 1), size=n_features)[features]) % max(len(X), 1)
+    shifts = (rng.random((int(n_features),)) * len(X)).astype(np.int64)
+    donors = (rows + shifts[features]) % max(len(X), 1)
     change = (votes[some] == y)[rows].astype(np.float64)
     step = _PERMUTED_VALUES // n_features
     for start in range(0, len(rows), step):
@@ -122,7 +123,7 @@ def mean_drops(trials: Sequence[TreeTrial]) -> tuple[Array, Array]:
         overall[trial.used] += trial.lost.sum(axis=0) / max(trial.tested.sum(), 1)
         by_class[:, trial.used] += trial.lost / trial.tested.clip(1)[:, None]
     seen = np.array([trial.tested > 0 for trial in trials])
-    return overall / max(seen.any(axis=1).sum(), 1), ratio(by_class, seen.sum(axis=0)[:, None])
+    return overall / max(int(seen.any(axis=1).sum()), 1), ratio(by_class, seen.sum(axis=0)[:, None])
 
 
 def _verdicts(votes: Array, y: Array) -> tuple[Array, Array]:

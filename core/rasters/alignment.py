@@ -26,7 +26,7 @@ def common_grid(band_counts: Mapping[Source, int], template: Source | None) -> G
             raise LandlearnError(
                 f"The raster '{source.name}' has no area in common with "
                 f"{listing(dict.fromkeys(repr(other.name) for other in others), 5)}. Check each "
-                "layer's CRS. Bands are stacked, so merge neighbouring scenes into one raster first."
+                "layer's CRS. Bands are stacked, so merge neighbouring scenes first."
             )
     return leader.grid.crop(window)
 

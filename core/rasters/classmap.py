@@ -48,7 +48,7 @@ class ClassMap:
                 [table.GetColorEntry(code) for code in range(table.GetCount())] if table else []
             )
         colours = ["#" + bytes(entry[:3]).hex() for entry in entries]
-        looks = {
+        looks: Looks = {
             code: Look("".join(names[code : code + 1]), "".join(colours[code : code + 1]))
             for code in range(max(len(names), len(colours)))
         }

@@ -11,10 +11,6 @@ from ..samples.fields import is_bookkeeping
 from ..text import folded, tidy
 from .source import Source
 
-DEFAULT_EXCLUDED = (
-    "QA;QA_*;QA[0-9]*;*_QA;*_QA_*;SCL;*_SCL;*_SCL_*;Fmask;*[_.]Fmask;DOY;*_DOY;year;*_year"
-)
-
 
 @dataclass(frozen=True, eq=False)
 class Band:

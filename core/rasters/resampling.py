@@ -23,7 +23,7 @@ class Resampler:
 
     def __init__(self, source: Source, grid: Grid, *, codes: bool = False) -> None:
         self.source, self.grid = source, grid
-        middle = np.array([[0, 0], [1, 0], [0, 1]]) + [grid.width // 2, grid.height // 2]
+        middle = np.array([[0, 0], [1, 0], [0, 1]]) + np.array([grid.width, grid.height]) // 2
         corner, across, down = source.grid.to_pixels(grid.to_map(middle), grid.crs)
         steps = np.nan_to_num([across - corner, down - corner], nan=1.0)
         self._ratio = float(np.sqrt(abs(np.linalg.det(steps))))

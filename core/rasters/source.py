@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import PurePath
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from osgeo import gdal, gdal_array
@@ -44,7 +44,7 @@ class Raster:
     looks: Looks = field(default_factory=dict)
 
 
-RasterLike = PathLike | gdal.Dataset | Raster
+RasterLike: TypeAlias = PathLike | gdal.Dataset | Raster
 
 
 class Plane(NamedTuple):
@@ -224,8 +224,8 @@ def _is_true_alpha(dataset: gdal.Dataset, number: int) -> bool:
     shown = opaque = 0
     for strip in sorted(strips, key=lambda strip: abs(strip.row - band.YSize // 2)):
         values = band.ReadAsArray(*strip)
-        shown += np.count_nonzero(values)
-        opaque += np.count_nonzero(np.isin(values, _OPAQUE))
+        shown += int(np.count_nonzero(values))
+        opaque += int(np.isin(values, _OPAQUE).sum())
         if shown > 10_000:
             break
     return bool(2 * opaque >= shown)

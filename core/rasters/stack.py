@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from osgeo import gdal
@@ -14,12 +13,13 @@ from ..arrays import Array
 from ..errors import LandlearnError, listing
 from ..job import Job
 from ..limits import MAX_FEATURES
+from ..options import DEFAULT_EXCLUDED
 from ..text import Names, counted, matches, split_names
 from .alignment import common_grid
 from .grid import Window
-from .naming import DEFAULT_EXCLUDED, Band, name_bands
+from .naming import Band, name_bands
 from .resampling import Resampler
-from .source import Plane, Raster, RasterLike, Source
+from .source import Plane, RasterLike, Source
 
 TILE_PIXELS = 1 << 20
 _TILE_BYTES = 160 << 20
@@ -47,8 +47,9 @@ class Stack:
         grid: RasterLike | None = None,
         exclude_bands: Names = DEFAULT_EXCLUDED,
     ) -> None:
-        one = isinstance(rasters, str | os.PathLike | gdal.Dataset | Raster)
-        self.sources = [Source(raster) for raster in ([rasters] if one else rasters)]  # type: ignore[list-item, union-attr]
+        several = isinstance(rasters, Iterable) and not isinstance(rasters, str | gdal.Dataset)
+        given: Any = rasters if several else [rasters]
+        self.sources = [Source(raster) for raster in given]
         if not self.sources:
             raise LandlearnError("No raster was given. Choose at least one in RASTERS.")
         if (count := sum(len(source.bands) for source in self.sources)) > MAX_FEATURES:
@@ -142,7 +143,7 @@ class Stack:
         return info.stored.itemsize if as_stored else 8
 
 
-StackLike = Stack | RasterLike | Sequence[RasterLike]
+StackLike: TypeAlias = Stack | RasterLike | Sequence[RasterLike]
 
 
 def as_stack(rasters: StackLike) -> Stack:

@@ -12,11 +12,11 @@ from osgeo import gdal, gdal_array
 
 from ..arrays import Array
 from ..errors import LandlearnError
+from ..options import RASTER_EXTENSIONS
 from ..outputs import PathLike, write_errors, writing
 from ..spatial import gdal_errors
 from .grid import Grid, Window
 
-EXTENSIONS = ("tif", "tiff")
 _BLOCK = 256
 _OVERVIEWS_FROM = 2048
 _OPTIONS = ["TILED=YES", "COMPRESS=DEFLATE", "ZLEVEL=1", "INTERLEAVE=BAND", "BIGTIFF=IF_SAFER"]
@@ -64,7 +64,7 @@ class RasterWriter:
 
 def require_geotiff(path: PathLike) -> None:
     """Refuse a name that promises another format."""
-    if Path(path).suffix.lower().lstrip(".") not in EXTENSIONS:
+    if Path(path).suffix.lower().lstrip(".") not in RASTER_EXTENSIONS:
         raise LandlearnError(f"Rasters are written as GeoTIFF, so {path} must end in .tif.")
 
 

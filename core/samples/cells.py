@@ -1,4 +1,4 @@
-"""Numbers that were saved as text."""
+"""Cells of text: the numbers that they stand for, and keeping the rest from being formulas."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ _MISSING = frozenset(
     | {"#div/0!", "#num!", "#value!", "inf", "-inf", "\N{EN DASH}", "\N{EM DASH}"}
 )
 _SPACERS = re.compile(r"(?<=\d)[\s'\N{RIGHT SINGLE QUOTATION MARK}](?=\d{3}(?!\d))")
+_FORMULA = re.compile(r"\s*[=+@-]")
 _FORMS = {
     mark: re.compile(
         rf"[+-]?(?:(?:[1-9]\d{{0,2}}(?:[{other}]\d{{3}})+|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)"
@@ -91,3 +92,14 @@ def _marks(text: str) -> list[str]:
 
 def _clean(cell: object) -> str:
     return _SPACERS.sub("", str(cell).strip().lower().replace("\N{MINUS SIGN}", "-"))
+
+
+def as_text_cell(value: object) -> object:
+    """A value for a CSV file, where a spreadsheet would run text that starts like a formula."""
+    is_formula = isinstance(value, str) and _FORMULA.match(value) and not _marks(_clean(value))
+    return f"'{value}" if is_formula else value
+
+
+def from_text_cell(text: str) -> str:
+    """The inverse of `as_text_cell`."""
+    return text[1:] if text.startswith("'") and _FORMULA.match(text, 1) else text

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 
 from ..arrays import Array
 from ..errors import LandlearnError, listing, require_choice
 from ..job import Job
+from ..options import MISSING, VALIDATIONS
 from ..text import Names, counted, natural_key
 from .features import choose_features
 from .fields import CLASS, GROUP
@@ -17,8 +19,6 @@ from .legend import Legend, encode_labels
 from .reading import TableLike, read_table
 from .table import Table
 
-MISSING = ("skip", "impute")
-VALIDATIONS = ("groups", "random")
 _MOST_SINGLE_GROUP_CLASSES = 20
 
 
@@ -38,7 +38,7 @@ class Samples:
 
     `X` is float32 (rows, features), with NaN only if `impute`. Features are sorted by name, so the
     order of the inputs cannot change a model; `sampled` lists all of them in the table's order.
-    `y` indexes the legend, or holds the values of `target` if there is no legend. `grouping` says
+    `y` indexes the legend, or holds the values of `target` if the legend is empty. `grouping` says
     what `groups` numbers: "groups", "blocks" or "rows". `rows` indexes the table.
     """
 
@@ -48,7 +48,7 @@ class Samples:
     sampled: list[str]
     X: Array
     y: Array
-    legend: Legend | None
+    legend: Legend
     groups: Array
     grouping: str
     rows: Array
@@ -61,7 +61,7 @@ class Samples:
     @property
     def n_classes(self) -> int:
         """0 for a continuous target."""
-        return len(self.legend) if self.legend else 0
+        return len(self.legend)
 
     @property
     def strata(self) -> Array:
@@ -130,7 +130,7 @@ def prepare_samples(
     return replace(samples, test=_test_set(read_table(test_samples), samples, ignore_classes, job))
 
 
-SamplesLike = Samples | TableLike
+SamplesLike: TypeAlias = Samples | TableLike
 
 
 def as_samples(samples: SamplesLike, job: Job) -> Samples:
@@ -206,7 +206,7 @@ def _require_classes(
 
 
 def _test_set(table: Table, samples: Samples, ignore: Names, job: Job) -> TestSet:
-    trained = samples.legend or Legend(())
+    trained = samples.legend
     y, legend = read_classes(table, table.require(samples.target, "CLASS_FIELD"), ignore, job)
     X = feature_matrix(table, samples.features)
     rows = _usable_rows(table.name, X, y, samples.features, legend, samples.impute, job)

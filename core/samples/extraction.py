@@ -155,10 +155,11 @@ def _report_unused(
         ((unused & ~outside).sum(), "feature", "with no pixel of their own"),
         (contested, "pixel", "claimed by two classes"),
     )
-    skipped = [f"{counted(count, noun)} {why}" for count, noun, why in losses if count]
+    skipped = [f"{counted(int(count), noun)} {why}" for count, noun, why in losses if count]
     if not (census.owners >= 0).any():
+        cause = "; ".join(skipped) or "no feature has a usable label"
         raise LandlearnError(
-            f"'{table.name}' gives no samples: {'; '.join(skipped) or 'no feature has a usable label'}. "
+            f"'{table.name}' gives no samples: {cause}. "
             "Check its labels, and that it lies on the rasters with the right CRS set on each."
         )
     for loss in skipped:

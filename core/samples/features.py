@@ -69,9 +69,9 @@ def _resolve(table: Table, entry: str, offered: list[str], taken: Collection[str
 
 def _gives_away(table: Table, name: str, values: Array, classes: Array | None) -> bool:
     """Whether a column maps one to one onto the classes, or is a leading row number."""
-    if name == next(iter(table.columns)) and values[0] in (0, 1) and len(values) > 9:
-        if (np.diff(values) == 1).all():
-            return True
+    leads = name == next(iter(table.columns)) and len(values) > 9
+    if leads and values[0] in (0, 1) and (np.diff(values) == 1).all():
+        return True
     if classes is None:
         return False
     known = (classes >= 0) & ~np.isnan(values)

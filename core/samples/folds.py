@@ -10,7 +10,6 @@ import numpy as np
 from ..arrays import Array
 from ..errors import LandlearnError
 from .dataset import Samples
-from .drawing import spread
 
 SEARCH_ROWS = 2000
 _LEAST_PER_CLASS = 50
@@ -96,7 +95,7 @@ def deal(strata: Array, groups: Array, shares: Sequence[float], rng: np.random.G
 def search_subset(samples: Samples, seed: int, target: int = SEARCH_ROWS) -> Array:
     """About `target` rows for a search: whole groups, with classes in proportion.
 
-    Groups so large that a class would be left with only a few are thinned first.
+    Groups so large that a class would be left with only a few are first thinned, all alike.
     """
     if len(samples) <= 1.25 * target:
         return np.arange(len(samples))
@@ -107,9 +106,8 @@ def search_subset(samples: Samples, seed: int, target: int = SEARCH_ROWS) -> Arr
         quota = max(round(target * len(rows) / len(samples)), least)
         _, groups, sizes = np.unique(samples.groups[rows], return_inverse=True, return_counts=True)
         order = rng.permutation(len(sizes))
-        enough = sizes[order[:_LEAST_GROUPS]]
-        largest = spread(enough, quota, rng).max() if enough.sum() > quota else quota // 4
-        sizes = np.minimum(sizes, max(largest, 1))
+        typical = sizes.mean() * min(len(sizes), _LEAST_GROUPS)
+        sizes = np.ceil(sizes * min(quota / typical, 1)).clip(max=quota).astype(np.int64)
         sizes[order[np.cumsum(sizes[order]) - sizes[order] >= quota]] = 0
         by_group = np.argsort(groups, kind="stable")
         place = np.arange(len(rows)) - np.searchsorted(groups[by_group], groups[by_group])

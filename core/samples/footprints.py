@@ -141,7 +141,7 @@ class Footprints:
         west, east, south, north = shape.GetEnvelope()
         box = self.grid.box_around(lattice((west, south, east, north), 2), "") or (-9, -9, -9, -9)
         limits = [self.grid.width + 9, self.grid.height + 9] * 2
-        return list(np.clip(np.floor(box) + [-1, -1, 2, 2], -9, limits))
+        return list(np.clip(np.add(np.floor(box), [-1, -1, 2, 2]), -9, limits))
 
     def _burn(
         self, shapes: list[tuple[int, ogr.Geometry]], window: Window, blank: int, is_line: bool

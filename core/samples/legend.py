@@ -17,6 +17,7 @@ from ..errors import LandlearnError, listing
 from ..job import Job
 from ..limits import MAX_CLASSES
 from ..text import Names, folded, split_names, tidy
+from .cells import from_text_cell
 
 Key = int | str
 """What two spellings of one label have in common: a whole number, or folded text."""
@@ -120,7 +121,7 @@ class Legend:
 
 def label_key(label: object) -> Key | None:
     """The identity of a label; None for an empty one."""
-    text = "" if label is None else tidy(str(label))
+    text = "" if label is None else _spelling(label)
     if text in _NO_LABEL:
         return None
     whole = _WHOLE.fullmatch(text)
@@ -149,7 +150,7 @@ def encode_labels(
     require_few_classes(len(spellings), where)
     names = {}
     for key, seen in spellings.items():
-        commonest = tidy(min(seen, key=lambda text: (-seen[text], text)))
+        commonest = _spelling(min(seen, key=lambda text: (-seen[text], text)))
         names[key] = str(key) if isinstance(key, int) else commonest
         if len(seen) > 1:
             job.info(f"Merged the labels {listing(map(repr, sorted(seen)))} as '{names[key]}'.")
@@ -186,6 +187,10 @@ def require_few_classes(count: int, where: str) -> None:
             f"There are {count:,} different labels in {where}; the limit is {MAX_CLASSES} "
             "classes. They look like unique ids or measurements: choose the class field instead."
         )
+
+
+def _spelling(label: object) -> str:
+    return tidy(from_text_cell(str(label)))
 
 
 def _in_order(keys: Iterable[Key]) -> list[Key]:

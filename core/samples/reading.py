@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
+from typing import TypeAlias
 
 from osgeo import gdal, ogr
 
@@ -12,7 +13,7 @@ from ..outputs import PathLike
 from ..spatial import crs_text, gdal_errors
 from .table import Table, require_table_size
 
-TableLike = Table | PathLike | ogr.Layer
+TableLike: TypeAlias = Table | PathLike | ogr.Layer
 
 
 def read_table(source: TableLike, layer: str | None = None) -> Table:

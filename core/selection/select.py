@@ -14,6 +14,7 @@ from ..models.method import MethodLike, as_method
 from ..models.model import Model
 from ..models.search import Plan
 from ..models.training import Training, bounded_iterations, carry_out
+from ..options import SELECTORS
 from ..samples.dataset import SamplesLike, as_samples
 from ..samples.folds import make_folds, search_subset
 from ..samples.table import Table
@@ -21,7 +22,7 @@ from ..text import counted
 from .outcome import Outcome, Question
 from .rfe import rfe
 
-SELECTORS = {"rfe": rfe}
+_SELECT = {"rfe": rfe}
 _MOST_REPEATS = 100
 _RESAMPLED_ROWS = 2500
 
@@ -101,7 +102,7 @@ def select_features(
         samples.take(subset), partition.take(subset), recipe, sizes, tolerance, rerank
     )
     with bounded_iterations():
-        outcome = SELECTORS[selector](question, job.part(0, 0.7))
+        outcome = _SELECT[selector](question, job.part(0, 0.7))
     kept = [samples.features[column] for column in outcome.selected]
     job.info(
         f"Kept {len(kept)} of {counted(len(samples.features), 'feature')}: {listing(kept, 100)}."

@@ -1,0 +1,79 @@
+"""landlearn:classifyimage"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from .. import core
+from ..core import options
+from .framework import declare, shared, steps
+from .framework.algorithm import Algorithm, Group, Results
+from .framework.declare import advanced, optional
+
+if TYPE_CHECKING:
+    from .framework.run import Run
+
+
+class ClassifyImage(Algorithm):
+    """Makes a land-cover map from rasters and labelled features, in one step.
+
+    It samples the rasters under the features, trains a classifier, measures it by cross-validation
+    with whole features held out, and predicts every pixel.
+
+    Draw several separate polygons or points for each class. The other algorithms do the same work
+    a step at a time, with more options.
+    """
+
+    title = "Classify image"
+    folder = Group.NONE
+    keywords = "supervised classification, land cover, random forest, svm, machine learning"
+
+    def declare(self) -> list[Any]:
+        select = declare.choice(
+            "SELECTION",
+            "Feature selection",
+            "Train on only the bands that this method keeps; see 'Select features'.",
+            ("none", *options.SELECTORS),
+        )
+        return [
+            *shared.rasters(),
+            shared.training(),
+            shared.class_field("TRAINING"),
+            shared.classifier(),
+            *advanced(
+                select,
+                shared.hyperparameters(),
+                shared.tune(),
+                shared.max_per_class(),
+                shared.ignore_classes(),
+                shared.group_field("TRAINING"),
+                *shared.validation(),
+            ),
+            *shared.map_area(),
+            *shared.seed_and_threads(),
+            shared.class_map(),
+            *shared.probability_maps(),
+            optional(shared.model_output()),
+            shared.report(),
+            shared.accuracies()[0],
+        ]
+
+    def work(self, run: Run) -> Results:
+        stack, job, method = run.stack(), run.job, steps.method(run)
+        table = core.sample_rasters(
+            stack, run.table("TRAINING"), job=job.part(0, 0.1), **run.options(*steps.SAMPLING)
+        )
+        samples = core.prepare_samples(
+            table, features=stack.names, job=job, **run.options(*steps.VALIDATION)
+        )
+        fitting = {"job": job.part(0.1, 0.6), **run.options("FOLDS", "SEED")}
+        if run["SELECTION"] == "none":
+            training = result = core.train(samples, method, **fitting)
+        else:
+            result = core.select_features(samples, run["SELECTION"], method, **fitting)
+            training = result.training
+        own_bands = {"band_matching": "position", "check_ranges": False}
+        return {
+            **steps.keep(run, training, result),
+            **steps.predict(run, training.model, stack, job.part(0.6, 1), **own_bands),
+        }

@@ -1,0 +1,138 @@
+"""The base of every toolbox entry."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import Enum
+from inspect import cleandoc
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from qgis.core import (
+    QgsProcessingAlgorithm,
+    QgsProcessingContext,
+    QgsProcessingException,
+    QgsProcessingFeedback,
+    QgsProcessingOutputDefinition,
+)
+from qgis.PyQt.QtGui import QIcon
+
+from ...core.errors import LandlearnError
+from ...provider.packages import advice
+from .unreadable import unreadable_layer
+
+if TYPE_CHECKING:
+    from .run import Run
+
+ICONS = Path(__file__).parents[2] / "icons"
+Results = dict[str, Any]
+
+
+class Group(Enum):
+    """Folders of the toolbox. The numbers keep them in the order of the work."""
+
+    NONE = ""
+    SAMPLES = "1. Samples"
+    MODELS = "2. Models"
+    MAPS = "3. Maps"
+
+
+class Algorithm(QgsProcessingAlgorithm):
+    """A subclass names itself, declares and runs. Its docstring is the dialog's help."""
+
+    title: ClassVar[str]
+    folder: ClassVar[Group]
+    keywords: ClassVar[str]
+
+    def declare(self) -> list[Any]:
+        """The parameters and the results that are not files or layers."""
+        raise NotImplementedError
+
+    def work(self, run: Run) -> Results:
+        """Call the core. Destinations are added to the results."""
+        raise NotImplementedError
+
+    def name(self) -> str:
+        return type(self).__name__.lower()
+
+    def displayName(self) -> str:
+        return self.title
+
+    def group(self) -> str:
+        return self.folder.value
+
+    def groupId(self) -> str:
+        return self.folder.name.lower() if self.folder.value else ""
+
+    def tags(self) -> list[str]:
+        return self.keywords.split(", ")
+
+    def shortDescription(self) -> str:
+        return self._paragraphs()[0]
+
+    def shortHelpString(self) -> str:
+        return "\n".join(self._paragraphs())
+
+    def svgIconPath(self) -> str:
+        return str(ICONS / f"{self.name()}.svg")
+
+    def icon(self) -> QIcon:
+        return QIcon(self.svgIconPath())
+
+    def createInstance(self) -> Algorithm:
+        return type(self)()
+
+    def initAlgorithm(self, configuration: Any = None) -> None:
+        for definition in self.declare():
+            is_result = isinstance(definition, QgsProcessingOutputDefinition)
+            (self.addOutput if is_result else self.addParameter)(definition)
+
+    def checkParameterValues(
+        self, parameters: Results, context: QgsProcessingContext
+    ) -> tuple[bool, str]:
+        is_sound, message = super().checkParameterValues(parameters, context)
+        return is_sound, message and (unreadable_layer(self, parameters, context) or message)
+
+    def prepareAlgorithm(
+        self, parameters: Results, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> bool:
+        # Layers belong to the main thread, and `processAlgorithm` runs on another.
+        with _explained():
+            from .layers import Layers
+
+            self._layers = Layers(self, parameters, context)
+        return True
+
+    def processAlgorithm(
+        self, parameters: Results, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> Results:
+        with _explained():
+            from ...core.outputs import outputs
+            from .run import Run
+
+            with outputs(self._layers.files) as files:
+                run = Run(self, parameters, context, feedback, self._layers, files)
+                results = self.work(run)
+                run.job.progress(1)
+        return {**run.destinations.results, **results}
+
+    def _paragraphs(self) -> list[str]:
+        return [" ".join(text.split()) for text in cleandoc(self.__doc__ or "").split("\n\n")]
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    """Only this exception gives a plain message and a failing exit code."""
+    try:
+        yield
+    except LandlearnError as error:
+        raise QgsProcessingException(str(error)) from None
+    except ModuleNotFoundError as error:
+        if remedy := advice(error.name):
+            raise QgsProcessingException(remedy) from None
+        raise
+    except MemoryError:
+        raise QgsProcessingException(
+            "The computer ran out of memory. Use fewer samples, trees or THREADS."
+        ) from None

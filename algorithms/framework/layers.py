@@ -1,0 +1,212 @@
+"""Input layers, copied out of QGIS into the core's plain values."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+from typing import Any
+
+from qgis.core import (
+    Qgis,
+    QgsCategorizedSymbolRenderer,
+    QgsCoordinateReferenceSystem,
+    QgsFeatureRequest,
+    QgsMapLayer,
+    QgsPalettedRasterRenderer,
+    QgsProcessingAlgorithm,
+    QgsProcessingContext,
+    QgsProcessingFeatureSource,
+    QgsProcessingFeatureSourceDefinition,
+    QgsProviderRegistry,
+    QgsRasterLayer,
+    QgsRasterRange,
+    QgsVectorLayer,
+)
+from qgis.PyQt.QtCore import QDate, QDateTime, Qt, QTime, QVariant
+
+from ...core.errors import LandlearnError
+from ...core.job import Job
+from ...core.rasters.source import Raster
+from ...core.samples.legend import Key, Look, Looks, label_key
+from ...core.samples.table import Table, require_table_size
+from ...core.spatial import crs_text, reference
+from .unreadable import unreadable_layer
+
+_PLAIN = {int, float, str, bool, type(None)}
+
+
+class Vector:
+    """The features chosen from a layer. Made on the main thread, and read on any."""
+
+    def __init__(self, source: QgsProcessingFeatureSource, layer: QgsVectorLayer) -> None:
+        self.source, self.name = source, layer.name()
+        keys = layer.primaryKeyAttributes()
+        self._key = layer.fields().at(keys[0]).name() if len(keys) == 1 else ""
+        self._styles = _categories(layer)
+
+    def features(self, with_geometry: bool = True) -> Any:
+        """An iterator over them. Invalid geometries pass: the core copes with them."""
+        request = QgsFeatureRequest()
+        if not with_geometry:
+            request.setFlags(Qgis.FeatureRequestFlag.NoGeometry)
+        unchecked = Qgis.ProcessingFeatureSourceFlag.SkipGeometryValidityChecks
+        return self.source.getFeatures(request, unchecked)
+
+    def table(self, job: Job, with_geometry: bool = True) -> Table:
+        """All of them as a table."""
+        header = self.source.fields().names()
+        count = self.source.featureCount()
+        require_table_size(count, len(header), f"'{self.name}' has", "Use a part of it.")
+        with_geometry = with_geometry and self.source.wkbType() != Qgis.WkbType.NoGeometry
+        rows: list[list[Any]] = []
+        geometries: list[bytes | None] = []
+        for feature in self.features(with_geometry):
+            if len(rows) % 1000 == 0:
+                job.check()
+            row = feature.attributes()
+            rows.append(row if _PLAIN.issuperset(map(type, row)) else list(map(_plain, row)))
+            if with_geometry:
+                geometries.append(bytes(feature.geometry().asWkb()) or None)
+        return Table.from_rows(
+            self.name,
+            header,
+            rows,
+            geometries=geometries if with_geometry else None,
+            crs=crs_of(self.source.sourceCrs()),
+            key=self._key,
+            styles=self._styles,
+        )
+
+
+class Layers:
+    """Every layer given to one run, by parameter, and the files that the run reads."""
+
+    def __init__(
+        self,
+        algorithm: QgsProcessingAlgorithm,
+        parameters: dict[str, Any],
+        context: QgsProcessingContext,
+    ) -> None:
+        self.rasters: dict[str, list[Raster]] = {}
+        self.vectors: dict[str, Vector] = {}
+        self.files: list[str] = []
+        self.sources: list[tuple[str, str]] = []
+        if message := unreadable_layer(algorithm, parameters, context):
+            raise LandlearnError(message)
+        for definition in algorithm.parameterDefinitions():
+            name, kind = definition.name(), definition.type()
+            given = parameters.get(name)
+            if kind == "file" and given:
+                self.files.append(algorithm.parameterAsFile(parameters, name, context))
+            for layer in _resolve(algorithm, kind, name, parameters, context) if given else ():
+                self._note(layer, given)
+                if isinstance(layer, QgsRasterLayer):
+                    self.rasters.setdefault(name, []).append(_raster(layer))
+                else:
+                    source = algorithm.parameterAsSource(parameters, name, context)
+                    self.vectors[name] = Vector(source, layer)
+
+    def _note(self, layer: QgsMapLayer, given: Any) -> None:
+        parts = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source())
+        if path := parts.get("path"):
+            self.files.append(path)
+            self.sources.append((path, parts.get("layerName") or ""))
+        # Processing opens a path without its saved style, which holds colours and nodata.
+        was_opened = layer.project() is None and layer not in _listed(given)
+        if path and was_opened and (isinstance(layer, QgsVectorLayer) or _has_style(path)):
+            layer.loadDefaultStyle()
+
+
+def crs_of(crs: QgsCoordinateReferenceSystem) -> str:
+    """The core's text for a CRS."""
+    return crs_text(reference(crs.toWkt(Qgis.CrsWktVariant.Preferred))) if crs.isValid() else ""
+
+
+def _resolve(
+    algorithm: QgsProcessingAlgorithm,
+    kind: str,
+    name: str,
+    parameters: dict[str, Any],
+    context: QgsProcessingContext,
+) -> list[QgsMapLayer]:
+    if kind == "multilayer":
+        return list(algorithm.parameterAsLayerList(parameters, name, context))
+    readers = {
+        "raster": algorithm.parameterAsRasterLayer,
+        "source": algorithm.parameterAsVectorLayer,
+        "layer": algorithm.parameterAsLayer,
+    }
+    if kind not in readers:
+        return []
+    given = parameters[name]
+    if isinstance(given, QgsProcessingFeatureSourceDefinition):
+        parameters = {name: given.source}
+    layer = readers[kind](parameters, name, context)
+    if layer is None or not layer.isValid():
+        raise LandlearnError(f"{name}: '{given}' is not a layer that can be used here.")
+    return [layer]
+
+
+def _listed(given: Any) -> list[Any]:
+    return given if isinstance(given, list) else [given]
+
+
+def _has_style(path: str) -> bool:
+    return Path(path).with_suffix(".qml").is_file()
+
+
+def _raster(layer: QgsRasterLayer) -> Raster:
+    if layer.providerType() != "gdal" or not layer.isValid():
+        raise LandlearnError(
+            f"The layer '{layer.name()}' is not a raster file that can be read (its provider is "
+            f"'{layer.providerType()}'). Web and virtual layers hold pictures or formulas, not "
+            "band values: export it as a GeoTIFF first."
+        )
+    provider, numbers = layer.dataProvider(), range(1, layer.bandCount() + 1)
+    renderer = layer.renderer()
+    palette = renderer.classes() if isinstance(renderer, QgsPalettedRasterRenderer) else []
+    return Raster(
+        layer.source().partition("|")[0],
+        layer.name(),
+        crs=crs_of(layer.crs()) if layer.crs() != provider.crs() else "",
+        nodata_ranges={n: list(map(_closed, provider.userNoDataValues(n))) for n in numbers},
+        ignore_nodata=frozenset(
+            n
+            for n in numbers
+            if provider.sourceHasNoDataValue(n) and not provider.useSourceNoDataValue(n)
+        ),
+        looks={int(entry.value): Look(entry.label, entry.color.name()) for entry in palette},
+    )
+
+
+def _closed(values: QgsRasterRange) -> tuple[float, float]:
+    low, high, bounds = values.min(), values.max(), QgsRasterRange.BoundsType
+    if values.bounds() in (bounds.IncludeMax, bounds.Exclusive):
+        low = math.nextafter(low, math.inf)
+    if values.bounds() in (bounds.IncludeMin, bounds.Exclusive):
+        high = math.nextafter(high, -math.inf)
+    return -math.inf if math.isnan(low) else low, math.inf if math.isnan(high) else high
+
+
+def _categories(layer: QgsVectorLayer) -> dict[str, Looks]:
+    renderer = layer.renderer()
+    if not isinstance(renderer, QgsCategorizedSymbolRenderer):
+        return {}
+    looks: dict[Key, Look] = {}
+    for category in renderer.categories():
+        values = _listed(category.value())
+        for key in (label_key(_plain(value)) for value in values):
+            if key is not None and category.symbol():
+                name = category.label() if len(values) == 1 else ""
+                looks[key] = Look(name, category.symbol().color().name())
+    return {renderer.classAttribute().strip('"'): looks}
+
+
+def _plain(value: Any) -> Any:
+    if type(value) in _PLAIN:
+        return value
+    if isinstance(value, QVariant):
+        return None if value.isNull() else _plain(value.value())
+    if isinstance(value, QDate | QDateTime | QTime):
+        return value.toString(Qt.DateFormat.ISODate) or None
+    return str(value)

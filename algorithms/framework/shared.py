@@ -1,0 +1,230 @@
+"""Parameters that several algorithms have, each declared once."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from qgis.core import (
+    Qgis,
+    QgsProcessingOutputNumber,
+    QgsProcessingParameterExtent,
+    QgsProcessingParameterFile,
+    QgsProcessingParameterMapLayer,
+    QgsProcessingParameterMultipleLayers,
+)
+
+from ...core import options
+from ...core.models.learners import CLASSIFIERS
+from . import declare
+from .declare import Parameter, advanced, optional
+
+_MODEL_FILES = f"Landlearn models (*.{options.MODEL_EXTENSION})"
+
+
+def rasters() -> list[Parameter]:
+    """RASTERS, with GRID and EXCLUDE_BANDS."""
+    layers = QgsProcessingParameterMultipleLayers(
+        "RASTERS", "Rasters", Qgis.ProcessingSourceType.Raster
+    )
+    grid = declare.raster(
+        "GRID",
+        "Align to the pixels of",
+        "A raster whose CRS and pixels to use. By default they are those of the finest pixel size "
+        "that at least a quarter of the bands have.",
+    )
+    exclude = declare.text(
+        "EXCLUDE_BANDS",
+        "Bands to leave out",
+        "Names or patterns, with semicolons between them, of bands that are not features. The "
+        "default covers quality and date flags.",
+        options.DEFAULT_EXCLUDED,
+    )
+    about = (
+        "One or more rasters, whose bands are the features. They may differ in pixel size and "
+        "CRS: they are aligned on the fly, over the area that all of them cover."
+    )
+    return [declare.helped(layers, about), *advanced(optional(grid), exclude)]
+
+
+def training() -> Parameter:
+    return declare.features(
+        "TRAINING",
+        "Training features",
+        "Labelled points, lines or polygons, in any CRS. A categorised style gives the map its "
+        "colours. Several separate features a class are needed to measure accuracy.",
+    )
+
+
+def class_field(of: str, default: str | None = None) -> Parameter:
+    about = (
+        "The field that holds each feature's class. Whole numbers become the map's codes; names "
+        "are numbered from 1 in sorted order."
+    )
+    return declare.field("CLASS_FIELD", "Class field", about, of, default)
+
+
+def group_field(of: str) -> Parameter:
+    usual = "each polygon or line is a group" if of == "TRAINING" else "group_id, if there is one"
+    about = (
+        "Samples with the same value, such as those of one stand, are never split between "
+        f"training and testing. By default: {usual}."
+    )
+    return optional(declare.field("GROUP_FIELD", "Group field", about, of))
+
+
+def ignore_classes() -> Parameter:
+    about = "Classes to leave out, by code or name, with semicolons or commas between them."
+    return declare.text("IGNORE_CLASSES", "Classes to ignore", about)
+
+
+def max_per_class() -> Parameter:
+    about = (
+        "A class with more labelled pixels gives a random draw of this many, spread over its "
+        "features. 0 takes every pixel."
+    )
+    return declare.integer("MAX_PER_CLASS", "Most samples a class", about, 5000)
+
+
+def samples() -> Parameter:
+    about = "A table or layer with a row a sample, such as the output of 'Sample rasters'."
+    return declare.table("SAMPLES", "Samples", about)
+
+
+def sample_table(label: Parameter | None = None) -> list[Parameter]:
+    """The table to learn from, labelled by CLASS_FIELD unless another parameter is given."""
+    features = declare.field(
+        "FEATURES",
+        "Features",
+        "The fields to learn from, or patterns such as NDVI_*. By default: every numeric field "
+        "but the class, the group, ids, src_* and any field that merely recodes the class.",
+        "SAMPLES",
+        several=True,
+    )
+    test = declare.table(
+        "TEST_SAMPLES",
+        "Test samples",
+        "A second table with the same fields. It is scored once, and never chooses anything.",
+    )
+    return [
+        samples(),
+        label or class_field("SAMPLES", "class"),
+        optional(features),
+        *advanced(group_field("SAMPLES"), optional(test), *validation()),
+        *advanced(*([] if label else [ignore_classes()])),
+    ]
+
+
+def validation() -> list[Parameter]:
+    """FOLDS, BLOCK_SIZE, VALIDATION and MISSING."""
+    return [
+        declare.integer("FOLDS", "Folds", "The number of cross-validation folds.", 5, 2, 100),
+        declare.number(
+            "BLOCK_SIZE",
+            "Spatial block size (metres)",
+            "Hold out squares of this size instead of single groups, to see how well the model "
+            "carries over to other places.",
+            None,
+        ),
+        declare.choice(
+            "VALIDATION",
+            "Validation",
+            "'groups' keeps each group in one fold. 'random' splits rows at random, which "
+            "overstates accuracy where neighbouring pixels are alike.",
+            options.VALIDATIONS,
+        ),
+        declare.choice(
+            "MISSING",
+            "Missing values",
+            "'skip' drops incomplete samples and leaves such pixels unmapped. 'impute', for "
+            "cloudy series, fills gaps with training medians wherever half the bands are present.",
+            options.MISSING,
+        ),
+    ]
+
+
+def classifier() -> Parameter:
+    about = "The kind of model. A random forest is accurate without any tuning."
+    return declare.choice("CLASSIFIER", "Classifier", about, CLASSIFIERS)
+
+
+def hyperparameters() -> Parameter:
+    about = (
+        "The estimator's settings, such as trees=200; min_leaf=3 or C=1,10,100; gamma=0.01. A "
+        "list of values is searched by cross-validation."
+    )
+    return declare.text("HYPERPARAMETERS", "Hyperparameters", about)
+
+
+def tune(what: str = "the estimator's main settings") -> Parameter:
+    return declare.switch("TUNE", "Tune by cross-validation", f"Search {what} for the best score.")
+
+
+def seed() -> Parameter:
+    about = "The same inputs and seed give the same result, on any number of threads."
+    return declare.integer("SEED", "Random seed", about, 0)
+
+
+def threads() -> Parameter:
+    return declare.integer("THREADS", "Threads", "How many threads to use; 0 for all.", 0, 0, 1024)
+
+
+def seed_and_threads() -> list[Parameter]:
+    return advanced(seed(), threads())
+
+
+def model() -> Parameter:
+    parameter = QgsProcessingParameterFile("MODEL", "Model", fileFilter=_MODEL_FILES)
+    return declare.helped(parameter, "A model file written by one of Landlearn's algorithms.")
+
+
+def model_output() -> Parameter:
+    about = "The trained model, with its feature names, legend and validation results."
+    return declare.file_output("MODEL", "Model", about, _MODEL_FILES)
+
+
+def report() -> Parameter:
+    about = "A single page that opens offline, starting with a summary in plain words."
+    return optional(declare.file_output("REPORT", "Report", about, "HTML files (*.html)"))
+
+
+def accuracies() -> list[Any]:
+    return [
+        QgsProcessingOutputNumber("CV_ACCURACY", "Cross-validated accuracy"),
+        QgsProcessingOutputNumber("TEST_ACCURACY", "Accuracy on the test samples"),
+    ]
+
+
+def class_map() -> Parameter:
+    about = "The most probable class of each pixel, styled with the classes' names and colours."
+    return declare.raster_output("OUTPUT", "Class map", about)
+
+
+def probability_maps() -> list[Parameter]:
+    """PROBABILITY, with its type, and UNCERTAINTY."""
+    kind = declare.choice(
+        "PROBABILITY_TYPE",
+        "Probability type",
+        "'byte' stores whole percent, with 255 as nodata. 'float32' stores fractions.",
+        options.PROBABILITY_TYPES,
+    )
+    probability = declare.raster_output(
+        "PROBABILITY", "Class probabilities", "One band a class, in the order of their codes."
+    )
+    uncertainty = declare.raster_output(
+        "UNCERTAINTY",
+        "Uncertainty",
+        "Band 1 is the margin of the best class over the second, and band 2 the entropy, both "
+        "from 0 to 1. A low margin or a high entropy marks a doubtful pixel.",
+    )
+    return [*advanced(kind), optional(probability), declare.on_request(uncertainty)]
+
+
+def map_area() -> list[Any]:
+    """MASK and EXTENT, and the share of that area that stays unmapped."""
+    kinds = [Qgis.ProcessingSourceType.VectorPolygon, Qgis.ProcessingSourceType.Raster]
+    mask = QgsProcessingParameterMapLayer("MASK", "Mask", optional=True, types=kinds)
+    extent = QgsProcessingParameterExtent("EXTENT", "Extent", optional=True)
+    mask.setHelp("Map only inside these polygons, or where this raster is neither 0 nor nodata.")
+    extent.setHelp("Cut the outputs to this rectangle, on the same pixels.")
+    unmapped = QgsProcessingOutputNumber("UNMAPPED_SHARE", "Share unmapped for missing values")
+    return [*advanced(mask, extent), unmapped]

@@ -1,0 +1,92 @@
+"""Calls into the core that several algorithms make from the shared parameters."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from ... import core
+
+if TYPE_CHECKING:
+    from ...core.job import Job
+    from ...core.models.method import Method
+    from ...core.models.training import Training
+    from ...core.samples.dataset import Samples
+    from ...core.samples.table import Table
+    from .run import Run
+    from .styling import Styler
+
+SAMPLING = "CLASS_FIELD", "GROUP_FIELD", "IGNORE_CLASSES", "MAX_PER_CLASS", "SEED"
+VALIDATION = "BLOCK_SIZE", "VALIDATION", "MISSING"
+
+
+def samples(run: Run) -> Samples:
+    """The prepared rows of SAMPLES."""
+    prepared: Samples = core.prepare_samples(
+        run.table("SAMPLES", with_geometry=bool(run.get("BLOCK_SIZE"))),
+        test_samples=run.table("TEST_SAMPLES", with_geometry=False),
+        job=run.job,
+        **run.options("CLASS_FIELD", "FEATURES", "GROUP_FIELD", "IGNORE_CLASSES", *VALIDATION),
+    )
+    return prepared
+
+
+def method(run: Run, estimator: str | None = None, **settings: Any) -> Method:
+    """CLASSIFIER with HYPERPARAMETERS, or else `estimator` with those `settings` that are set."""
+    given = {name: value for name, value in settings.items() if value is not None}
+    chosen: Method = core.Method(
+        estimator or run["CLASSIFIER"], given or run.get("HYPERPARAMETERS"), **run.options("TUNE")
+    )
+    return chosen
+
+
+def train(run: Run, chosen: Method) -> dict[str, Any]:
+    """Train on SAMPLES, save MODEL and REPORT, and give the accuracies."""
+    options = run.options("FOLDS", "SEED")
+    training = core.train(samples(run), chosen, job=run.job.part(0, 0.95), **options)
+    return keep(run, training)
+
+
+def keep(run: Run, training: Training, reported: object = None) -> dict[str, Any]:
+    """Save MODEL and REPORT if they were asked for, and give the accuracies."""
+    if path := run.path("MODEL"):
+        core.save_model(training.model, path, run.job)
+    report(run, reported or training)
+    results = {
+        "CV_ACCURACY": training.cv_accuracy,
+        "OOB_ERROR": training.oob_error,
+        "TEST_ACCURACY": training.test_accuracy,
+    }
+    return {name: value for name, value in results.items() if run.gives(name)}
+
+
+def class_style(run: Run, table: Table) -> Styler | None:
+    """The style of a sample table's classes, if it has any."""
+    from ...core.samples.dataset import read_classes
+    from .styling import by_class
+
+    if "class" not in table.columns:
+        return None
+    return by_class("class", read_classes(table, "class", None, run.job.quiet())[1])
+
+
+def report(run: Run, result: object) -> None:
+    """Write REPORT if it was asked for."""
+    if path := run.path("REPORT"):
+        core.write_report(result, path, job=run.job.part(0, 0))
+
+
+def predict(run: Run, model: Any, stack: Any, job: Job, **options: Any) -> dict[str, Any]:
+    """Write the maps that were asked for."""
+    coverage = core.predict(
+        model,
+        stack,
+        run.path("OUTPUT"),
+        probability=run.path("PROBABILITY"),
+        uncertainty=run.path("UNCERTAINTY"),
+        probability_type=run["PROBABILITY_TYPE"],
+        mask=run.raster("MASK") or run.table("MASK"),
+        extent=run.extent("EXTENT"),
+        job=job,
+        **options,
+    )
+    return {"UNMAPPED_SHARE": coverage.unmapped_share}

@@ -1,0 +1,63 @@
+"""landlearn:predict"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from ..core import options
+from .framework import declare, shared, steps
+from .framework.algorithm import Algorithm, Group, Results
+from .framework.declare import advanced, optional
+
+if TYPE_CHECKING:
+    from .framework.run import Run
+
+
+class Predict(Algorithm):
+    """Applies a model to rasters, and writes class, probability and uncertainty maps in one pass.
+
+    Bands are found by name, so their order does not matter, and only those that the model uses are
+    read. A pixel is left unmapped where one of them is missing, unless the model imputes.
+
+    The rasters may be of any size: they are read and written a tile at a time.
+    """
+
+    title = "Predict map"
+    folder = Group.MAPS
+    keywords = "classify, apply model, probability, uncertainty, land cover"
+
+    def declare(self) -> list[Any]:
+        return [
+            shared.model(),
+            *shared.rasters(),
+            *shared.map_area(),
+            *advanced(
+                declare.choice(
+                    "BAND_MATCHING",
+                    "Match bands by",
+                    "'name' finds each feature's band by its name. 'position' takes the bands in "
+                    "the order in which they were sampled, before any selection.",
+                    options.BAND_MATCHINGS,
+                ),
+                declare.text(
+                    "RENAME",
+                    "Rename features",
+                    "Text to replace in the model's feature names before matching, such as "
+                    "2023=2024, with semicolons between replacements.",
+                ),
+                declare.switch(
+                    "CHECK_RANGES",
+                    "Refuse rasters in other units",
+                    "Stop if the values are on another scale than the training samples, such as "
+                    "0 to 1 for 0 to 10,000.",
+                    True,
+                ),
+                shared.threads(),
+            ),
+            optional(shared.class_map()),
+            *shared.probability_maps(),
+        ]
+
+    def work(self, run: Run) -> Results:
+        matching = run.options("BAND_MATCHING", "RENAME", "CHECK_RANGES")
+        return steps.predict(run, run["MODEL"], run.stack(), run.job, **matching)

@@ -1,0 +1,13 @@
+"""Choices and defaults that dialogs show. It loads with QGIS, so it imports nothing."""
+
+BAND_MATCHINGS = ("name", "position")
+DEFAULT_EXCLUDED = (
+    "QA;QA_*;QA[0-9]*;*_QA;*_QA_*;SCL;*_SCL;*_SCL_*;Fmask;*[_.]Fmask;DOY;*_DOY;year;*_year"
+)
+KERNELS = ("rbf", "linear", "polynomial", "sigmoid")
+MISSING = ("skip", "impute")
+MODEL_EXTENSION = "landlearn"
+PROBABILITY_TYPES = ("byte", "float32")
+RASTER_EXTENSIONS = ("tif", "tiff")
+SELECTORS = ("rfe",)
+VALIDATIONS = ("groups", "random")

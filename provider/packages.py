@@ -1,0 +1,48 @@
+"""How to install a missing package into QGIS's own Python. The plugin never runs pip."""
+
+from __future__ import annotations
+
+import sys
+from importlib import metadata
+from pathlib import Path
+
+PACKAGES = {
+    "sklearn": "scikit-learn",
+    "joblib": "scikit-learn",
+    "threadpoolctl": "scikit-learn",
+    "scipy": "scipy",
+    "jinja2": "jinja2",
+    "matplotlib": "matplotlib",
+}
+"""What to install for each import name."""
+
+_DEBIAN_NAMES = {"scikit-learn": "sklearn", "scikit-image": "skimage"}
+
+
+def advice(
+    module: str | None, platform: str = sys.platform, prefix: str = sys.prefix
+) -> str | None:
+    """What to tell a user who lacks this module; None if it is not one that Landlearn uses."""
+    package = PACKAGES.get((module or "").partition(".")[0])
+    if package is None:
+        return None
+    # Naming NumPy's version stops pip from replacing the one that QGIS was built against.
+    pip = f"-m pip install --user {package} numpy=={metadata.version('numpy')}"
+    if Path(prefix, "conda-meta").is_dir():
+        how = f'In a terminal, run: conda install --prefix "{prefix}" -c conda-forge {package}'
+    elif platform == "win32":
+        how = f"Open the OSGeo4W Shell from QGIS's folder in the Start menu, and run: python {pip}"
+    elif platform == "darwin":
+        how = f'In Terminal, run: "{_mac_python(Path(prefix))}" {pip}'
+    else:
+        how = (
+            f"Install it from your distribution, such as with: sudo apt install "
+            f"python3-{_DEBIAN_NAMES.get(package, package)}. If it has none, run: python3 {pip}"
+        )
+    return f"This needs the Python package {package}, which QGIS lacks. {how}\nThen restart QGIS."
+
+
+def _mac_python(prefix: Path) -> Path:
+    """Inside QGIS, `sys.executable` is QGIS itself. Bundles differ in where they keep Python."""
+    places = [prefix / "bin/python3", prefix.parent / "MacOS/python", prefix / "MacOS/python"]
+    return next((place for place in places if place.exists()), places[0])
