@@ -1,0 +1,148 @@
+"""One headless QGIS a process, and two ways to run an algorithm in it."""
+
+import gc
+import json
+import os
+import subprocess
+from dataclasses import dataclass
+
+import pytest
+from qgis.analysis import QgsNativeAlgorithms
+from qgis.core import (
+    QgsApplication,
+    QgsProcessingContext,
+    QgsProcessingException,
+    QgsProcessingFeedback,
+    QgsProject,
+)
+
+import landlearn
+
+
+class Feedback(QgsProcessingFeedback):
+    """Records progress and errors, and cancels once progress reaches `cancel_at` percent."""
+
+    def __init__(self, cancel_at=None):
+        super().__init__()
+        self.percents, self.errors = [], []
+        self._cancel_at = cancel_at
+        self.progressChanged.connect(self._advance)
+
+    def reportError(self, error, fatalError=False):
+        self.errors.append(error)
+        super().reportError(error, fatalError)
+
+    def _advance(self, percent):
+        self.percents.append(percent)
+        if self._cancel_at is not None and percent >= self._cancel_at:
+            self.cancel()
+
+
+@dataclass
+class Outcome:
+    """A run in this process. `outcome["KEY"]` is a result; `context` owns its memory layers."""
+
+    results: dict
+    log: str
+    progress: list
+    context: QgsProcessingContext
+
+    def __getitem__(self, key):
+        return self.results[key]
+
+
+@dataclass
+class Exit:
+    """A run of `qgis_process`. `messages` holds its log and all that it wrote to stderr."""
+
+    code: int
+    results: dict
+    messages: str
+
+    def __getitem__(self, key):
+        assert self.code == 0, self.messages
+        return self.results[key]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def qgis():
+    """The application, with Landlearn's and QGIS's own algorithms."""
+    application = QgsApplication([], False)
+    application.initQgis()
+    application.processingRegistry().addProvider(QgsNativeAlgorithms())
+    plugin = landlearn.classFactory(None)
+    plugin.initProcessing()
+    yield application
+    # A layer that outlives its data provider crashes Python on the way out.
+    gc.collect()
+    plugin.unload()
+    application.exitQgis()
+
+
+@pytest.fixture
+def project():
+    """The current project, emptied after the test."""
+    yield QgsProject.instance()
+    QgsProject.instance().clear()
+
+
+@pytest.fixture(scope="session")
+def run(qgis):
+    """`run("predict", MODEL=...)` gives an `Outcome`, or raises `QgsProcessingException`.
+
+    It takes the id of one of Landlearn's algorithms, a full id, or an algorithm.
+    """
+
+    def run(algorithm, *, cancel_at=None, **parameters):
+        if isinstance(algorithm, str):
+            algorithm = qgis.processingRegistry().algorithmById(_full_id(algorithm))
+        context, feedback = QgsProcessingContext(), Feedback(cancel_at)
+        context.setProject(QgsProject.instance())
+        parameters = _without_paths(parameters)
+        is_sound, message = algorithm.checkParameterValues(parameters, context)
+        if not is_sound:
+            raise QgsProcessingException(message)
+        results, succeeded = algorithm.run(parameters, context, feedback)
+        if not succeeded:
+            message = "\n".join(feedback.errors)
+            assert "Traceback" not in message, message
+            raise QgsProcessingException(message)
+        return Outcome(results, feedback.textLog(), feedback.percents, context)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def qgis_process():
+    """`qgis_process("predict", MODEL=...)` gives an `Exit`. Each call takes seconds to start."""
+
+    def qgis_process(algorithm, *, environment=None, **parameters):
+        arguments = [
+            f"{name}={value}"
+            for name, given in parameters.items()
+            for value in (given if isinstance(given, list) else [given])
+        ]
+        done = subprocess.run(
+            ["qgis_process", "--json", "run", _full_id(algorithm), "--", *arguments],
+            capture_output=True,
+            text=True,
+            env={**os.environ, **(environment or {})},
+            timeout=300,
+        )
+        answer = json.loads(done.stdout or "{}")
+        log = [line for lines in answer.get("log", {}).values() for line in lines]
+        return Exit(done.returncode, answer.get("results", {}), "\n".join([*log, done.stderr]))
+
+    return qgis_process
+
+
+def _full_id(algorithm):
+    return algorithm if ":" in algorithm else f"landlearn:{algorithm}"
+
+
+def _without_paths(value):
+    if isinstance(value, dict):
+        return {name: _without_paths(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_without_paths(item) for item in value]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
