@@ -27,7 +27,7 @@ class ForestVotes(Trees):
     """Trees whose leaves each name a class. `label` is (nodes,), and means nothing at a split."""
 
     kind: ClassVar[str] = "forest_votes"
-    batch: ClassVar[int] = 1 << 19
+    batch: ClassVar[int] = 1 << 20  # more rows make tighter cells
 
     n_classes: int
     label: Array
