@@ -57,7 +57,7 @@ def _by_name(model: Model, stack: Stack, rename: str) -> list[Band]:
     if not problems and numbered and len(stack.bands) != len(model.sampled):
         problems.append(
             f"The model knows its bands only by number, and was trained on {len(model.sampled)} "
-            f"of them, not {len(stack.bands)}"
+            f"of them, not {len(stack.bands)} (those in EXCLUDE_BANDS do not count)"
         )
     if problems:
         raise LandlearnError(
@@ -75,7 +75,10 @@ def _closest(name: str, bands: list[Band]) -> list[Band]:
 
 
 def _renamed(features: Sequence[str], rename: str) -> list[str]:
-    """Replace all the pieces at once, so that `2022=2023; 2023=2024` shifts both years."""
+    """Replace all the pieces at once, so that `2022=2023; 2023=2024` shifts both years.
+
+    A piece that is a whole feature name renames only that one: `B1=B01` leaves B11 alone.
+    """
     pieces = {}
     for entry in split_names(rename):
         old, equals, new = (part.strip() for part in entry.partition("="))
@@ -84,5 +87,10 @@ def _renamed(features: Sequence[str], rename: str) -> list[str]:
         pieces[old.lower()] = new
     if not pieces:
         return list(features)
-    pattern = re.compile("|".join(map(re.escape, sorted(pieces, key=len, reverse=True))), re.I)
+    whole = {feature.lower() for feature in features}
+    choices = (
+        f"^{re.escape(old)}$" if old in whole else re.escape(old)
+        for old in sorted(pieces, key=len, reverse=True)
+    )
+    pattern = re.compile("|".join(choices), re.I)
     return [pattern.sub(lambda found: pieces.get(found[0].lower(), found[0]), f) for f in features]

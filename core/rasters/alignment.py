@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,9 +19,11 @@ _SAME_SIZE = 1.02
 def common_grid(band_counts: Mapping[Source, int], template: Source | None) -> Grid:
     """The grid of the template, or else of the leading raster, over the area that all cover."""
     leader = template or _leader(band_counts)
-    window = leader.grid.window
+    placed = [source.grid.crs for source in band_counts if source.grid.crs]
+    grid = replace(leader.grid, crs=leader.grid.crs or min(placed, default=""))
+    window = grid.window
     for source in band_counts:
-        window = window.overlap(_covered(leader.grid, source.grid))
+        window = window.overlap(_covered(grid, source.grid))
         if not window.size:
             others = [other for other in (leader, *band_counts) if other is not source]
             raise LandlearnError(
@@ -28,7 +31,7 @@ def common_grid(band_counts: Mapping[Source, int], template: Source | None) -> G
                 f"{listing(dict.fromkeys(repr(other.name) for other in others), 5)}. Check each "
                 "layer's CRS. Bands are stacked, so merge neighbouring scenes first."
             )
-    return leader.grid.crop(window)
+    return grid.crop(window)
 
 
 def _leader(band_counts: Mapping[Source, int]) -> Source:
@@ -70,9 +73,7 @@ def _pixel_size(grid: Grid, assumed_crs: str) -> float:
     """In map units if all rasters share them (no `assumed_crs`), otherwise on the ground."""
     crs = assumed_crs and (grid.crs or assumed_crs)
     middle = np.array([grid.height // 2]), np.array([grid.width // 2])
-    return float(
-        np.sqrt(Grid(grid.width, grid.height, grid.transform, crs).pixel_areas(*middle)[0])
-    )
+    return float(np.sqrt(replace(grid, crs=crs).pixel_areas(*middle)[0]))
 
 
 def _covered(grid: Grid, other: Grid) -> Window:

@@ -43,7 +43,7 @@ def name_bands(sources: Sequence[Source]) -> list[Band]:
         source, number = places[clashing[0]]
         raise LandlearnError(
             f"Band {number} of '{source.name}' cannot be told from a band of another raster with "
-            "the same name and folder. Give each raster once, or rename one of them."
+            "the same name and folder. Give each raster once, and under a name of its own."
         )
     return [
         Band(source, number, name, _aliases(source, ladder))
@@ -53,13 +53,12 @@ def name_bands(sources: Sequence[Source]) -> list[Band]:
 
 def _ladders(source: Source, alone: bool) -> list[list[str]]:
     """For each band, ever longer names: its own, then with the stem and the folders in front."""
-    described = {number: _safe(band.description) for number, band in source.bands.items()}
-    uses = Counter(map(folded, described.values()))
+    described = _descriptions(source)
     *folders, stem = source.location
     ladders = []
     for number, description in described.items():
         if description:
-            ladder = [description if uses[folded(description)] == 1 else f"{description}_{number}"]
+            ladder = [description]
             prefixes = [stem, *reversed(folders)]
         else:
             ladder = [_safe(stem if len(described) == 1 else f"{stem}_{number}")]
@@ -68,6 +67,17 @@ def _ladders(source: Source, alone: bool) -> list[list[str]]:
             ladder.append(_safe(f"{prefix}_{ladder[-1]}"))
         ladders.append([f"band_{number}", *ladder] if alone and not description else ladder)
     return ladders
+
+
+def _descriptions(source: Source) -> dict[int, str]:
+    """Each band's description, followed by its number where the raster repeats it."""
+    names = {number: _safe(band.description) for number, band in source.bands.items()}
+    while True:
+        uses = Counter(folded(name) for name in names.values() if name)
+        repeats = {n: f"{name}_{n}" for n, name in names.items() if uses[folded(name)] > 1}
+        if not repeats:
+            return names
+        names |= repeats
 
 
 def _aliases(source: Source, ladder: list[str]) -> tuple[str, ...]:

@@ -25,6 +25,8 @@ from .grid import Grid, Window
 # Fill values near the ends of float32 often miss their nodata tag by a rounding, or have none.
 LARGEST_VALUE = 3e38
 _OPAQUE = (255, 32767, 65535)
+# An open dataset may serve twice, as bands and as a mask, or lie under another as its source.
+_lent = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -86,8 +88,8 @@ class Source:
         self._shared = given if isinstance(given, gdal.Dataset) else None
         self._lock = threading.Lock()
         self._idle: list[gdal.Dataset] = []
-        self.path: str = self._shared.GetDescription() if self._shared else os.fspath(given)
-        self.location = _location(self.path or self.raster.name or "raster")
+        self.path: str = os.fspath(given if self._shared is None else self._shared.GetDescription())
+        self.location = _location(self.path) if self.path else (self.raster.name or "raster",)
         self.name = self.raster.name or self.location[-1]
         with self.dataset() as dataset:
             self._check(dataset)
@@ -103,8 +105,8 @@ class Source:
         """A handle that no other thread is using."""
         remedy = "Check that the file is there and whole, or export it as a GeoTIFF."
         with gdal_errors(f"The raster '{self.name}' cannot be read", remedy):
-            if self._shared:
-                with self._lock:
+            if self._shared is not None:
+                with _lent:
                     yield self._shared
                 return
             with self._lock:

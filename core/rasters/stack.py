@@ -152,9 +152,8 @@ def as_stack(rasters: StackLike) -> Stack:
 
 
 def _is_excluded(band: Band, patterns: list[str]) -> bool:
-    return any(
-        matches(band.aliases[0], pattern) or matches(band.name, pattern) for pattern in patterns
-    )
+    names = band.source.bands[band.number].description, band.aliases[0], band.name
+    return any(matches(name, pattern) for name in names if name for pattern in patterns)
 
 
 def _power_of_two(limit: float) -> int:
