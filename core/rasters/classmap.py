@@ -29,10 +29,10 @@ class ClassMap:
     def read(self, window: Window) -> Plane:
         """The codes in a window, as integers."""
         ((values, missing),) = self._resampler.read(window, [1])
-        if values.dtype.kind != "f":
+        if np.can_cast(values.dtype, np.int32):
             return Plane(values, missing)
         values = values if missing is None else np.where(missing, 0, values)
-        if len(odd := values[(values != np.round(values)) | (np.abs(values) >= 2**31)]):
+        if len(odd := values[(values != np.round(values)) | (np.abs(values * 1.0) >= 2**31)]):
             raise LandlearnError(
                 f"'{self.name}' holds values such as {odd[0]:.6g}, which are not class codes. "
                 "Use a raster of whole numbers, resampled by nearest neighbour if at all."

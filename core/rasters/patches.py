@@ -46,7 +46,8 @@ def patch_ids(read: Callable[[Window], Plane], area: Window, pixels: Array, job:
                 seams.setdefault((axis, seam), np.zeros(shape, np.int64))[side, :, along] = edge
     links = np.hstack([_links(*seam) for seam in seams.values()])
     nodes, index = np.unique(np.append(links, ids), return_inverse=True)
-    ends = index[: links.size].reshape(2, -1)
+    # The graph routines of some SciPy versions take only 32-bit indices.
+    ends = index[: links.size].reshape(2, -1).astype(np.int32)
     graph = sparse.coo_array((np.ones(ends.shape[1], bool), tuple(ends)), (len(nodes),) * 2)
     return sparse.csgraph.connected_components(graph, directed=False)[1][index[links.size :]]
 

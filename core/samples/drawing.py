@@ -11,6 +11,9 @@ from ..arrays import Array
 from ..job import Job
 from ..rasters.grid import Window
 
+TILE = 1024
+"""The side of a census's windows. It is fixed, as their order decides what a seed draws."""
+
 
 class Runs(NamedTuple):
     """Stretches of pixels with one owner, as offsets into a flattened window."""

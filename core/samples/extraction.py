@@ -14,7 +14,7 @@ from ..rasters.grid import Window
 from ..rasters.source import RasterLike
 from ..rasters.stack import Stack, StackLike, as_stack
 from ..text import Names, counted, split_names
-from .drawing import Census, Runs, spread
+from .drawing import TILE, Census, Runs, spread
 from .fields import CLASS, CLASS_COLOUR, CLASS_NAME, GROUP, SOURCE_PREFIX
 from .footprints import CONTESTED, NOBODY, Footprints
 from .groups import encode_groups, in_order_of_appearance
@@ -176,7 +176,7 @@ def _pick_labels(request: _Request, labels: ClassMap, job: Job) -> _Picks:
         require_few_classes(len(np.unique(found.owners)), where)
         return found
 
-    census, looks = Census(runs, area.tiles(1024, 1024), job.part(0, 0.3)), labels.looks()
+    census, looks = Census(runs, area.tiles(TILE, TILE), job.part(0, 0.3)), labels.looks()
     require_few_classes(len(census.owners), where)
     ignored = ignored_keys(request.ignore_classes, census.owners.tolist(), looks, job)
     legend = Legend.from_codes(set(census.owners.tolist()) - ignored, looks)
@@ -185,7 +185,8 @@ def _pick_labels(request: _Request, labels: ClassMap, job: Job) -> _Picks:
             f"'{labels.name}' has no labelled pixel on the rasters. Check its CRS, its nodata "
             "value and IGNORE_CLASSES."
         )
-    owner_classes = np.array([legend.find(code) for code in census.owners.tolist()])
+    wanted = np.isin(census.owners, legend.codes)
+    owner_classes = np.where(wanted, np.searchsorted(legend.codes, census.owners), -1)
     pixels, codes = _draw(request, census, owner_classes, True, job.part(0.3, 0.6))
     groups = in_order_of_appearance(patch_ids(labels.read, area, pixels, job.part(0.6, 1)))
     return _Picks(labels.name, pixels, np.searchsorted(legend.codes, codes), groups, legend, looks)

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from contextlib import AbstractContextManager
+from operator import itemgetter
 
 import numpy as np
-from osgeo import gdal, ogr
+from osgeo import ogr
 
 from ..arrays import Array
 from ..job import Job
-from ..rasters.grid import Grid, Window, lattice
-from ..rasters.resampling import in_memory
-from ..spatial import gdal_errors, same_crs, transformation, vector_memory
+from ..rasters.grid import Grid, Window
+from ..rasters.outlines import Placer, burn, lenient, parts, repaired
+from ..spatial import gdal_errors
+from .drawing import TILE
 from .table import Table
 
 NOBODY, CONTESTED = -1, -2
-_TILE = 1024
 _NO_RANK = np.iinfo(np.int32).max
 
 
@@ -42,7 +42,7 @@ class Footprints:
             extra = self._parse(np.flatnonzero(~self.is_point & (classes >= 0)), job)
         self._add_points(np.append(rows, extra[:, 0]), np.vstack([xy, extra[:, 1:]]), table.crs)
         self.is_empty[rows[np.isfinite(xy).all(axis=1)]] = False
-        self._boxes = np.array([self._box(shape) for _, shape in self._shapes]).reshape(-1, 4)
+        self._boxes = self._bounds()
 
     def windows(self) -> list[Window]:
         """Windows that together hold every claimed pixel, and little else."""
@@ -50,9 +50,9 @@ class Footprints:
         points = np.column_stack([columns, rows, columns + 1, rows + 1])
         boxes = np.vstack([self._boxes, points]).astype(np.int64)
         windows = []
-        for strip in self.grid.window.tiles(self.grid.width, _TILE):
+        for strip in self.grid.window.tiles(self.grid.width, TILE):
             near = boxes[_touch(boxes, strip)]
-            for tile in strip.tiles(_TILE, _TILE) if len(near) else ():
+            for tile in strip.tiles(TILE, TILE) if len(near) else ():
                 if len(inside := near[_touch(near, tile)]):
                     around = Window.around(inside[:, 1::2] - [0, 1], inside[:, ::2] - [0, 1])
                     windows.append(around.overlap(tile))
@@ -63,11 +63,12 @@ class Footprints:
         low = np.full(window.shape, _NO_RANK, np.int32)
         high = np.full(window.shape, -1, np.int32)
         near = [self._shapes[index] for index in np.flatnonzero(_touch(self._boxes, window))]
-        near.sort(key=lambda shape: self._rank[shape[0]])
-        for is_line in (False, True):
-            if shapes := [shape for shape in near if (shape[1].GetDimension() == 1) == is_line]:
-                np.maximum(high, self._burn(shapes, window, -1, is_line), out=high)
-                np.minimum(low, self._burn(shapes[::-1], window, _NO_RANK, is_line), out=low)
+        ranked = sorted(((int(self._rank[row]), shape) for row, shape in near), key=itemgetter(0))
+        with self._errors():
+            for is_line in (False, True):
+                if shapes := [pair for pair in ranked if (pair[1].GetDimension() == 1) == is_line]:
+                    np.maximum(high, burn(shapes, window, -1, touched=is_line), out=high)
+                    np.minimum(low, burn(shapes[::-1], window, _NO_RANK, touched=is_line), out=low)
         width = self.grid.width
         band = slice(*self._point_pixels.searchsorted([window.row * width, window.bottom * width]))
         rows, columns = np.divmod(self._point_pixels[band], width)
@@ -88,12 +89,12 @@ class Footprints:
         with self._errors():
             for index in np.flatnonzero(lost & _touch(self._boxes, self.grid.window)):
                 row, shape = self._shapes[index]
-                with ogr.ExceptionMgr(useExceptions=False), gdal.quiet_errors():
-                    spot = (shape.MakeValid() or shape).PointOnSurface()
+                with lenient():
+                    spot = repaired(shape).PointOnSurface()
                 if spot and not spot.IsEmpty():
                     spots.append((row, spot.GetX(), spot.GetY()))
         found = np.reshape(spots, (-1, 3))
-        self._add_points(found[:, 0], found[:, 1:], self.grid.crs)
+        self._add_points(found[:, 0], self.grid.to_map(found[:, 1:]), self.grid.crs)
         return bool(spots)
 
     def reaches_grid(self) -> Array:
@@ -105,25 +106,21 @@ class Footprints:
         return reaches
 
     def _parse(self, rows: Array, job: Job) -> Array:
-        """Keep lines and polygons, in the grid's CRS; return points as (row, x, y)."""
+        """Keep lines and polygons, in pixel coordinates; return points as (row, x, y)."""
         table, points = self._table, []
-        move = (
-            None if same_crs(table.crs, self.grid.crs) else transformation(table.crs, self.grid.crs)
-        )
+        placer = Placer(self.grid, table.crs)
         for done, row in enumerate(rows.tolist()):
             if done % 1000 == 0:
                 job.check()
             wkb = table.geometries[row] if table.geometries else None
-            parts = list(_parts(ogr.CreateGeometryFromWkb(wkb))) if wkb else []
-            self.is_empty[row] = not parts
-            self.is_point[row] = all(part.GetDimension() == 0 for part in parts)
-            for part in parts:
+            singles = list(parts(ogr.CreateGeometryFromWkb(wkb))) if wkb else []
+            self.is_empty[row] = not singles
+            self.is_point[row] = all(part.GetDimension() == 0 for part in singles)
+            for part in singles:
                 if part.GetDimension() == 0:
                     points.append((row, part.GetX(), part.GetY()))
-                    continue
-                with ogr.ExceptionMgr(useExceptions=False), gdal.quiet_errors():
-                    if move is None or part.Transform(move) == ogr.OGRERR_NONE:
-                        self._shapes.append((row, part))
+                else:
+                    self._shapes += [(row, shape) for shape in placer.place(part)]
         return np.reshape(points, (-1, 3))
 
     def _add_points(self, rows: Array, xy: Array, crs: str) -> None:
@@ -136,46 +133,15 @@ class Footprints:
         order = np.argsort(pixels, kind="stable")
         self._point_rows, self._point_pixels = rows[order], pixels[order]
 
-    def _box(self, shape: ogr.Geometry) -> list[float]:
-        """Bounds in pixels, with a margin of one, held to just outside the grid."""
-        west, east, south, north = shape.GetEnvelope()
-        box = self.grid.box_around(lattice((west, south, east, north), 2), "") or (-9, -9, -9, -9)
+    def _bounds(self) -> Array:
+        """Each shape's box (shapes, 4), with a margin of one, held to just outside the grid."""
+        envelopes = np.reshape([shape.GetEnvelope() for _, shape in self._shapes], (-1, 4))
+        boxes = np.floor(envelopes[:, [0, 2, 1, 3]]) + np.array([-1, -1, 2, 2])
         limits = [self.grid.width + 9, self.grid.height + 9] * 2
-        return list(np.clip(np.add(np.floor(box), [-1, -1, 2, 2]), -9, limits))
-
-    def _burn(
-        self, shapes: list[tuple[int, ogr.Geometry]], window: Window, blank: int, is_line: bool
-    ) -> Array:
-        with self._errors():
-            canvas = in_memory(np.full((1, *window.shape), blank, np.int32), self.grid.crop(window))
-            store = vector_memory()
-            layer = store.CreateLayer("shapes")
-            layer.CreateField(ogr.FieldDefn("rank", ogr.OFTInteger))
-            for row, shape in shapes:
-                feature = ogr.Feature(layer.GetLayerDefn())
-                feature.SetField(0, int(self._rank[row]))
-                feature.SetGeometry(shape)
-                layer.CreateFeature(feature)
-            with gdal.quiet_errors():
-                options = ["ATTRIBUTE=rank", f"ALL_TOUCHED={is_line}"]
-                gdal.RasterizeLayer(canvas, [1], layer, options=options)
-            return canvas.ReadAsArray()
+        return np.nan_to_num(boxes, nan=-9).clip(-9, limits)
 
     def _errors(self) -> AbstractContextManager[None]:
         return gdal_errors(f"A geometry of '{self._table.name}' cannot be used")
-
-
-def _parts(geometry: ogr.Geometry) -> Iterator[ogr.Geometry]:
-    """The single points, lines and polygons of a geometry, flat and without curves."""
-    if geometry.IsEmpty():
-        return
-    if ogr.GT_IsSubClassOf(ogr.GT_Flatten(geometry.GetGeometryType()), ogr.wkbGeometryCollection):
-        for index in range(geometry.GetGeometryCount()):
-            yield from _parts(geometry.GetGeometryRef(index))
-    else:
-        part = geometry.GetLinearGeometry()
-        part.FlattenTo2D()
-        yield part
 
 
 def _touch(boxes: Array, window: Window) -> Array:
