@@ -44,11 +44,13 @@ class RasterWriter:
         """Store (bands, rows, columns), and its share of each overview."""
         dataset = self._dataset
         with _errors(self._path):
+            # A block flushed before it is full would be stored twice.
+            ends = (window.right, dataset.RasterXSize), (window.bottom, dataset.RasterYSize)
+            fills_blocks = all(end % _BLOCK == 0 or end == last for end, last in ends)
             bands = [dataset.GetRasterBand(number + 1) for number in range(len(values))]
             for band, plane in zip(bands, values, strict=True):
                 band.WriteArray(plane, window.column, window.row)
-                # A block flushed before it is full would be stored twice.
-                if window.bottom % _BLOCK == 0 or window.bottom == dataset.RasterYSize:
+                if fills_blocks:
                     band.FlushCache()
                 for level, factor in enumerate(self._factors):
                     self._write_overview(band.GetOverview(level), factor, window, plane)
@@ -76,18 +78,26 @@ def write_raster(path: PathLike, grid: Grid, layout: Layout) -> Iterator[RasterW
     levels = range(2, (longest // _BLOCK).bit_length()) if longest > _OVERVIEWS_FROM else ()
     factors = [2**level for level in levels]
     with writing(path) as draft:
+        if factors:
+            _require_room(draft, grid, layout)
         with _errors(path):
             dataset = _create(draft, grid, layout, factors)
         try:
             yield RasterWriter(dataset, path, factors)
         except BaseException:
-            with suppress(LandlearnError), _errors(path):
-                dataset.Close()
+            with suppress(LandlearnError):
+                _close(dataset, path)
             raise
-        with _errors(path):
-            dataset.Close()
+        _close(dataset, path)
         with write_errors(path):
             draft.with_suffix(".qml").write_text(layout.style, encoding="utf-8")
+
+
+def _require_room(draft: Path, grid: Grid, layout: Layout) -> None:
+    """Try a file the size of the header: GDAL crashes adding overviews to one that is cut short."""
+    blocks = (grid.width // _BLOCK + 1) * (grid.height // _BLOCK + 1) * len(layout.descriptions)
+    draft.write_bytes(bytes((1 << 17) + 40 * blocks))
+    draft.unlink()
 
 
 def _create(draft: Path, grid: Grid, layout: Layout, factors: list[int]) -> gdal.Dataset:
@@ -111,6 +121,16 @@ def _create(draft: Path, grid: Grid, layout: Layout, factors: list[int]) -> gdal
     if factors:
         dataset.BuildOverviews("NONE", factors)
     return dataset
+
+
+def _close(dataset: gdal.Dataset, path: PathLike) -> None:
+    try:
+        with _errors(path):
+            dataset.Close()
+    finally:
+        # After a failed close, GDAL 3.9's bindings would free the dataset a second time.
+        if dataset.this is not None:
+            dataset.thisown = False
 
 
 def _errors(path: PathLike) -> AbstractContextManager[None]:
