@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from osgeo import gdal, ogr
 
 from ..arrays import Array
 from ..errors import LandlearnError
 from ..job import Job
+from ..outputs import outputs
 from ..rasters.grid import Box, Grid, Window, lattice
 from ..rasters.resampling import Resampler
-from ..rasters.source import Raster, Source
+from ..rasters.source import Raster, RasterLike, Source
 from ..samples.footprints import NOBODY, Footprints
+from ..samples.reading import TableLike, read_table
 from ..samples.table import Table
+from ..spatial import gdal_errors
 
 
 class Extent(NamedTuple):
@@ -42,15 +47,25 @@ def extent_window(grid: Grid, extent: Extent | Box | None) -> Window:
     return window
 
 
-def open_mask(mask: Table | Raster, grid: Grid, job: Job) -> Mask:
+def open_mask(mask: TableLike | RasterLike, grid: Grid, job: Job) -> Mask:
     """Map only inside a layer's polygons, or where a raster is neither 0 nor nodata."""
-    if isinstance(mask, Table):
-        footprints = Footprints(mask, np.zeros(len(mask), np.int64), grid, job)
+    if not isinstance(mask, Raster) and _is_vector(mask):
+        table = read_table(mask)
+        footprints = Footprints(table, np.zeros(len(table), np.int64), grid, job)
         return lambda window: footprints.owners(window) == NOBODY
-    reader = Resampler(Source(mask), grid, codes=True)
+    source = Source(mask)
+    with outputs(source.files):
+        reader = Resampler(source, grid, codes=True)
 
     def outside(window: Window) -> Array:
         ((values, missing),) = reader.read(window, [1])
         return values == 0 if missing is None else missing | (values == 0)
 
     return outside
+
+
+def _is_vector(mask: TableLike | RasterLike) -> bool:
+    if not isinstance(mask, str | os.PathLike):
+        return isinstance(mask, Table | ogr.Layer)
+    with gdal_errors("MASK cannot be read", "Give a layer of polygons or a raster."):
+        return bool(gdal.OpenEx(os.fspath(mask)).GetLayerCount())

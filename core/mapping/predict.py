@@ -8,9 +8,9 @@ from ..models.file import ModelLike, load_model
 from ..options import PROBABILITY_TYPES
 from ..outputs import PathLike, outputs
 from ..rasters.grid import Box
-from ..rasters.source import Raster
+from ..rasters.source import RasterLike
 from ..rasters.stack import StackLike, as_stack
-from ..samples.table import Table
+from ..samples.reading import TableLike
 from .area import Extent, extent_window, open_mask
 from .matching import match_bands
 from .products import class_map, probability_layers, uncertainty_layers
@@ -26,7 +26,7 @@ def predict(
     probability: PathLike | None = None,
     uncertainty: PathLike | None = None,
     probability_type: str = "byte",
-    mask: Table | Raster | None = None,
+    mask: TableLike | RasterLike | None = None,
     extent: Extent | Box | None = None,
     band_matching: str = "name",
     rename: str = "",
@@ -35,7 +35,7 @@ def predict(
 ) -> Coverage:
     """Write the outputs that have a path, in one pass, each with a QGIS style beside it.
 
-    `mask` is `read_table(polygons)` or `Raster(path)`. `rename` is text like `2023=2024`.
+    `mask` is polygons, or a raster that is 0 outside. `rename` is text like `2023=2024`.
     """
     job = job or Job()
     require_choice("PROBABILITY_TYPE", probability_type, PROBABILITY_TYPES)

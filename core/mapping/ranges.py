@@ -14,62 +14,83 @@ from ..rasters.grid import Window
 from ..rasters.naming import Band
 from ..rasters.stack import Stack
 
-_PROBE_SIDE = 256
-_ENOUGH_PROBES = 5
-_MOST_PROBES = 40
-# How many times larger or smaller than in training the values must be. Water is some fifty times
-# darker than leaves in the infrared, so one band alone is given far more room than most together.
-_ONE_BAND = 500
-_MOST_BANDS = 15
-_MOST_BANDS_APART = 4
+_PROBE_SIDE = 128
+_ENOUGH_PROBES = 9
+_MOST_PROBES = 64
+_PERCENTILES = (1, 50, 99, 100)
+# How many times larger or smaller than in training values must be to count against a band.
+_FAR = 500
+_BRIGHTER = 8
+_DARKER = 15
 
 
 def require_training_units(
     model: Model, stack: Stack, bands: Sequence[Band], area: Window, job: Job
 ) -> None:
-    """Refuse bands whose values, in a few windows, are on another scale than the training ones."""
+    """Refuse bands whose values, in a few windows, are on another scale than the training ones.
+
+    Honest scenes differ a lot too: water is fifty times darker than leaves in the infrared, and
+    hills a thousand times higher than a coast. So a few odd bands earn only a warning.
+    """
     if model.ranges is None:
         return
     given = job.call(lambda: _probe(stack, bands, area))
     trained = model.ranges.astype(np.float64)
-    sizes = np.abs([given, trained]).max(axis=2)
-    comparable = (sizes > 0).all(axis=0)
-    times = np.ones(len(bands))
-    times[comparable] = sizes.max(axis=0)[comparable] / sizes.min(axis=0)[comparable]
-    apart = (given[:, 1] < trained[:, 0]) | (given[:, 0] > trained[:, 1])
-    # A patch of one value (flat ground, a zero count) says little about units unless it is apart.
-    telling = apart | (given[:, 1] > given[:, 0])
-    odd = telling & (times > np.where(apart, _MOST_BANDS_APART, _MOST_BANDS))
-    if not (telling & (times > _ONE_BAND)).any() and 3 * odd.sum() <= 2 * len(bands):
-        return
-    shown = (
-        f"{model.features[index]} was {trained[index, 0]:.4g} to {trained[index, 1]:.4g} in "
-        f"training, but {bands[index]} is about {given[index, 0]:.4g} to {given[index, 1]:.4g}"
-        for index in np.argsort(-times * odd, kind="stable")[: odd.sum()]
+    strong, weak = _evidence(given, trained, np.array([_is_byte(band) for band in bands]))
+    odd = strong | weak
+    shown = listing(
+        (
+            f"{model.features[index]} was {trained[index, 0]:.5g} to {trained[index, 1]:.5g} in "
+            f"training, but {bands[index]} is about {given[index, 0]:.5g} to {given[index, 2]:.5g}"
+            for index in np.flatnonzero(odd).tolist()
+        ),
+        3,
     )
-    raise LandlearnError(
-        f"The rasters seem to be in other units than the model's samples: {listing(shown, 3)}. "
-        "Rescale them, or train on these rasters. To go ahead anyway, switch CHECK_RANGES off."
-    )
+    if strong.sum() >= 3 or strong.mean() > 1 / 2 or (odd.sum() >= 3 and odd.mean() >= 3 / 4):
+        raise LandlearnError(
+            f"The rasters seem to be in other units than the model's samples: {shown}. Rescale "
+            "them, or train on these rasters. To go ahead anyway, switch CHECK_RANGES off."
+        )
+    if odd.any():
+        job.warn(f"Check the units, or expect a poor map: {shown}.")
+
+
+def _evidence(given: Array, trained: Array, is_byte: Array) -> tuple[Array, Array]:
+    """Which bands look rescaled beyond what ground cover explains, and which merely may be."""
+    low, middle, high, top = given.T
+    size, known = np.maximum(np.abs(low), np.abs(high)), np.abs(trained).max(axis=1)
+    far = (size > _FAR * known) | (known > _FAR * size)
+    # By their size alone, values of 0 to 255 cannot be told from water in 0 to 10,000.
+    cut_to_bytes = (known > 1000) & (is_byte | ((top >= 250) & (top <= 255)))
+    grown_from_bytes = (known <= 255) & (middle > 2 * 255)
+    brighter = np.abs(middle) > _BRIGHTER * known
+    darker = (known > _DARKER * size) & (middle < trained[:, 0])
+    comparable = (size > 0) & (known > 0)
+    return comparable & (far | cut_to_bytes), comparable & (grown_from_bytes | brighter | darker)
+
+
+def _is_byte(band: Band) -> bool:
+    info = band.source.bands[band.number]
+    return info.stored == np.uint8 and not info.is_scaled
 
 
 def _probe(stack: Stack, bands: Sequence[Band], area: Window) -> Array:
-    """The 1st and 99th percentiles (bands, 2) in some windows with data; NaN if none is found."""
-    side, rng = _PROBE_SIDE, np.random.default_rng(0)
+    """The percentiles (bands, 4) in some windows with data; NaN if none is found."""
+    side = _PROBE_SIDE
+    down, across = (-(-length // side) for length in area.shape)
+    count = min(_MOST_PROBES, down * across)
     found: list[list[Array]] = [[] for _ in bands]
-    for _ in range(_MOST_PROBES if max(area.shape) > side else 1):
+    for place in np.random.default_rng(0).choice(down * across, count, replace=False).tolist():
         checkpoint()
-        row, column = (int(rng.integers(-(-length // side))) * side for length in area.shape)
-        window = Window(area.column + column, area.row + row, side, side).overlap(area)
-        for parts, (values, missing) in zip(found, stack.read(window, bands), strict=True):
+        row, column = divmod(place, across)
+        window = Window(area.column + column * side, area.row + row * side, side, side)
+        planes = stack.read(window.overlap(area), bands)
+        for parts, (values, missing) in zip(found, planes, strict=True):
             known = values.ravel() if missing is None else values[~missing]
             if len(known):
-                parts.append(known[:: len(known) // 4000 + 1 | 1])
+                # An odd step does not keep to the same few columns.
+                parts.append(known[:: len(known) // 2000 | 1].astype(np.float64))
         if min(map(len, found)) >= _ENOUGH_PROBES:
             break
-    return np.array(
-        [
-            np.percentile(np.concatenate(parts), [1, 99]) if parts else [np.nan] * 2
-            for parts in found
-        ]
-    )
+    nothing = [np.array([np.nan])]
+    return np.array([np.percentile(np.hstack(parts or nothing), _PERCENTILES) for parts in found])
