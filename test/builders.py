@@ -70,7 +70,7 @@ def write_vector(path, geometries=None, crs=UTM, layer=None, **columns):
         for row in range(len(geometries or next(iter(columns.values())))):
             feature = ogr.Feature(made.GetLayerDefn())
             for index, cells in enumerate(columns.values()):
-                feature.SetField2(index, cells[row])
+                feature[index] = cells[row]
             if geometries and geometries[row]:
                 feature.SetGeometry(ogr.CreateGeometryFromWkt(geometries[row]))
             made.CreateFeature(feature)
