@@ -17,6 +17,7 @@ _HOMES = {
     "samples.legend": ("Legend",),
     "samples.extraction": ("sample_rasters",),
     "samples.dataset": ("Samples", "prepare_samples"),
+    "samples.splitting": ("split_samples",),
     "models.method": ("Method",),
     "models.model": ("Model",),
     "models.training": ("Training", "train"),
@@ -24,6 +25,7 @@ _HOMES = {
     "selection.select": ("Selection", "select_features"),
     "mapping.area": ("Extent",),
     "mapping.predict": ("predict",),
+    "mapping.rows": ("predict_features",),
     "reports.write": ("write_report",),
 }
 _MODULES = {name: module for module, names in _HOMES.items() for name in names}

@@ -10,10 +10,12 @@ from fnmatch import fnmatchcase
 Names = str | Iterable[object] | None
 """Several names: a list, or one text with semicolons or commas between them."""
 
+_INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\u200b\ufeff]")
+
 
 def tidy(text: str) -> str:
-    """The text with its accents composed and its white space trimmed and collapsed."""
-    return " ".join(unicodedata.normalize("NFC", text).split())
+    """The text with accents composed, white space collapsed and invisible padding removed."""
+    return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
 
 
 def folded(text: str) -> str:

@@ -1,4 +1,4 @@
-"""Catching rasters that are in other units than the model was trained on."""
+"""Catching rasters and tables that are in other units than the model was trained on."""
 
 from __future__ import annotations
 
@@ -27,29 +27,42 @@ _DARKER = 15
 def require_training_units(
     model: Model, stack: Stack, bands: Sequence[Band], area: Window, job: Job
 ) -> None:
-    """Refuse bands whose values, in a few windows, are on another scale than the training ones.
+    """Refuse bands whose values, in a few windows, are on another scale than the training ones."""
+    if model.ranges is not None:
+        given = job.call(lambda: _probe(stack, bands, area))
+        _judge(model, given, list(map(_is_byte, bands)), list(map(str, bands)), "rasters", job)
+
+
+def require_table_units(model: Model, X: Array, name: str, job: Job) -> None:
+    """The same check for (rows, features) from the table of this name."""
+    if model.ranges is not None:
+        given = np.array([_percentiles([column[~np.isnan(column)]]) for column in X.T])
+        _judge(model, given, [False] * len(given), [f"in '{name}' it"] * len(given), "fields", job)
+
+
+def _judge(
+    model: Model, given: Array, is_byte: list[bool], places: list[str], noun: str, job: Job
+) -> None:
+    """Refuse or warn, given the percentiles of each feature.
 
     Honest scenes differ a lot too: water is fifty times darker than leaves in the infrared, and
     hills a thousand times higher than a coast. So a few odd bands earn only a warning.
     """
-    if model.ranges is None:
-        return
-    given = job.call(lambda: _probe(stack, bands, area))
-    trained = model.ranges.astype(np.float64)
-    strong, weak = _evidence(given, trained, np.array([_is_byte(band) for band in bands]))
+    trained = np.array(model.ranges, np.float64)
+    strong, weak = _evidence(given, trained, np.array(is_byte))
     odd = strong | weak
     shown = listing(
         (
             f"{model.features[index]} was {trained[index, 0]:.5g} to {trained[index, 1]:.5g} in "
-            f"training, but {bands[index]} is about {given[index, 0]:.5g} to {given[index, 2]:.5g}"
+            f"training, but {places[index]} is about {given[index, 0]:.5g} to {given[index, 2]:.5g}"
             for index in np.flatnonzero(odd).tolist()
         ),
         3,
     )
     if strong.sum() >= 3 or strong.mean() > 1 / 2 or (odd.sum() >= 3 and odd.mean() >= 3 / 4):
         raise LandlearnError(
-            f"The rasters seem to be in other units than the model's samples: {shown}. Rescale "
-            "them, or train on these rasters. To go ahead anyway, switch CHECK_RANGES off."
+            f"The {noun} seem to be in other units than the model's samples: {shown}. Rescale "
+            f"them, or train on these {noun}. To go ahead anyway, switch CHECK_RANGES off."
         )
     if odd.any():
         job.warn(f"Check the units, or expect a poor map: {shown}.")
@@ -92,5 +105,9 @@ def _probe(stack: Stack, bands: Sequence[Band], area: Window) -> Array:
                 parts.append(known[:: len(known) // 2000 | 1].astype(np.float64))
         if min(map(len, found)) >= _ENOUGH_PROBES:
             break
-    nothing = [np.array([np.nan])]
-    return np.array([np.percentile(np.hstack(parts or nothing), _PERCENTILES) for parts in found])
+    return np.array([_percentiles(parts) for parts in found])
+
+
+def _percentiles(parts: list[Array]) -> Array:
+    values = np.hstack([np.zeros(0), *parts])
+    return np.percentile(values if len(values) else [np.nan], _PERCENTILES)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterable
 
 import numpy as np
@@ -11,10 +12,26 @@ from ..arrays import Array
 
 _MISSING = frozenset(
     {"", "na", "n/a", "#n/a", "n.a.", "nan", "null", "none", "nodata", "<na>", "?", "-", "."}
-    | {"#div/0!", "#num!", "#value!", "inf", "-inf", "\N{EN DASH}", "\N{EM DASH}"}
+    | {
+        "#div/0!",
+        "#num!",
+        "#value!",
+        "#ref!",
+        "inf",
+        "-inf",
+        "infinity",
+        "-infinity",
+        "\N{EN DASH}",
+        "\N{EM DASH}",
+    }
 )
 _SPACERS = re.compile(r"(?<=\d)[\s'\N{RIGHT SINGLE QUOTATION MARK}](?=\d{3}(?!\d))")
 _FORMULA = re.compile(r"\s*[=+@-]")
+# A number with a unit or an accountant's sign. Its column is a measurement to be corrected, which
+# must not pass for a column of text and be left out.
+_DECORATED = re.compile(
+    r"[($€£<>~]? ?-?\d[\d.,]*( ?[)%°€$£-]| [^\d\s]\S{0,6}|(?<=[.,]\d)[^\d\s]{1,4})?"
+)
 _FORMS = {
     mark: re.compile(
         rf"[+-]?(?:(?:[1-9]\d{{0,2}}(?:[{other}]\d{{3}})+|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)"
@@ -37,7 +54,12 @@ def mostly_numbers(column: Array) -> bool:
     filled = [cell for cell in column if cell is not None and cell != ""]
     texts = [_clean(cell) for cell in filled[:: len(filled) // 200 + 1]]
     texts = [text for text in texts if text not in _MISSING]
-    return 2 * sum(bool(_marks(text)) for text in texts) > len(texts)
+    return 2 * sum(bool(_marks(text) or _DECORATED.fullmatch(text)) for text in texts) > len(texts)
+
+
+def has_leading_zeros(column: Array) -> bool:
+    """Whether some cell is a code such as 007, which would change as a number."""
+    return any(cell and cell[0] == "0" and cell[1:2].isdigit() for cell in column)
 
 
 def decimal_mark(columns: Iterable[Array]) -> str | None:
@@ -69,7 +91,9 @@ def _number(row: int, cell: object, mark: str | None) -> float | None:
         return None
     fitting = _marks(text)
     if not fitting:
-        raise CellError(row, "which is not a number. Correct or empty that cell.")
+        raise CellError(
+            row, "which is not a plain number. Correct that cell, or choose the FEATURES."
+        )
     if len(fitting) == 2 and "," in text and mark is None:
         raise CellError(
             row,
@@ -91,7 +115,8 @@ def _marks(text: str) -> list[str]:
 
 
 def _clean(cell: object) -> str:
-    return _SPACERS.sub("", str(cell).strip().lower().replace("\N{MINUS SIGN}", "-"))
+    text = unicodedata.normalize("NFKC", str(cell)).strip().lower()
+    return _SPACERS.sub("", text.replace("\N{MINUS SIGN}", "-"))
 
 
 def as_text_cell(value: object) -> object:

@@ -89,9 +89,9 @@ def prepare_samples(
     job: Job | None = None,
 ) -> Samples:
     """Choose a table's features, labels and groups, and deal with its missing values."""
-    job, table = job or Job(), read_table(table)
+    job = job or Job()
+    table = read_table(table, job=job)
     require_choice("MISSING", missing, MISSING)
-    require_choice("VALIDATION", validation, VALIDATIONS)
     target = table.require(class_field, "CLASS_FIELD")
     y, legend = read_classes(table, target, ignore_classes, job)
     group_field, groups = read_groups(table, group_field)
@@ -104,14 +104,8 @@ def prepare_samples(
     _require_classes(
         f"the field '{target}' of '{table.name}'", y, groups[rows], legend, present, job
     )
-    groups, grouping = groups[rows], "groups"
-    if validation == "random":
-        if block_size:
-            raise LandlearnError("BLOCK_SIZE needs VALIDATION=groups. Unset one of the two.")
-        groups = rows
-    elif block_size:
-        groups, grouping = spatial_blocks(table.take(rows), groups, block_size), "blocks"
-    groups = np.unique(groups, return_inverse=True)[1]
+    groups = regroup(table, groups, rows, validation, block_size)
+    grouping = "blocks" if block_size else "rows" if groups.max() + 1 == len(rows) else "groups"
     samples = Samples(
         name=table.name,
         target=target,
@@ -121,13 +115,15 @@ def prepare_samples(
         y=y,
         legend=legend.subset(present),
         groups=groups,
-        grouping="rows" if grouping == "groups" and groups.max() + 1 == len(rows) else grouping,
+        grouping=grouping,
         rows=rows,
         impute=missing == "impute",
     )
     if test_samples is None:
         return samples
-    return replace(samples, test=_test_set(read_table(test_samples), samples, ignore_classes, job))
+    return replace(
+        samples, test=_test_set(read_table(test_samples, job=job), samples, ignore_classes, job)
+    )
 
 
 SamplesLike: TypeAlias = Samples | TableLike
@@ -155,6 +151,26 @@ def read_groups(table: Table, field: str | None) -> tuple[str, Array]:
     found = table.require(field, "GROUP_FIELD") if field else table.find(GROUP)
     rows = np.arange(len(table))
     return (found, encode_groups(table.columns[found], rows)) if found else ("", rows)
+
+
+def regroup(
+    table: Table, groups: Array, rows: Array, validation: str, block_size: float | None
+) -> Array:
+    """For these rows, what is held out together, numbered from 0: groups, blocks or single rows."""
+    require_choice("VALIDATION", validation, VALIDATIONS)
+    if validation == "random":
+        if block_size:
+            raise LandlearnError("BLOCK_SIZE needs VALIDATION=groups. Unset one of the two.")
+        return np.arange(len(rows))
+    if not block_size:
+        return np.unique(groups[rows], return_inverse=True)[1]
+    blocks = spatial_blocks(table.take(rows), groups[rows], block_size)
+    if not blocks.any():
+        raise LandlearnError(
+            f"All the samples of '{table.name}' lie in one block of {block_size:g} m. Lower "
+            "BLOCK_SIZE."
+        )
+    return blocks
 
 
 def is_usable(gaps: Array, n_features: int, impute: bool) -> Array:
@@ -208,7 +224,7 @@ def _require_classes(
 def _test_set(table: Table, samples: Samples, ignore: Names, job: Job) -> TestSet:
     trained = samples.legend
     y, legend = read_classes(table, table.require(samples.target, "CLASS_FIELD"), ignore, job)
-    X = feature_matrix(table, samples.features)
+    X = feature_matrix(table, samples.features, job)
     rows = _usable_rows(table.name, X, y, samples.features, legend, samples.impute, job)
     index, names = np.array([trained.find(label) for label in legend.labels]), trained.names
     for new in np.intersect1d(np.flatnonzero(index < 0), y[rows]):
@@ -218,7 +234,7 @@ def _test_set(table: Table, samples: Samples, ignore: Names, job: Job) -> TestSe
     return TestSet(table.name, X[rows], index[y[rows]], names)
 
 
-def feature_matrix(table: Table, features: list[str]) -> Array:
+def feature_matrix(table: Table, features: list[str], job: Job) -> Array:
     """Float32 (rows, features) from the columns of these names."""
     found = [table.find(name) for name in features]
     if None in found:
@@ -227,4 +243,8 @@ def feature_matrix(table: Table, features: list[str]) -> Array:
             f"'{table.name}' lacks the features {listing(absent)}; its fields are "
             f"{listing(table.columns)}. Sample it from the same rasters, or rename its fields."
         )
-    return np.stack([table.numbers(name) for name in found if name], axis=1, dtype=np.float32)
+    X = np.empty((len(table), len(features)), np.float32)
+    for column, name in zip(X.T, filter(None, found), strict=True):
+        job.check()
+        column[:] = table.numbers(name)
+    return X

@@ -37,6 +37,13 @@ def choose_features(
             values[name] = table.numbers(name)
     if entries:
         return values, [name for name in table.columns if name in named or name in offered]
+    texts = [
+        n
+        for n in table.columns
+        if n not in taken and not (is_bookkeeping(n) or table.is_numeric(n))
+    ]
+    if texts:
+        job.info(f"Not features, as they are empty or hold text: {listing(texts)}.")
     giveaways = [name for name in values if _gives_away(table, name, values[name], classes)]
     if giveaways:
         job.warn(f"Not features, as they recode the class or count rows: {listing(giveaways)}.")

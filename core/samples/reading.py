@@ -9,17 +9,21 @@ from typing import TypeAlias
 from osgeo import gdal, ogr
 
 from ..errors import LandlearnError, listing
+from ..job import Job
 from ..outputs import PathLike
 from ..spatial import crs_text, gdal_errors
+from .sheets import is_sheet, read_sheet
 from .table import Table, require_table_size
 
 TableLike: TypeAlias = Table | PathLike | ogr.Layer
 
 
-def read_table(source: TableLike, layer: str | None = None) -> Table:
-    """Read a vector file, or one `layer` of it, or an open OGR layer with its filters."""
+def read_table(source: TableLike, layer: str | None = None, *, job: Job | None = None) -> Table:
+    """Read a vector file, CSV or workbook, one `layer` of it, or an OGR layer with its filters."""
     if isinstance(source, Table):
         return source
+    if not isinstance(source, ogr.Layer) and is_sheet(source):
+        return read_sheet(source, layer, job or Job())
     name = source.GetName() if isinstance(source, ogr.Layer) else Path(source).name
     with gdal_errors(f"'{name}' cannot be read", "Check that it is a whole vector file or table."):
         if isinstance(source, ogr.Layer):

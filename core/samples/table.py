@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -28,7 +29,8 @@ class Table:
     """Columns are int64, float64 with NaN for NULL, or objects with None for NULL.
 
     `geometries` holds WKB. `key` names the primary key. `styles` gives, by field, the names and
-    colours of the layer's categories. `lines` gives each row's number in its file.
+    colours of the layer's categories. `lines` gives each row's number in its file. `is_sheet` says
+    that the file had no types, so that all cells are text.
     """
 
     name: str
@@ -38,6 +40,7 @@ class Table:
     key: str = ""
     styles: Mapping[str, Looks] = field(default_factory=dict)
     lines: Array | None = None
+    is_sheet: bool = False
 
     @classmethod
     def from_rows(
@@ -81,6 +84,15 @@ class Table:
                 f"{error.reason}"
             ) from None
         return np.where(np.abs(values) < 3e38, values, np.nan)
+
+    def typed(self) -> Table:
+        """The table with a sheet's columns of numbers as numbers. Codes like 007 stay text."""
+        columns = dict(self.columns)
+        for name, column in self.columns.items() if self.is_sheet else ():
+            if self.is_numeric(name) and not cells.has_leading_zeros(column):
+                with suppress(LandlearnError):
+                    columns[name] = _narrowed(self.numbers(name), column)
+        return replace(self, columns=columns, is_sheet=False)
 
     def looks(self, name: str) -> Looks:
         """Names and colours for the labels in a column: the layer's style, else its own fields."""
@@ -164,6 +176,16 @@ def require_table_size(rows: int, columns: int, what: str, remedy: str) -> None:
             f"{what} {rows:,} rows of {columns:,} columns; the limits are {MAX_SAMPLES:,} rows "
             f"and {MAX_SAMPLE_VALUES:,} values. {remedy}"
         )
+
+
+def _narrowed(numbers: Array, texts: Array) -> Array:
+    """Whole numbers as integers; the text itself if floats have lost digits of long ones."""
+    known = numbers[~np.isnan(numbers)]
+    if (known != np.round(known)).any():
+        return numbers
+    if np.abs(known).max(initial=0) >= 2**53:
+        return texts
+    return column_of(None if np.isnan(number) else int(number) for number in numbers)
 
 
 def _look(name: object, colour: object) -> Look:

@@ -78,3 +78,78 @@ def test_a_newer_format_asks_for_an_update(tmp_path):
     header = json.dumps({"format": "landlearn", "version": 99})
     with pytest.raises(LandlearnError, match=r"version 99.*Update the plugin"):
         load_model(packed(tmp_path / "m.landlearn", {"model.json": header}))
+
+
+def mutated_header(content, rng):
+    """The JSON with one value, at any depth, replaced or removed."""
+    header = node = json.loads(content)
+    while True:
+        keys = list(node) if isinstance(node, dict) else range(len(node))
+        key = keys[rng.integers(len(keys))]
+        if not (isinstance(node[key], dict | list) and node[key] and rng.random() < 0.8):
+            break
+        node = node[key]
+    values = [None, -1, 0, 2, 1e308, 2**70, float("nan"), "", "x", [], {}, [[]], True, 0.5]
+    if rng.random() < 0.2:
+        del node[key]
+    else:
+        node[key] = values[rng.integers(len(values))]
+    return json.dumps(header).encode()
+
+
+def mutated_array(content, rng):
+    array = np.load(io.BytesIO(content))
+    change = rng.integers(4)
+    if change == 0:
+        array = array[: rng.integers(len(array))]
+    elif change == 1:
+        array = array.astype(rng.choice(["i1", "u8", "f2", "f8", ">i4", "c8", "U3", "?"]))
+    elif change == 2:
+        array = array[None]
+    else:
+        extremes = (
+            [np.nan, np.inf, 3e38, -3e38, 1e-44, 0]
+            if array.dtype.kind == "f"
+            else [2**31 - 1, -2, -1, 0, 1, 7]
+        )
+        array.flat[rng.integers(array.size)] = rng.choice(extremes)
+    buffer = io.BytesIO()
+    np.save(buffer, array)
+    return buffer.getvalue()
+
+
+def flipped(content, rng):
+    content = bytearray(content)
+    content[rng.integers(min(len(content), rng.choice([128, 1 << 30])))] = rng.integers(256)
+    return bytes(content)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_mutated_file_is_refused_or_is_a_working_model(saved, tmp_path):
+    rng, path, loaded = np.random.default_rng(0), tmp_path / "mutant.landlearn", 0
+    sound = members(saved[1])
+    for trial in range(900):
+        name = "model.json" if trial % 3 == 0 else rng.choice(list(sound)[1:])
+        if trial % 10 == 1:
+            path.write_bytes(flipped(saved[1].read_bytes(), rng))
+        else:
+            mutate = mutated_header if name == "model.json" else mutated_array
+            packed(path, {**sound, name: (flipped if trial % 5 == 0 else mutate)(sound[name], rng)})
+        try:
+            model = load_model(path)
+        except LandlearnError:
+            continue
+        loaded += 1
+        shares = model.apply(np.tile(PROBES, 1 if trial % 20 else 100))
+        assert np.allclose(shares.sum(axis=0), 1, atol=1e-4), trial
+    assert 50 < loaded < 600
+
+
+def test_an_archive_that_unpacks_to_terabytes_is_refused_unread(saved, tmp_path):
+    path = tmp_path / "huge.landlearn"
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in members(saved[1]).items():
+            archive.writestr(name, content)
+        archive.getinfo("model/ranges.npy").file_size = 5 << 40
+    with pytest.raises(LandlearnError, match="would unpack to 5,242,880 MB"):
+        load_model(path)

@@ -1,0 +1,72 @@
+"""Applying a model to the rows of a table."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..arrays import Array
+from ..errors import LandlearnError, listing
+from ..job import Job
+from ..models.file import ModelLike, load_model
+from ..models.model import Model, most_probable
+from ..samples.dataset import feature_matrix, is_usable
+from ..samples.fields import PREDICTED
+from ..samples.reading import TableLike, read_table
+from ..samples.table import Table
+from ..text import counted, folded
+from .ranges import require_table_units
+
+_ROWS_A_TASK = 1 << 16
+
+
+def predict_features(
+    model: ModelLike, table: TableLike, *, check_ranges: bool = True, job: Job | None = None
+) -> Table:
+    """The table with `predicted` and a probability `p_<class>` for each class.
+
+    They are NULL in a row that lacks values the model needs, and replace an earlier prediction.
+    """
+    job, model = job or Job(), load_model(model)
+    table = read_table(table, job=job)
+    X = feature_matrix(table, list(model.features), job)
+    if check_ranges:
+        require_table_units(model, X, table.name, job)
+    outputs = apply_to_rows(model, X, job)
+    usable = ~np.isnan(outputs[0])
+    if not usable.any():
+        empty = [
+            name for name, column in zip(model.features, X.T, strict=True) if np.isnan(column).all()
+        ]
+        raise LandlearnError(
+            f"No row of '{table.name}' has the values that the model needs (empty fields: "
+            f"{listing(empty)}). Check the layer's filter, or train with MISSING=impute."
+        )
+    if not usable.all():
+        job.warn(f"Left NULL, for missing values: {counted(int((~usable).sum()), 'row')}.")
+    labels = model.legend.labels.astype(object)[most_probable(np.nan_to_num(outputs))]
+    labels[~usable] = None
+    added = {PREDICTED: labels}
+    for (code, name, _), shares in zip(model.legend.classes, outputs, strict=True):
+        is_shared = [folded(other) for other in model.legend.names].count(folded(name)) > 1
+        added[f"p_{code if is_shared else name}"] = shares.astype(np.float64).round(6)
+    stale = {table.find(name) for name in added}
+    if table.find(PREDICTED):
+        stale |= {name for name in table.columns if name.startswith("p_")} - set(model.features)
+    kept = {name: column for name, column in table.columns.items() if name not in stale}
+    return replace(table, columns={**kept, **added})
+
+
+def apply_to_rows(model: Model, X: Array, job: Job) -> Array:
+    """The model's (outputs, rows) for (rows, features); NaN where too many values are missing."""
+    missing = np.isnan(X)
+    rows = np.flatnonzero(is_usable(missing.sum(axis=1), X.shape[1], model.fill is not None))
+    X = X if model.fill is None else np.where(missing, model.fill, X)
+    outputs = np.full((model.stages[-1].n_outputs, len(X)), np.nan, np.float32)
+    parts = [rows[start : start + _ROWS_A_TASK] for start in range(0, len(rows), _ROWS_A_TASK)]
+    for part, result in zip(
+        parts, job.map(lambda part: model.apply(X[part].T), parts), strict=True
+    ):
+        outputs[:, part] = result
+    return outputs

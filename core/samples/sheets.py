@@ -1,0 +1,173 @@
+"""Tables as people save them from spreadsheets: with titles, gaps, notes and any separator."""
+
+from __future__ import annotations
+
+import csv
+import io
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from osgeo import gdal
+
+from ..errors import LandlearnError, listing
+from ..job import Job, checkpoint
+from ..outputs import PathLike
+from ..spatial import gdal_errors
+from ..text import folded, tidy
+from .table import Table, require_table_size
+
+_TEXT = (".csv", ".tsv", ".txt")
+_WORKBOOKS = (".xlsx", ".xlsm", ".ods")
+_SEPARATORS = ",;\t|"
+_SUBSET = "Use a part of it."
+# As open options, these would reach only the first sheet.
+_AS_TYPED = {
+    f"OGR_{driver}_{option}": value
+    for driver in ("XLSX", "ODS")
+    for option, value in (("HEADERS", "DISABLE"), ("FIELD_TYPES", "STRING"))
+}
+_LOOKAHEAD = 200
+_SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum:?|mean:?|average:?")
+
+
+class _Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        return len(self.cells) - self.cells.count("")
+
+
+def is_sheet(path: PathLike) -> bool:
+    """Whether the name is that of a text table or a workbook."""
+    return Path(path).suffix.lower() in (*_TEXT, *_WORKBOOKS)
+
+
+def read_sheet(path: PathLike, sheet: str | None, job: Job) -> Table:
+    """The table under the header row, as text; numbers are parsed where they are needed."""
+    name, is_text = Path(path).name, Path(path).suffix.lower() in _TEXT
+    rows = job.part(0, 0).call(lambda: _text_rows(path) if is_text else _workbook_rows(path, sheet))
+    start = _header_index(rows)
+    if start is None or start + 1 == len(rows):
+        raise LandlearnError(
+            f"'{name}' holds no table. It needs a row of column names with the samples below it."
+        )
+    header, body = rows[start], rows[start + 1 :]
+    names = _column_names(header, name)
+    end = len(body)
+    while end > 1 and _is_footer(body[end - 1], header):
+        end -= 1
+    kept = [row for row in body[:end] if not _is_aside(row, header)]
+    if skipped := sorted({row.line for row in rows} - {row.line for row in (header, *kept)}):
+        job.info(f"Rows of '{name}' taken as titles, notes or totals: {listing(skipped)}.")
+    for row in kept:
+        if any(row.cells[max(names) + 1 :]):
+            raise LandlearnError(
+                f"Row {row.line} of '{name}' has more cells than the header in row {header.line} "
+                "has names. Name every column, and put quotes around cells that hold the separator."
+            )
+    cells = np.full((len(kept), max(names) + 1), None)
+    for target, row in zip(cells, kept, strict=True):
+        target[: len(row.cells)] = [cell or None for cell in row.cells[: len(target)]]
+    columns = {column: cells[:, place] for place, column in names.items()}
+    return Table(name, columns, lines=np.array([row.line for row in kept]), is_sheet=True)
+
+
+def _text_rows(path: PathLike) -> list[_Row]:
+    name = Path(path).name
+    try:
+        text = Path(path).read_text(encoding="utf-8-sig")
+        separator = max(_SEPARATORS, key=lambda separator: _regularity(text, separator))
+        lines = text.count("\n")
+        require_table_size(lines, text.count(separator) // max(lines, 1), f"'{name}' has", _SUBSET)
+        return list(_filled(_records(text, separator, strict=True)))
+    except UnicodeError:
+        raise LandlearnError(f"'{name}' is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
+    except (OSError, csv.Error) as error:
+        raise LandlearnError(
+            f"'{name}' cannot be read: {error}. Check the path, and that its quotes are paired."
+        ) from None
+
+
+def _records(text: str, separator: str, strict: bool = False) -> Iterable[tuple[int, list[str]]]:
+    reader = csv.reader(
+        io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict
+    )
+    return ((reader.line_num, record) for record in reader)
+
+
+def _regularity(text: str, separator: str) -> tuple[int, int]:
+    """How many of the first rows this separator cuts into the same several cells, and how many."""
+    records = islice(_records(text[: 1 << 16], separator), _LOOKAHEAD)
+    widths = Counter(len(record) for _, record in records if len(record) > 1)
+    return max(((count, width) for width, count in widths.items()), default=(0, 0))
+
+
+def _workbook_rows(path: PathLike, sheet: str | None) -> list[_Row]:
+    name = Path(path).name
+    errors = gdal_errors(f"'{name}' cannot be read", "Check that it is a whole workbook.")
+    with errors, gdal.config_options(_AS_TYPED):
+        book = gdal.OpenEx(os.fspath(path), gdal.OF_VECTOR)
+        sheets = [book.GetLayer(index).GetName() for index in range(book.GetLayerCount())]
+        if sheet and sheet not in sheets:
+            raise LandlearnError(f"'{name}' has no sheet '{sheet}'. It has: {listing(sheets)}.")
+        tables = {}
+        for title in [sheet] if sheet else sheets:
+            layer = book.GetLayerByName(title)
+            width = layer.GetLayerDefn().GetFieldCount()
+            require_table_size(layer.GetFeatureCount(), width, f"'{name}' has", _SUBSET)
+            records = ((row.GetFID(), [*map(row.GetFieldAsString, range(width))]) for row in layer)
+            rows = list(_filled(records))
+            if sum(row.filled > 1 for row in rows) > 2:
+                tables[title] = rows
+    if len(tables) > 1:
+        raise LandlearnError(
+            f"'{name}' has several sheets with a table: {listing(tables)}. Name the one to use, "
+            f"as in {name}|layername={next(iter(tables))}."
+        )
+    return next(iter(tables.values()), [])
+
+
+def _filled(records: Iterable[tuple[int, list[str]]]) -> Iterable[_Row]:
+    for line, record in records:
+        checkpoint()
+        if any(cells := [cell.strip() for cell in record]):
+            yield _Row(line, cells)
+
+
+def _header_index(rows: list[_Row]) -> int | None:
+    """The first row that is as full as those below it, but for an unnamed row number."""
+    counts = [row.filled for row in rows[:_LOOKAHEAD]]
+    usual = max(Counter(counts).items(), key=lambda pair: pair[0] * pair[1], default=(0, 0))[0]
+    for index, row in enumerate(rows[:_LOOKAHEAD]):
+        if row.filled + (not row.cells[0]) >= max(usual, 2) and not row.cells[0].startswith("# "):
+            return index
+    return None
+
+
+def _column_names(header: _Row, name: str) -> dict[int, str]:
+    names = {place: tidy(cell) for place, cell in enumerate(header.cells) if cell}
+    repeated = [text for text, uses in Counter(map(folded, names.values())).items() if uses > 1]
+    if repeated:
+        raise LandlearnError(
+            f"Row {header.line} of '{name}' is taken as the header, but it repeats "
+            f"{listing(repeated, 5)}. Give the table one row of names, a different one a column."
+        )
+    return names
+
+
+def _is_aside(row: _Row, header: _Row) -> bool:
+    """A comment, or the header again where two files were joined."""
+    return row.cells == header.cells or row.cells[0].startswith("# ")
+
+
+def _is_footer(row: _Row, header: _Row) -> bool:
+    first = next(cell for cell in row.cells if cell)
+    return bool(_SUMMARY.fullmatch(first.lower())) or (row.filled == 1 and header.filled > 2)
