@@ -5,13 +5,14 @@ SOURCE := __init__.py algorithms core provider
 EXAMPLE := examples/virginia
 RESULTS := build/example
 
-.PHONY: help env example test lint zip benchmark clean
+.PHONY: help env example test lint docs zip benchmark clean
 
 help:
 	@echo "make env        make the conda environment in .env; the others do so when needed"
 	@echo "make example    classify the bundled Sentinel-2 scene with qgis_process"
 	@echo "make test       run the tests (ARGS go to pytest)"
 	@echo "make lint       run ruff, mypy and bandit"
+	@echo "make docs       rewrite docs/algorithms.md from the algorithms' help"
 	@echo "make zip        build the installable plugin in dist/"
 	@echo "make benchmark  time prediction against scikit-learn (ARGS go to benchmarks/run.py)"
 	@echo "make clean      remove results and caches, but keep the environment"
@@ -41,6 +42,10 @@ lint: env
 	$(RUN) ruff format --check .
 	$(MODULE) mypy
 	$(MODULE) bandit --quiet --recursive $(SOURCE)
+
+docs: env
+	$(RUN) python scripts/write_reference.py > build/algorithms.md
+	mv build/algorithms.md docs/
 
 zip:
 	python3 scripts/build_zip.py dist

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import os
 import shutil
-import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 
@@ -24,12 +23,14 @@ class Outputs:
 
     def __init__(self) -> None:
         self._inputs: list[PathLike] = []
+        self._targets: set[Path] = set()
         self._drafts: dict[Path, Path] = {}
+        self._new_folders: set[Path] = set()
 
     def protect(self, inputs: Iterable[PathLike]) -> None:
         """Refuse any output that would replace one of these files."""
         self._inputs += [path for path in inputs if os.path.isfile(path)]
-        for target in self._drafts:
+        for target in self._targets:
             self._refuse_input(target)
 
     def reserve(self, paths: Iterable[PathLike | None]) -> None:
@@ -38,20 +39,27 @@ class Outputs:
         for target in targets:
             if targets.count(target) > 1:
                 raise LandlearnError(f"Two outputs are set to {target}. Give each its own file.")
-            self.draft(target)
+            # A folder kept from now on would be left behind if the run were killed.
+            self._make_folder(target).rmdir()
 
     def draft(self, path: PathLike) -> Path:
         """Where to write `path`. Whatever is written beside the draft moves with it."""
         target = _target(path)
         if target not in self._drafts:
+            self._drafts[target] = self._make_folder(target) / target.name
+        return self._drafts[target]
+
+    def _make_folder(self, target: Path) -> Path:
+        self._targets.add(target)
+        with write_errors(target):
             self._refuse_input(target)
             if target.exists() and not target.is_file():
                 raise LandlearnError(f"The output {target} is not a file. Give a file name.")
-            with write_errors(target):
-                target.parent.mkdir(parents=True, exist_ok=True)
-                folder = tempfile.mkdtemp(prefix=".landlearn-", dir=target.parent)
-            self._drafts[target] = Path(folder, target.name)
-        return self._drafts[target]
+            self._new_folders |= {parent for parent in target.parents if not parent.exists()}
+            # Not `mkdtemp`: on Windows, files keep its owner-only rights when they are moved out.
+            folder = target.with_name(f".landlearn-{os.urandom(6).hex()}")
+            folder.mkdir(parents=True)
+        return folder
 
     def _refuse_input(self, target: Path) -> None:
         if target.exists() and any(target.samefile(path) for path in self._inputs):
@@ -71,6 +79,9 @@ class Outputs:
     def _discard(self) -> None:
         for draft in self._drafts.values():
             shutil.rmtree(draft.parent, ignore_errors=True)
+        for folder in sorted(self._new_folders, reverse=True):
+            with suppress(OSError):  # it holds an output
+                folder.rmdir()
 
 
 @contextmanager
@@ -111,6 +122,8 @@ def write_errors(path: PathLike) -> Iterator[None]:
 
 
 def _target(path: PathLike) -> Path:
+    if os.fspath(path).startswith("/vsi"):
+        raise LandlearnError(f"The output {path} is not on a disk. Give an ordinary file name.")
     return Path(os.path.realpath(path))
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from importlib import metadata
 from pathlib import Path
 
 PACKAGES = {
@@ -26,8 +25,10 @@ def advice(
     package = PACKAGES.get((module or "").partition(".")[0])
     if package is None:
         return None
+    import numpy
+
     # Naming NumPy's version stops pip from replacing the one that QGIS was built against.
-    pip = f"-m pip install --user {package} numpy=={metadata.version('numpy')}"
+    pip = f"-m pip install --user {package} numpy=={numpy.__version__}"
     if Path(prefix, "conda-meta").is_dir():
         how = f'In a terminal, run: conda install --prefix "{prefix}" -c conda-forge {package}'
     elif platform == "win32":

@@ -97,6 +97,10 @@ class Algorithm(QgsProcessingAlgorithm):
     def prepareAlgorithm(
         self, parameters: Results, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> bool:
+        # Models and tasks skip this check, and QGIS would read a bad value as the default.
+        is_sound, message = self.checkParameterValues(parameters, context)
+        if not is_sound:
+            raise QgsProcessingException(message)
         # Layers belong to the main thread, and `processAlgorithm` runs on another.
         with _explained():
             from .layers import Layers
@@ -107,6 +111,7 @@ class Algorithm(QgsProcessingAlgorithm):
     def processAlgorithm(
         self, parameters: Results, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> Results:
+        feedback = feedback or QgsProcessingFeedback()
         with _explained():
             from ...core.outputs import outputs
             from .run import Run
@@ -114,11 +119,16 @@ class Algorithm(QgsProcessingAlgorithm):
             with outputs(self._layers.files) as files:
                 run = Run(self, parameters, context, feedback, self._layers, files)
                 results = self.work(run)
-                run.job.progress(1)
-        return {**run.destinations.results, **results}
+        feedback.setProgress(100)
+        return {**run.destinations.results, **{key: _plain(results[key]) for key in results}}
 
     def _paragraphs(self) -> list[str]:
         return [" ".join(text.split()) for text in cleandoc(self.__doc__ or "").split("\n\n")]
+
+
+def _plain(result: Any) -> Any:
+    """QGIS turns a NumPy number into empty text."""
+    return result.item() if hasattr(result, "item") else result
 
 
 @contextmanager

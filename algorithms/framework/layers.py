@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +31,7 @@ from ...core.rasters.source import Raster
 from ...core.samples.legend import Key, Look, Looks, label_key
 from ...core.samples.table import Table, require_table_size
 from ...core.spatial import crs_text, reference
-from .unreadable import unreadable_layer
+from .geopackage import FileLayer
 
 _PLAIN = {int, float, str, bool, type(None)}
 
@@ -90,9 +91,7 @@ class Layers:
         self.rasters: dict[str, list[Raster]] = {}
         self.vectors: dict[str, Vector] = {}
         self.files: list[str] = []
-        self.sources: list[tuple[str, str]] = []
-        if message := unreadable_layer(algorithm, parameters, context):
-            raise LandlearnError(message)
+        self.sources: list[FileLayer] = []
         for definition in algorithm.parameterDefinitions():
             name, kind = definition.name(), definition.type()
             given = parameters.get(name)
@@ -108,12 +107,13 @@ class Layers:
 
     def _note(self, layer: QgsMapLayer, given: Any) -> None:
         parts = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source())
-        if path := parts.get("path"):
-            self.files.append(path)
-            self.sources.append((path, parts.get("layerName") or ""))
+        if not (path := parts.get("path")):
+            return
+        self.files += [path, *_style_files(layer, path)]
+        self.sources.append(FileLayer(path, parts.get("layerName") or ""))
         # Processing opens a path without its saved style, which holds colours and nodata.
         was_opened = layer.project() is None and layer not in _listed(given)
-        if path and was_opened and (isinstance(layer, QgsVectorLayer) or _has_style(path)):
+        if was_opened and (isinstance(layer, QgsVectorLayer) or _style_files(layer, path)):
             layer.loadDefaultStyle()
 
 
@@ -151,8 +151,13 @@ def _listed(given: Any) -> list[Any]:
     return given if isinstance(given, list) else [given]
 
 
-def _has_style(path: str) -> bool:
-    return Path(path).with_suffix(".qml").is_file()
+def _style_files(layer: QgsMapLayer, path: str) -> list[str]:
+    """The layer's .qml, unless that belongs to a raster of the same name."""
+    style = Path(os.path.splitext(path)[0] + ".qml")
+    if not (os.path.isfile(style) and os.access(style, os.R_OK)):
+        return []
+    is_for_rasters = b"<rasterrenderer" in style.read_bytes()
+    return [] if is_for_rasters and isinstance(layer, QgsVectorLayer) else [str(style)]
 
 
 def _raster(layer: QgsRasterLayer) -> Raster:

@@ -184,7 +184,7 @@ def model_output() -> Parameter:
 
 def report() -> Parameter:
     about = "A single page that opens offline, starting with a summary in plain words."
-    return optional(declare.file_output("REPORT", "Report", about, "HTML files (*.html)"))
+    return optional(declare.file_output("REPORT", "Report", about, "HTML files (*.html *.htm)"))
 
 
 def accuracies() -> list[Any]:

@@ -17,6 +17,7 @@ from qgis.core import (
     QgsField,
     QgsFields,
     QgsGeometry,
+    QgsVectorFileWriter,
     QgsVectorLayer,
 )
 from qgis.PyQt.QtCore import QMetaType
@@ -47,11 +48,19 @@ class Features:
         first = _geometry(table.geometries[0]) if table.geometries else None
         geometries = map(_geometry, table.geometries or [None] * len(table))
         return cls(
-            _fields(QgsFields(), table.columns),
+            _fields(table.columns),
             first.wkbType() if first else Qgis.WkbType.NoGeometry,
             QgsCoordinateReferenceSystem.fromWkt(table.crs),
             len(table),
             zip(geometries, _rows(table.columns, len(table)), strict=True),
+        )
+
+
+def require_format(path: str) -> None:
+    """Refuse an ending that names no format, for which QGIS would write to another path."""
+    if not QgsVectorFileWriter.driverForExtension(Path(path).suffix):
+        raise LandlearnError(
+            f"{path} does not end like a vector file. End it in .gpkg, .csv or .xlsx, for example."
         )
 
 
@@ -109,7 +118,8 @@ def _geometry(wkb: bytes | None) -> QgsGeometry | None:
     return geometry
 
 
-def _fields(fields: QgsFields, columns: Mapping[str, Array]) -> QgsFields:
+def _fields(columns: Mapping[str, Array]) -> QgsFields:
+    fields = QgsFields()
     for name, column in columns.items():
         fields.append(QgsField(name, _type(column)))
     return fields

@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import pytest
 from qgis.analysis import QgsNativeAlgorithms
@@ -17,6 +18,7 @@ from qgis.core import (
 )
 
 import landlearn
+from builders import scene
 
 
 class Feedback(QgsProcessingFeedback):
@@ -134,6 +136,27 @@ def qgis_process():
         return Exit(done.returncode, answer.get("results", {}), "\n".join([*log, done.stderr]))
 
     return qgis_process
+
+
+@pytest.fixture(scope="session")
+def stripes(run, tmp_path_factory):
+    """The files of `builders.scene`, with its samples and a small forest. Do not change them.
+
+    `truth` holds the map's codes, and `sampling` the parameters that sample the scene.
+    """
+    folder = tmp_path_factory.mktemp("stripes")
+    image, training, index = scene(folder)
+    sampling = {"RASTERS": [image], "TRAINING": training, "CLASS_FIELD": "class"}
+    samples = run("samplerasters", **sampling, OUTPUT=folder / "samples.gpkg")["OUTPUT"]
+    model = run("trainrandomforest", SAMPLES=samples, TREES=10, MODEL=folder / "forest")["MODEL"]
+    return SimpleNamespace(
+        image=image,
+        training=training,
+        truth=index + 1,
+        sampling=sampling,
+        samples=samples,
+        model=model,
+    )
 
 
 def _full_id(algorithm):

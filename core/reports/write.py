@@ -1,0 +1,30 @@
+"""Writing the report of any result."""
+
+from __future__ import annotations
+
+from importlib import import_module
+
+from ..errors import LandlearnError, listing
+from ..job import Job
+from ..outputs import PathLike, writing
+from .page import render
+
+# The module whose `page(result)` lays out each type. Naming both in text means that a report loads
+# only what its own result needs: scikit-learn alone takes a second.
+_REPORTS = {
+    "Selection": "selection",
+    "Training": "training",
+}
+
+
+def write_report(result: object, path: PathLike, *, job: Job | None = None) -> None:
+    """Present a result, such as a `Training` or a `Selection`, in one offline HTML file."""
+    job, kind = job or Job(), type(result).__name__
+    if kind not in _REPORTS:
+        raise LandlearnError(f"There is no report for a {kind}. Give one of: {listing(_REPORTS)}.")
+    html = render(import_module(f".{_REPORTS[kind]}", __package__).page(result))
+    job.check()
+    with writing(path) as draft:
+        # Names read in the wrong encoding can hold surrogates, which UTF-8 refuses.
+        draft.write_text(html, encoding="utf-8", errors="replace")
+    job.progress(1)

@@ -1,0 +1,127 @@
+"""The toolbox's public interface, and what loading it costs."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from qgis.PyQt.QtSvg import QSvgRenderer
+
+from landlearn.algorithms import ALGORITHMS
+from landlearn.provider.packages import advice
+
+RASTERS = "RASTERS GRID EXCLUDE_BANDS"
+TABLE = (
+    "SAMPLES CLASS_FIELD FEATURES GROUP_FIELD TEST_SAMPLES FOLDS BLOCK_SIZE VALIDATION MISSING "
+    "IGNORE_CLASSES SEED THREADS"
+)
+TRAINED = "MODEL REPORT CV_ACCURACY TEST_ACCURACY"
+# The inputs, those of them that a user has to give, and the results.
+INTERFACE = {
+    "classifyimage": (
+        f"{RASTERS} TRAINING CLASS_FIELD CLASSIFIER SEED THREADS",
+        "RASTERS TRAINING CLASS_FIELD",
+        "OUTPUT PROBABILITY MODEL REPORT CV_ACCURACY",
+    ),
+    "samplerasters": (
+        f"{RASTERS} TRAINING CLASS_FIELD GROUP_FIELD KEEP_FIELDS LABEL_RASTER IGNORE_CLASSES "
+        "MAX_PER_CLASS SEED THREADS",
+        "RASTERS",
+        "OUTPUT",
+    ),
+    "trainrandomforest": (f"{TABLE} TREES MTRY MIN_LEAF TUNE", "SAMPLES", f"{TRAINED} OOB_ERROR"),
+    "trainsvm": (f"{TABLE} KERNEL COST GAMMA", "SAMPLES", TRAINED),
+    "selectfeatures": (
+        f"{TABLE} METHOD CLASSIFIER SIZES REPEATS",
+        "SAMPLES",
+        f"{TRAINED} OUTPUT SELECTED",
+    ),
+    "predict": (
+        f"MODEL {RASTERS} MASK EXTENT BAND_MATCHING RENAME THREADS",
+        "MODEL RASTERS",
+        "OUTPUT PROBABILITY UNCERTAINTY",
+    ),
+}
+DEFAULTS = {
+    "BAND_MATCHING": "name",
+    "CLASSIFIER": "random_forest",
+    "COST": None,
+    "FOLDS": 5,
+    "GAMMA": None,
+    "KERNEL": "rbf",
+    "MAX_PER_CLASS": 5000,
+    "MISSING": "skip",
+    "MTRY": 0,
+    "REPEATS": 0,
+    "SEED": 0,
+    "THREADS": 0,
+    "TREES": 500,
+    "VALIDATION": "groups",
+}
+
+
+@pytest.fixture(params=INTERFACE)
+def algorithm(qgis, request):
+    return qgis.processingRegistry().algorithmById(f"landlearn:{request.param}")
+
+
+def test_every_algorithm_is_listed_here():
+    assert {algorithm().name() for algorithm in ALGORITHMS} == set(INTERFACE)
+
+
+def test_parameters_and_results_keep_their_names(algorithm):
+    inputs, required, results = (set(names.split()) for names in INTERFACE[algorithm.name()])
+    declared = [each for each in algorithm.parameterDefinitions() if not each.isDestination()]
+    assert inputs <= {each.name() for each in declared}
+    assert required == {each.name() for each in declared if not each.checkValueIsAcceptable(None)}
+    assert results <= {each.name() for each in algorithm.outputDefinitions()}
+
+
+def test_defaults_are_the_same_everywhere(algorithm):
+    defaults = {each.name(): each.defaultValue() for each in algorithm.parameterDefinitions()}
+    for name in defaults.keys() & DEFAULTS.keys():
+        assert defaults[name] == DEFAULTS[name], name
+    if "SAMPLES" in defaults:
+        assert defaults["CLASS_FIELD"] == "class"
+
+
+def test_everything_has_help_and_an_icon(algorithm):
+    assert algorithm.shortHelpString().startswith(algorithm.shortDescription())
+    assert len(algorithm.shortDescription()) > 20
+    for parameter in algorithm.parameterDefinitions():
+        assert parameter.description() and parameter.help().endswith("."), parameter.name()
+        assert parameter.type() != "enum" or parameter.usesStaticStrings()
+    for owner in (algorithm, algorithm.provider()):
+        assert QSvgRenderer(owner.svgIconPath()).isValid()
+        assert not owner.icon().isNull()
+
+
+def test_loading_the_provider_imports_no_numerical_library():
+    script = """
+import sys, qgis.core, landlearn
+before = set(sys.modules)
+plugin = landlearn.classFactory(None)
+plugin.initProcessing()
+assert qgis.core.QgsApplication.processingRegistry().algorithmById("landlearn:predict")
+print(*{name.partition(".")[0] for name in set(sys.modules) - before})
+plugin.unload()
+"""
+    done = subprocess.run([sys.executable, "-P", "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert set(done.stdout.split()) - sys.stdlib_module_names == {"landlearn"}
+
+
+@pytest.mark.parametrize(
+    ("platform", "words"),
+    [("win32", "OSGeo4W Shell"), ("darwin", "In Terminal"), ("linux", "python3-sklearn")],
+)
+def test_advice_suits_the_platform_and_keeps_numpy(tmp_path, platform, words):
+    text = advice("sklearn.tree", platform, str(tmp_path))
+    assert words in text
+    assert "pip install --user scikit-learn numpy==" in text
+
+
+def test_advice_suits_conda_and_covers_only_our_packages(tmp_path):
+    Path(tmp_path, "conda-meta").mkdir()
+    assert "conda install" in advice("joblib", "linux", str(tmp_path))
+    assert advice("a_typo") is None
