@@ -2,16 +2,20 @@
 
 from .classify_image import ClassifyImage
 from .predict import Predict
+from .predict_features import PredictFeatures
 from .sample_rasters import SampleRasters
 from .select_features import SelectFeatures
+from .split_samples import SplitSamples
 from .train_random_forest import TrainRandomForest
 from .train_svm import TrainSvm
 
 ALGORITHMS = (
     ClassifyImage,
     SampleRasters,
+    SplitSamples,
     TrainRandomForest,
     TrainSvm,
     SelectFeatures,
     Predict,
+    PredictFeatures,
 )

@@ -45,13 +45,7 @@ class Predict(Algorithm):
                     "Text to replace in the model's feature names before matching, such as "
                     "2023=2024, with semicolons between replacements.",
                 ),
-                declare.switch(
-                    "CHECK_RANGES",
-                    "Refuse rasters in other units",
-                    "Stop if the values are on another scale than the training samples, such as "
-                    "0 to 1 for 0 to 10,000.",
-                    True,
-                ),
+                shared.check_ranges(),
                 shared.threads(),
             ),
             optional(shared.class_map()),

@@ -20,7 +20,7 @@ from qgis.PyQt.QtGui import QIcon
 
 from ...core.errors import LandlearnError
 from ...provider.packages import advice
-from .unreadable import unreadable_layer
+from .rejections import rejection
 
 if TYPE_CHECKING:
     from .run import Run
@@ -92,7 +92,7 @@ class Algorithm(QgsProcessingAlgorithm):
         self, parameters: Results, context: QgsProcessingContext
     ) -> tuple[bool, str]:
         is_sound, message = super().checkParameterValues(parameters, context)
-        return is_sound, message and (unreadable_layer(self, parameters, context) or message)
+        return is_sound, message and (rejection(self, parameters, context) or message)
 
     def prepareAlgorithm(
         self, parameters: Results, context: QgsProcessingContext, feedback: QgsProcessingFeedback

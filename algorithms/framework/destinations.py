@@ -98,7 +98,9 @@ class Destinations:
             self._refuse_input(layer)
             given = _moved(given, layer.sink)
         elif not (_PROVIDER_PREFIX.match(place) or given.useRemapping()):
+            place += "" if Path(place).suffix else f".{definition.defaultFileExtension()}"
             sinks.require_format(place)
+            given = _moved(given, place)
             self.files[name] = place
         self._vectors[name] = given
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,7 @@ from ...core.errors import LandlearnError
 from ...core.job import Job
 from ...core.rasters.source import Raster
 from ...core.samples.legend import Key, Look, Looks, label_key
+from ...core.samples.sheets import is_sheet, read_sheet
 from ...core.samples.table import Table, require_table_size
 from ...core.spatial import crs_text, reference
 from .geopackage import FileLayer
@@ -37,10 +39,17 @@ _PLAIN = {int, float, str, bool, type(None)}
 
 
 class Vector:
-    """The features chosen from a layer. Made on the main thread, and read on any."""
+    """The features chosen from a layer. Made on the main thread, and read on any.
 
-    def __init__(self, source: QgsProcessingFeatureSource, layer: QgsVectorLayer) -> None:
+    `ids` holds the feature id of each row of the table last read.
+    """
+
+    def __init__(
+        self, source: QgsProcessingFeatureSource, layer: QgsVectorLayer, given: Any
+    ) -> None:
         self.source, self.name = source, layer.name()
+        self.ids: list[int] = []
+        self._sheet = _whole_sheet(layer, given)
         keys = layer.primaryKeyAttributes()
         self._key = layer.fields().at(keys[0]).name() if len(keys) == 1 else ""
         self._styles = _categories(layer)
@@ -55,7 +64,9 @@ class Vector:
 
     def table(self, job: Job, with_geometry: bool = True) -> Table:
         """All of them as a table."""
-        header = self.source.fields().names()
+        if self._sheet:
+            return replace(read_sheet(*self._sheet, job), styles=self._styles)
+        header, self.ids = self.source.fields().names(), []
         count = self.source.featureCount()
         require_table_size(count, len(header), f"'{self.name}' has", "Use a part of it.")
         with_geometry = with_geometry and self.source.wkbType() != Qgis.WkbType.NoGeometry
@@ -65,6 +76,7 @@ class Vector:
             if len(rows) % 1000 == 0:
                 job.check()
             row = feature.attributes()
+            self.ids.append(feature.id())
             rows.append(row if _PLAIN.issuperset(map(type, row)) else list(map(_plain, row)))
             if with_geometry:
                 geometries.append(bytes(feature.geometry().asWkb()) or None)
@@ -103,7 +115,7 @@ class Layers:
                     self.rasters.setdefault(name, []).append(_raster(layer))
                 else:
                     source = algorithm.parameterAsSource(parameters, name, context)
-                    self.vectors[name] = Vector(source, layer)
+                    self.vectors[name] = Vector(source, layer, given)
 
     def _note(self, layer: QgsMapLayer, given: Any) -> None:
         parts = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source())
@@ -111,7 +123,7 @@ class Layers:
             return
         self.files += [path, *_style_files(layer, path)]
         self.sources.append(FileLayer(path, parts.get("layerName") or ""))
-        # Processing opens a path without its saved style, which holds colours and nodata.
+        # Processing opens a path without its saved style, which holds names and colours.
         was_opened = layer.project() is None and layer not in _listed(given)
         if was_opened and (isinstance(layer, QgsVectorLayer) or _style_files(layer, path)):
             layer.loadDefaultStyle()
@@ -145,6 +157,25 @@ def _resolve(
     if layer is None or not layer.isValid():
         raise LandlearnError(f"{name}: '{given}' is not a layer that can be used here.")
     return [layer]
+
+
+def _whole_sheet(layer: QgsVectorLayer, given: Any) -> tuple[str, str | None] | None:
+    """The file and the sheet, if the layer is just that: QGIS takes a title for the header."""
+    parts = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source())
+    is_narrowed = isinstance(given, QgsProcessingFeatureSourceDefinition) and (
+        given.selectedFeaturesOnly or given.featureLimit >= 0 or given.filterExpression
+    )
+    is_changed = (
+        layer.subsetString()
+        or layer.isModified()
+        or layer.fields().count() != layer.dataProvider().fields().count()
+    )
+    if layer.providerType() != "ogr" or layer.isSpatial() or is_narrowed or is_changed:
+        return None
+    path = parts.get("path") or ""
+    return (
+        (path, parts.get("layerName") or None) if is_sheet(path) and os.path.isfile(path) else None
+    )
 
 
 def _listed(given: Any) -> list[Any]:

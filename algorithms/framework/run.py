@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from qgis.core import QgsProcessingAlgorithm, QgsProcessingContext, QgsProcessingFeedback
 
+from ...core.arrays import Array
 from ...core.errors import listing
 from ...core.mapping.area import Extent
 from ...core.outputs import Outputs
@@ -67,6 +70,18 @@ class Run:
     def table(self, name: str, with_geometry: bool = True) -> Table | None:
         vector = self._layers.vectors.get(name)
         return vector.table(self.job, with_geometry) if vector else None
+
+    def required_table(self, name: str, with_geometry: bool = True) -> Table:
+        return self._layers.vectors[name].table(self.job, with_geometry)
+
+    def passed_on(
+        self, name: str, table: Table, rows: Array | None = None, added: Sequence[str] = ()
+    ) -> sinks.Features:
+        """The features of an input that was read as `table`: these `rows`, with `added` columns."""
+        rows = np.arange(len(table)) if rows is None else rows
+        if table.is_sheet:
+            return sinks.Features.of(table.typed().take(rows))
+        return sinks.Features.copied(self._layers.vectors[name], table, rows, added)
 
     def extent(self, name: str) -> Extent | None:
         arguments = self._parameters, name, self._context

@@ -114,10 +114,9 @@ def sample_table(label: Parameter | None = None) -> list[Parameter]:
     ]
 
 
-def validation() -> list[Parameter]:
-    """FOLDS, BLOCK_SIZE, VALIDATION and MISSING."""
+def holding_out() -> list[Parameter]:
+    """BLOCK_SIZE and VALIDATION."""
     return [
-        declare.integer("FOLDS", "Folds", "The number of cross-validation folds.", 5, 2, 100),
         declare.number(
             "BLOCK_SIZE",
             "Spatial block size (metres)",
@@ -132,6 +131,14 @@ def validation() -> list[Parameter]:
             "overstates accuracy where neighbouring pixels are alike.",
             options.VALIDATIONS,
         ),
+    ]
+
+
+def validation() -> list[Parameter]:
+    """FOLDS, BLOCK_SIZE, VALIDATION and MISSING."""
+    return [
+        declare.integer("FOLDS", "Folds", "The number of cross-validation folds.", 5, 2, 100),
+        *holding_out(),
         declare.choice(
             "MISSING",
             "Missing values",
@@ -175,6 +182,14 @@ def seed_and_threads() -> list[Parameter]:
 def model() -> Parameter:
     parameter = QgsProcessingParameterFile("MODEL", "Model", fileFilter=_MODEL_FILES)
     return declare.helped(parameter, "A model file written by one of Landlearn's algorithms.")
+
+
+def check_ranges() -> Parameter:
+    about = (
+        "Stop if the values are on another scale than the training samples, such as 0 to 1 for "
+        "0 to 10,000."
+    )
+    return declare.switch("CHECK_RANGES", "Refuse values in other units", about, True)
 
 
 def model_output() -> Parameter:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -27,6 +27,7 @@ from ...core.errors import LandlearnError, listing
 from ...core.job import Job
 from ...core.samples.cells import as_text_cell
 from ...core.samples.table import Table
+from .layers import Vector
 
 _CHUNK = 2000
 _MOST_FIELDS = {".shp": 255, ".dbf": 255, ".gpkg": 1998, ".sqlite": 1998, ".xlsx": 2000}
@@ -54,6 +55,28 @@ class Features:
             len(table),
             zip(geometries, _rows(table.columns, len(table)), strict=True),
         )
+
+    @classmethod
+    def copied(cls, vector: Vector, table: Table, rows: Array, added: Sequence[str]) -> Features:
+        """Some of a layer's features, read again so that every attribute keeps its type."""
+        source, new = vector.source, {name: table.columns[name][rows] for name in added}
+        kept = [
+            (index, field)
+            for index, field in enumerate(source.fields())
+            if field.name() in table.columns and field.name() not in new
+        ]
+        fields = QgsFields()
+        for field in (*(field for _, field in kept), *_fields(new)):
+            fields.append(field)
+        extras = dict(zip(np.take(vector.ids, rows).tolist(), _rows(new, len(rows)), strict=True))
+
+        def copies() -> Iterator[tuple[QgsGeometry | None, list[Any]]]:
+            for feature in vector.features():
+                if (extra := extras.get(feature.id())) is not None:
+                    own = feature.attributes()
+                    yield feature.geometry(), [own[index] for index, _ in kept] + extra
+
+        return cls(fields, source.wkbType(), source.sourceCrs(), len(rows), copies())
 
 
 def require_format(path: str) -> None:

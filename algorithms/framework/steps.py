@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from ...core.models.method import Method
     from ...core.models.training import Training
     from ...core.samples.dataset import Samples
+    from ...core.samples.legend import Legend
     from ...core.samples.table import Table
     from .run import Run
     from .styling import Styler
@@ -62,11 +63,17 @@ def keep(run: Run, training: Training, reported: object = None) -> dict[str, Any
 def class_style(run: Run, table: Table) -> Styler | None:
     """The style of a sample table's classes, if it has any."""
     from ...core.samples.dataset import read_classes
-    from .styling import by_class
 
     if "class" not in table.columns:
         return None
-    return by_class("class", read_classes(table, "class", None, run.job.quiet())[1])
+    return legend_style("class", read_classes(table, "class", None, run.job.quiet())[1])
+
+
+def legend_style(field: str, legend: Legend) -> Styler | None:
+    """The style of a field of these classes, if there are any."""
+    from .styling import by_class
+
+    return by_class(field, legend) if legend else None
 
 
 def report(run: Run, result: object) -> None:

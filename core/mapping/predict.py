@@ -55,7 +55,7 @@ def predict(
         bands = match_bands(model, stack, band_matching, rename, job)
         area = extent_window(stack.grid, extent)
         if check_ranges:
-            require_training_units(model, stack, bands, area, job.part(0, 0))
+            require_training_units(model, stack, bands, area, job.part(0, 0.02))
         work = TileWork(
             stack=stack,
             bands=bands,
@@ -65,7 +65,7 @@ def predict(
             products=[products[path] for path in paths],
             mask=None if mask is None else open_mask(mask, stack.grid, job),
         )
-        coverage = write_tiles(work, paths, area, job)
+        coverage = write_tiles(work, paths, area, job.part(0.02, 1))
         _report(coverage, work, job)
     return coverage
 

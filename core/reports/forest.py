@@ -51,8 +51,8 @@ def _curve(bag: OutOfBag) -> Iterator[Block]:
         mark=Mark(int(trees.searchsorted(bag.settles_at)), f"settles at {settled}"),
         caption=(
             f"The line is the mean, and the band the range, over {len(curves)} orderings of the "
-            f"same trees, which all meet at the end. From {settled} on, the mean stays within half "
-            "a percentage point of its final value."
+            f"same trees, which all meet at the end. From {settled} on, the mean stays close to "
+            "its final value: within a tenth of it, and within half a percentage point."
         ),
     )
     if bag.settles_at > _LATE * trees[-1]:

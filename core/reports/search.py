@@ -131,7 +131,7 @@ def _best_few(grid: Grid, scores: Array, best: Params, caveat: str) -> Block:
     chosen = tuple(list(values).index(best[name]) for name, values in grid.items())
     places = sorted(np.ndindex(scores.shape), key=lambda at: (at != chosen, -scores[at]))
     places = places[:_BEST_ROWS]
-    rows = [
+    rows: list[list[Cell | str]] = [
         [*(setting(values[index]) for values, index in zip(grid.values(), at, strict=True)), bar]
         for at, bar in zip(places, share_bars(np.array([scores[at] for at in places])), strict=True)
     ]

@@ -84,7 +84,7 @@ def sample_rasters(
         **dict(zip(stack.names, values, strict=True)),
     }
     centres = stack.grid.centres(*np.divmod(picks.pixels, stack.grid.width))
-    return Table(f"samples of {picks.name}", columns, point_geometries(centres), stack.grid.crs)
+    return Table(picks.name, columns, point_geometries(centres), stack.grid.crs)
 
 
 def _pick_features(

@@ -130,7 +130,6 @@ def test_cloudy_dates_rank_low(qgis_process, tmp_path):
     )
     ranking = read_table(selected["OUTPUT"]).columns["feature"]
     is_cloudy = np.array(["20150731" in name or "20150820" in name for name in ranking])
-    print(is_cloudy.astype(int), selected.results)
     assert (len(ranking), is_cloudy.sum()) == (65, 26)
     assert not is_cloudy[:10].any()
     assert np.flatnonzero(is_cloudy).mean() > np.flatnonzero(~is_cloudy).mean() + 10

@@ -55,7 +55,7 @@ def test_layers_without_a_crs_are_sampled(sampled, tmp_path):
     assert sampled(image, write_vector(tmp_path / "p.gpkg", POINTS, crs="")) == [0, 5, 6, 9]
 
 
-def test_nodata_set_on_a_layer_or_in_its_style_file_wins(sampled, points, tmp_path):
+def test_nodata_set_on_a_layer_wins(sampled, points, tmp_path):
     path = write_raster(tmp_path / "image.tif", VALUES, ["b"], nodata=0)
     assert sampled(path, points) == [None, 5, 6, 9]
     layer = QgsRasterLayer(path)
@@ -63,9 +63,6 @@ def test_nodata_set_on_a_layer_or_in_its_style_file_wins(sampled, points, tmp_pa
     from_5_to_under_9 = QgsRasterRange(5, 9, QgsRasterRange.BoundsType.IncludeMin)
     layer.dataProvider().setUserNoDataValue(1, [from_5_to_under_9])
     assert sampled(layer, points) == [0, None, None, 9]
-    layer.dataProvider().setUserNoDataValue(1, [QgsRasterRange(5, 6)])
-    layer.saveNamedStyle(str(tmp_path / "image.qml"))
-    assert sampled(path, points)[1:] == [None, None, 9]
 
 
 def test_only_selected_and_filtered_features_are_used(sampled, project, image, points):

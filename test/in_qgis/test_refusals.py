@@ -10,7 +10,7 @@ from builders import box, read_raster, write_raster, write_vector
 
 @pytest.fixture
 def refused(run, tmp_path, monkeypatch):
-    """The message of a run that fails. Relative paths start at `tmp_path`, which must not change."""
+    """The message of a run that fails. Relative paths start at `tmp_path`, which stays as is."""
     monkeypatch.chdir(tmp_path)
 
     def contents():
@@ -46,7 +46,7 @@ def bad_files(stripes, tmp_path):
         ({"RASTERS": ["absent.tif"]}, ["RASTERS", "absent.tif", "No such file"]),
         ({"RASTERS": ["text.tif"]}, ["text.tif", "not recognized"]),
         ({"RASTERS": ["cut.tif"]}, ["'cut'", "cannot be read"]),
-        ({"RASTERS": ["own.tif", "away.tif"]}, ["away", "overlap"]),
+        ({"RASTERS": ["own.tif", "away.tif"]}, ["away", "no area in common"]),
         ({"TRAINING": "absent.gpkg"}, ["TRAINING", "absent.gpkg", "No such file"]),
         ({"TRAINING": "one.gpkg|layername=two"}, ["TRAINING", "one.gpkg|layername=two"]),
         ({"TRAINING": "own.tif"}, ["TRAINING", "own.tif", "cannot be opened"]),

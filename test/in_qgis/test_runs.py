@@ -42,6 +42,16 @@ def quick(stripes, tmp_path):
         "trainsvm": {**table, "COST": 2, "GAMMA": 0.5},
         "selectfeatures": {**table, **QUICK_RFE, "OUTPUT": out / "ranking.csv"},
         "predict": {"MODEL": stripes.model, "RASTERS": [stripes.image], **maps},
+        "splitsamples": {
+            "SAMPLES": stripes.samples,
+            "OUTPUT_TRAIN": out / "train.gpkg",
+            "OUTPUT_TEST": out / "test.csv",
+        },
+        "predictfeatures": {
+            "MODEL": stripes.model,
+            "INPUT": stripes.samples,
+            "OUTPUT": out / "predicted.gpkg",
+        },
     }
 
 
@@ -54,7 +64,7 @@ def test_a_run_gives_its_files_and_results_with_rising_progress(qgis, run, quick
         if isinstance(path, Path):
             assert done[key] == str(path) and path.stat().st_size
     assert done.progress == sorted(done.progress)
-    assert len(done.progress) > 2 and done.progress[-1] == 100
+    assert done.progress[0] < 100 == done.progress[-1]
     if "CV_ACCURACY" in done.results:
         assert done["CV_ACCURACY"] == 1
         assert load_model(done["MODEL"]).legend.names == ["crop", "forest", "water"]

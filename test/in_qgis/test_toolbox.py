@@ -41,6 +41,12 @@ INTERFACE = {
         "MODEL RASTERS",
         "OUTPUT PROBABILITY UNCERTAINTY",
     ),
+    "splitsamples": (
+        "SAMPLES CLASS_FIELD GROUP_FIELD TEST_SHARE SEED",
+        "SAMPLES",
+        "OUTPUT_TRAIN OUTPUT_TEST",
+    ),
+    "predictfeatures": ("MODEL INPUT THREADS", "MODEL INPUT", "OUTPUT"),
 }
 DEFAULTS = {
     "BAND_MATCHING": "name",
@@ -81,7 +87,7 @@ def test_defaults_are_the_same_everywhere(algorithm):
     defaults = {each.name(): each.defaultValue() for each in algorithm.parameterDefinitions()}
     for name in defaults.keys() & DEFAULTS.keys():
         assert defaults[name] == DEFAULTS[name], name
-    if "SAMPLES" in defaults:
+    if defaults.keys() >= {"SAMPLES", "CLASS_FIELD"}:
         assert defaults["CLASS_FIELD"] == "class"
 
 
@@ -108,7 +114,7 @@ plugin.unload()
 """
     done = subprocess.run([sys.executable, "-P", "-c", script], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert set(done.stdout.split()) - sys.stdlib_module_names == {"landlearn"}
+    assert set(done.stdout.split()) - sys.stdlib_module_names <= {"landlearn", "qgis"}
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,48 @@
+"""landlearn:predictfeatures"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from .. import core
+from .framework import declare, shared, steps
+from .framework.algorithm import Algorithm, Group, Results
+from .framework.declare import advanced
+
+if TYPE_CHECKING:
+    from .framework.run import Run
+
+
+class PredictFeatures(Algorithm):
+    """Applies a model to the rows of a layer or a table.
+
+    The input needs a field for each of the model's features, with the same name. The output is a
+    copy with the field 'predicted' and a probability 'p_' for each class.
+
+    They are NULL in a row that lacks a value, unless the model imputes.
+    """
+
+    title = "Predict features"
+    folder = Group.MAPS
+    keywords = "classify, apply model, table, vector, objects, rows"
+
+    def declare(self) -> list[Any]:
+        return [
+            shared.model(),
+            declare.table("INPUT", "Features or table", "The rows to predict."),
+            *advanced(shared.check_ranges(), shared.threads()),
+            declare.vector_output("OUTPUT", "Predicted", "The input with its predictions."),
+        ]
+
+    def work(self, run: Run) -> Results:
+        model = core.load_model(run["MODEL"])
+        table = run.required_table("INPUT", with_geometry=False)
+        predicted = core.predict_features(
+            model, table, check_ranges=run["CHECK_RANGES"], job=run.job.part(0, 0.9)
+        )
+        added = [
+            name for name, new in predicted.columns.items() if new is not table.columns.get(name)
+        ]
+        layer = run.passed_on("INPUT", predicted, added=added)
+        run.write("OUTPUT", layer, steps.legend_style("predicted", model.legend))
+        return {}
