@@ -16,7 +16,7 @@ from .page import Block, Section
 
 if TYPE_CHECKING:
     from ..models.out_of_bag import OutOfBag
-    from ..models.training import Training
+    from ..models.results import Training
 
 _LATE = 0.8
 
@@ -84,7 +84,7 @@ def _importance(training: Training, bag: OutOfBag) -> Block:
     return bar_list(
         "What the forest relies on",
         "Feature",
-        training.model.features,
+        training.inputs,
         {"Permutation importance": 100 * bag.permutation, "Gini importance (%)": 100 * bag.gini},
         caption=(
             "Permutation importance is the accuracy, in percentage points, that a tree loses on "

@@ -18,8 +18,8 @@ from .page import Block, Section
 
 if TYPE_CHECKING:
     from ..models.learner import Grid, Params
+    from ..models.results import Training
     from ..models.search import Search
-    from ..models.training import Training
 
 _TITLES = {"C": "Cost (C)", "gamma": "Gamma", "mtry": "Features tried at a split (mtry)"}
 _BEST_ROWS = 15

@@ -13,7 +13,7 @@ from .formats import UNDEFINED, percent, points, quoted
 from .page import Block
 
 if TYPE_CHECKING:
-    from ..models.training import Training
+    from ..models.results import Training
 
 _HOLDING_OUT = {
     "groups": (

@@ -17,7 +17,7 @@ from .search import search_sections, setting_title
 from .summary import summary
 
 if TYPE_CHECKING:
-    from ..models.training import Training
+    from ..models.results import Training
 
 _LIBRARIES = {
     "landlearn": "Landlearn",
