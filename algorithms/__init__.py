@@ -6,7 +6,9 @@ from .predict_features import PredictFeatures
 from .sample_rasters import SampleRasters
 from .select_features import SelectFeatures
 from .split_samples import SplitSamples
+from .train_classifier import TrainClassifier
 from .train_random_forest import TrainRandomForest
+from .train_regressor import TrainRegressor
 from .train_svm import TrainSvm
 
 ALGORITHMS = (
@@ -15,6 +17,8 @@ ALGORITHMS = (
     SplitSamples,
     TrainRandomForest,
     TrainSvm,
+    TrainClassifier,
+    TrainRegressor,
     SelectFeatures,
     Predict,
     PredictFeatures,

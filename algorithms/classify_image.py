@@ -44,6 +44,8 @@ class ClassifyImage(Algorithm):
                 select,
                 shared.hyperparameters(),
                 shared.tune(),
+                shared.balance(),
+                *shared.reduction(),
                 shared.max_per_class(),
                 shared.ignore_classes(),
                 shared.group_field("TRAINING"),

@@ -66,6 +66,8 @@ class SelectFeatures(Algorithm):
                     "Slower, and sometimes better where features are strongly correlated.",
                 ),
                 shared.hyperparameters(),
+                shared.tune(),
+                shared.balance(),
             ),
             *shared.seed_and_threads(),
             optional(shared.model_output()),

@@ -55,6 +55,7 @@ class TrainRandomForest(Algorithm):
                     1,
                     1,
                 ),
+                shared.balance(),
             ),
             *shared.seed_and_threads(),
             shared.model_output(),

@@ -51,7 +51,8 @@ class TrainSvm(Algorithm):
                 None,
             ),
             *advanced(
-                declare.integer("DEGREE", "Degree", "The polynomial kernel's degree.", 3, 1, 5)
+                declare.integer("DEGREE", "Degree", "The polynomial kernel's degree.", 3, 1, 5),
+                shared.balance(),
             ),
             *shared.seed_and_threads(),
             shared.model_output(),

@@ -9,5 +9,6 @@ MISSING = ("skip", "impute")
 MODEL_EXTENSION = "landlearn"
 PROBABILITY_TYPES = ("byte", "float32")
 RASTER_EXTENSIONS = ("tif", "tiff")
+REDUCTIONS = ("none", "pca", "kpca", "lda", "pca_lda", "kpca_lda")
 SELECTORS = ("rfe",)
 VALIDATIONS = ("groups", "random")

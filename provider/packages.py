@@ -10,6 +10,7 @@ PACKAGES = {
     "joblib": "scikit-learn",
     "threadpoolctl": "scikit-learn",
     "scipy": "scipy",
+    "xgboost": "xgboost",
     "jinja2": "jinja2",
     "matplotlib": "matplotlib",
 }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 from qgis.core import (
@@ -166,6 +167,41 @@ def tune(what: str = "the estimator's main settings") -> Parameter:
     return declare.switch("TUNE", "Tune by cross-validation", f"Search {what} for the best score.")
 
 
+def balance() -> Parameter:
+    about = (
+        "Weight the samples so that every class counts the same. Rare classes are then found more "
+        "often, and their area is overstated."
+    )
+    return declare.switch("BALANCE", "Balance the classes", about)
+
+
+def reduction(kinds: Iterable[str] = options.REDUCTIONS) -> list[Parameter]:
+    """REDUCTION, with COMPONENTS and KPCA_GAMMA."""
+    about = (
+        "Replace the standardised features by a few components: principal components (pca), their "
+        "nonlinear form (kpca), or the axes that best separate the classes (lda)."
+    )
+    return [declare.choice("REDUCTION", "Reduction", about, kinds), *components()]
+
+
+def components() -> list[Parameter]:
+    """COMPONENTS and KPCA_GAMMA."""
+    count = declare.number(
+        "COMPONENTS",
+        "Components",
+        "How many components the first step keeps, or a share of the variance such as 0.95. By "
+        "default: 99% of it for pca, the same but at most 200 for kpca, and all for lda.",
+        None,
+    )
+    gamma = declare.number(
+        "KPCA_GAMMA",
+        "Gamma of kernel PCA",
+        "How local its RBF kernel is. By default: 1 over the number of features.",
+        None,
+    )
+    return [count, *advanced(gamma)]
+
+
 def seed() -> Parameter:
     about = "The same inputs and seed give the same result, on any number of threads."
     return declare.integer("SEED", "Random seed", about, 0)
@@ -210,7 +246,10 @@ def accuracies() -> list[Any]:
 
 
 def class_map() -> Parameter:
-    about = "The most probable class of each pixel, styled with the classes' names and colours."
+    about = (
+        "The most probable class of each pixel, styled with the classes' names and colours. A "
+        "regression model gives Float32 values."
+    )
     return declare.raster_output("OUTPUT", "Class map", about)
 
 
@@ -229,7 +268,8 @@ def probability_maps() -> list[Parameter]:
         "UNCERTAINTY",
         "Uncertainty",
         "Band 1 is the margin of the best class over the second, and band 2 the entropy, both "
-        "from 0 to 1. A low margin or a high entropy marks a doubtful pixel.",
+        "from 0 to 1. A low margin or a high entropy marks a doubtful pixel. A regression forest "
+        "gives the standard deviation over its trees.",
     )
     return [*advanced(kind), optional(probability), declare.on_request(uncertainty)]
 

@@ -9,7 +9,7 @@ from ... import core
 if TYPE_CHECKING:
     from ...core.job import Job
     from ...core.models.method import Method
-    from ...core.models.training import Training
+    from ...core.models.results import Regression, Training
     from ...core.samples.dataset import Samples
     from ...core.samples.legend import Legend
     from ...core.samples.table import Table
@@ -26,7 +26,8 @@ def samples(run: Run) -> Samples:
         run.table("SAMPLES", with_geometry=bool(run.get("BLOCK_SIZE"))),
         test_samples=run.table("TEST_SAMPLES", with_geometry=False),
         job=run.job,
-        **run.options("CLASS_FIELD", "FEATURES", "GROUP_FIELD", "IGNORE_CLASSES", *VALIDATION),
+        **run.options("CLASS_FIELD", "TARGET_FIELD", "IGNORE_CLASSES"),
+        **run.options("FEATURES", "GROUP_FIELD", *VALIDATION),
     )
     return prepared
 
@@ -35,7 +36,9 @@ def method(run: Run, estimator: str | None = None, **settings: Any) -> Method:
     """CLASSIFIER with HYPERPARAMETERS, or else `estimator` with those `settings` that are set."""
     given = {name: value for name, value in settings.items() if value is not None}
     chosen: Method = core.Method(
-        estimator or run["CLASSIFIER"], given or run.get("HYPERPARAMETERS"), **run.options("TUNE")
+        estimator or run["CLASSIFIER"],
+        given or run.get("HYPERPARAMETERS"),
+        **run.options("TUNE", "BALANCE", "REDUCTION", "COMPONENTS", "KPCA_GAMMA"),
     )
     return chosen
 
@@ -47,17 +50,13 @@ def train(run: Run, chosen: Method) -> dict[str, Any]:
     return keep(run, training)
 
 
-def keep(run: Run, training: Training, reported: object = None) -> dict[str, Any]:
+def keep(run: Run, training: Training | Regression, reported: object = None) -> dict[str, Any]:
     """Save MODEL and REPORT if they were asked for, and give the accuracies."""
     if path := run.path("MODEL"):
         core.save_model(training.model, path, run.job)
     report(run, reported or training)
-    results = {
-        "CV_ACCURACY": training.cv_accuracy,
-        "OOB_ERROR": training.oob_error,
-        "TEST_ACCURACY": training.test_accuracy,
-    }
-    return {name: value for name, value in results.items() if run.gives(name)}
+    figures = {name.upper(): value for name, value in training.figures.items()}
+    return {name: value for name, value in figures.items() if run.gives(name)}
 
 
 def class_style(run: Run, table: Table) -> Styler | None:

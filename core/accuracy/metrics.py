@@ -65,3 +65,34 @@ class Confusion:
     def kappa(self) -> float:
         chance = self.counts.sum(axis=1) @ (self.support / float(self.counts.sum()) ** 2)
         return float(ratio(self.accuracy - chance, 1 - chance))
+
+
+@dataclass(frozen=True, eq=False)
+class Residuals:
+    """Predicted beside true values of a continuous target."""
+
+    predicted: Array
+    true: Array
+
+    @property
+    def rmse(self) -> float:
+        return float(np.sqrt(np.mean(np.square(self.predicted - self.true))))
+
+    @property
+    def mae(self) -> float:
+        return float(np.mean(np.abs(self.predicted - self.true)))
+
+    @property
+    def bias(self) -> float:
+        """The mean of predicted less true."""
+        return float(np.mean(self.predicted - self.true))
+
+    @property
+    def r2(self) -> float:
+        """The share of variance explained: 0 for always predicting the mean, and less for worse."""
+        return float(1 - ratio(self.rmse**2, self.true.var()))
+
+
+def merits(predicted: Array, true: Array, n_classes: int) -> Array:
+    """Each prediction's worth: 1 for the right class or, with no classes, minus error squared."""
+    return (predicted == true).astype(np.float64) if n_classes else -np.square(predicted - true)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from ..errors import LandlearnError, listing, require_choice
 from ..job import Job
 from ..models.file import ModelLike, load_model
+from ..models.model import Model
 from ..options import PROBABILITY_TYPES
 from ..outputs import PathLike, outputs
 from ..rasters.grid import Box
@@ -13,7 +14,7 @@ from ..rasters.stack import StackLike, as_stack
 from ..samples.reading import TableLike
 from .area import Extent, extent_window, open_mask
 from .matching import match_bands
-from .products import class_map, probability_layers, uncertainty_layers
+from .products import Product, class_map, probability_layers, uncertainty_layers, value_layer
 from .ranges import require_training_units
 from .tiles import Coverage, TileWork, write_tiles
 
@@ -35,6 +36,7 @@ def predict(
 ) -> Coverage:
     """Write the outputs that have a path, in one pass, each with a QGIS style beside it.
 
+    A regressor writes its values to `output` and, if it is a forest, their spread to `uncertainty`.
     `mask` is polygons, or a raster that is 0 outside. `rename` is text like `2023=2024`.
     """
     job = job or Job()
@@ -43,11 +45,7 @@ def predict(
         model, stack = load_model(model), as_stack(rasters)
         files.protect(stack.files)
         files.reserve([output, probability, uncertainty])
-        products = {
-            output: class_map(model.legend),
-            probability: probability_layers(model.legend, probability_type),
-            uncertainty: uncertainty_layers(),
-        }
+        products = _products(model, output, probability, uncertainty, probability_type, job)
         paths = [path for path in products if path]
         if not paths:
             raise LandlearnError("Nothing to write. Set OUTPUT, PROBABILITY or UNCERTAINTY.")
@@ -61,13 +59,38 @@ def predict(
             bands=bands,
             fill=model.fill,
             apply=model.apply,
-            n_outputs=len(model.legend),
+            n_outputs=model.n_outputs,
             products=[products[path] for path in paths],
             mask=None if mask is None else open_mask(mask, stack.grid, job),
         )
         coverage = write_tiles(work, paths, area, job.part(0.02, 1))
         _report(coverage, work, job)
     return coverage
+
+
+def _products(
+    model: Model,
+    output: PathLike | None,
+    probability: PathLike | None,
+    uncertainty: PathLike | None,
+    probability_type: str,
+    job: Job,
+) -> dict[PathLike | None, Product]:
+    if model.legend:
+        return {
+            output: class_map(model.legend),
+            probability: probability_layers(model.legend, probability_type),
+            uncertainty: uncertainty_layers(),
+        }
+    low, high = model.target_range if model.target_range is not None else (0, 1)
+    products = {output: value_layer(model.target, 0, low, high)}
+    if model.n_outputs > 1:
+        products[uncertainty] = value_layer("spread", 1, 0, (high - low) / 3)
+    elif uncertainty:
+        job.warn("UNCERTAINTY is not written: of the regressors, only a forest has a spread.")
+    if probability:
+        job.info("PROBABILITY is not written: a regressor has no classes.")
+    return products
 
 
 def _report(coverage: Coverage, work: TileWork, job: Job) -> None:

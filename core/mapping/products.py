@@ -1,4 +1,4 @@
-"""The rasters that are made from class probabilities."""
+"""The rasters that are made from a model's outputs."""
 
 from __future__ import annotations
 
@@ -57,6 +57,12 @@ def uncertainty_layers() -> Product:
     """The lead of the best class over the second, and the entropy as a share of its maximum."""
     style = ramp_style(0, 1, colours=("#7f0000", "#d7301f", "#fc8d59", "#fdd49e", "#fff7ec"))
     return Product(Layout(["margin", "entropy"], np.float32, FLOAT_NODATA, style), _uncertainty)
+
+
+def value_layer(name: str, index: int, low: float, high: float) -> Product:
+    """One of a regressor's outputs, styled from `low` to `high`."""
+    layout = Layout([name], np.float32, np.nan, ramp_style(low, high))
+    return Product(layout, partial(np.take, indices=[index], axis=0))
 
 
 def _codes(codes: Array, probabilities: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,7 @@ from ..models.file import ModelLike, load_model
 from ..models.model import Model, most_probable
 from ..samples.dataset import feature_matrix, is_usable
 from ..samples.fields import PREDICTED
+from ..samples.legend import Legend
 from ..samples.reading import TableLike, read_table
 from ..samples.table import Table
 from ..text import counted, folded
@@ -26,7 +28,8 @@ def predict_features(
 ) -> Table:
     """The table with `predicted` and a probability `p_<class>` for each class.
 
-    They are NULL in a row that lacks values the model needs, and replace an earlier prediction.
+    A regression forest gives `p_spread`, the standard deviation over its trees, in their place.
+    All are NULL in a row that lacks values the model needs, and replace an earlier prediction.
     """
     job, model = job or Job(), load_model(model)
     table = read_table(table, job=job)
@@ -45,12 +48,7 @@ def predict_features(
         )
     if not usable.all():
         job.warn(f"Left NULL, for missing values: {counted(int((~usable).sum()), 'row')}.")
-    labels = model.legend.labels.astype(object)[most_probable(np.nan_to_num(outputs))]
-    labels[~usable] = None
-    added = {PREDICTED: labels}
-    for (code, name, _), shares in zip(model.legend.classes, outputs, strict=True):
-        is_shared = [folded(other) for other in model.legend.names].count(folded(name)) > 1
-        added[f"p_{code if is_shared else name}"] = shares.astype(np.float64).round(6)
+    added = _class_columns(model.legend, outputs) if model.legend else _value_columns(outputs)
     stale = {table.find(name) for name in added}
     if table.find(PREDICTED):
         stale |= {name for name in table.columns if name.startswith("p_")} - set(model.features)
@@ -58,12 +56,27 @@ def predict_features(
     return replace(table, columns={**kept, **added})
 
 
+def _class_columns(legend: Legend, outputs: Array) -> dict[str, Array]:
+    labels = legend.labels.astype(object)[most_probable(np.nan_to_num(outputs))]
+    labels[np.isnan(outputs[0])] = None
+    columns, uses = {PREDICTED: labels}, Counter(map(folded, legend.names))
+    for (code, name, _), shares in zip(legend.classes, outputs, strict=True):
+        columns[f"p_{code if uses[folded(name)] > 1 else name}"] = shares.astype(np.float64).round(
+            6
+        )
+    return columns
+
+
+def _value_columns(outputs: Array) -> dict[str, Array]:
+    return dict(zip((PREDICTED, "p_spread"), outputs.astype(np.float64), strict=False))
+
+
 def apply_to_rows(model: Model, X: Array, job: Job) -> Array:
     """The model's (outputs, rows) for (rows, features); NaN where too many values are missing."""
     missing = np.isnan(X)
     rows = np.flatnonzero(is_usable(missing.sum(axis=1), X.shape[1], model.fill is not None))
     X = X if model.fill is None else np.where(missing, model.fill, X)
-    outputs = np.full((model.stages[-1].n_outputs, len(X)), np.nan, np.float32)
+    outputs = np.full((model.n_outputs, len(X)), np.nan, np.float32)
     parts = [rows[start : start + _ROWS_A_TASK] for start in range(0, len(rows), _ROWS_A_TASK)]
     for part, result in zip(
         parts, job.map(lambda part: model.apply(X[part].T), parts), strict=True

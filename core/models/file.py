@@ -21,14 +21,24 @@ from ..options import MODEL_EXTENSION
 from ..outputs import PathLike, outputs, writing
 from ..samples.legend import Legend
 from .model import Model
+from .predictors.boosted import Boosted
 from .predictors.forest import ForestVotes
+from .predictors.gaussians import Gaussians
 from .predictors.kernel import SupportVectors
+from .predictors.kernel_map import KernelMap
+from .predictors.linear import Linear
+from .predictors.neighbours import Neighbours
 from .predictors.stage import Stage, require
 from .predictors.standardise import Standardise
+from .predictors.tree_values import ForestMean, SingleTree
 
 FORMAT_VERSION = 1
 STAGES: dict[str, type[Stage]] = {
-    stage.kind: stage for stage in (Standardise, ForestVotes, SupportVectors)
+    stage.kind: stage
+    for stage in (
+        *(Standardise, Linear, KernelMap, SupportVectors, Gaussians, Neighbours),
+        *(ForestVotes, ForestMean, SingleTree, Boosted),
+    )
 }
 
 _HEADER = "model.json"

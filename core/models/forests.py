@@ -12,13 +12,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 from sklearn import config_context
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier
 
 from ..arrays import Array
 from ..job import Job, checkpoint
 from .learner import Fitted, Grid, Params, Problem
 from .out_of_bag import OutOfBag, TreeTrial, mean_drops, try_tree
 from .predictors.forest import ForestVotes
+from .predictors.tree_values import ForestMean
 from .predictors.trees import Trees
 
 Result = TypeVar("Result")
@@ -28,22 +29,33 @@ Grown = list[tuple[Any, Array]]
 _TREES_A_TASK = 10
 
 
-def fit_forest(problem: Problem, params: Params, job: Job) -> Fitted:
-    """A forest of votes and, for the final fit, its out-of-bag figures."""
+def fit_forest(problem: Problem, params: Params, job: Job, is_extra: bool = False) -> Fitted:
+    """A forest of votes or of values and, for the final fit, its out-of-bag figures."""
+    n_features, is_examined = problem.X.shape[1], problem.is_final and not is_extra
 
-    def export(grown: Grown) -> tuple[ForestVotes, list[TreeTrial]]:
+    def export(grown: Grown) -> tuple[Trees, list[TreeTrial]]:
         trees = [tree for tree, _ in grown]
-        trials = [try_tree(*pair, problem) for pair in grown] if problem.is_final else []
-        return ForestVotes.from_trees(trees, problem.X.shape[1], problem.n_classes), trials
+        trials = [try_tree(*pair, problem) for pair in grown] if is_examined else []
+        if not problem.n_classes:
+            return ForestMean.from_trees(trees, n_features), trials
+        return ForestVotes.from_trees(trees, n_features, problem.n_classes), trials
 
-    parts, trials = zip(*grow(problem, params, export, job), strict=True)
-    every = [trial for some in trials for trial in some]
-    return Fitted(
-        _join(parts), out_of_bag=job.call(lambda: OutOfBag.of(every, problem)) if every else None
-    )
+    resampled = None if is_extra else np.arange(len(problem.y))
+    parts, trials = zip(*grow(problem, params, resampled, is_extra, export, job), strict=True)
+
+    def finish() -> Fitted:
+        every = [trial for some in trials for trial in some]
+        return Fitted(_join(parts), out_of_bag=OutOfBag.of(every, problem) if every else None)
+
+    return job.call(finish)
 
 
-def forest_importance(problem: Problem, params: Params, job: Job) -> Array:
+def fit_extra_trees(problem: Problem, params: Params, job: Job) -> Fitted:
+    """Trees with random thresholds, each grown on every row."""
+    return fit_forest(problem, params, job, is_extra=True)
+
+
+def forest_importance(problem: Problem, params: Params, job: Job, is_extra: bool = False) -> Array:
     """Out-of-bag permutation importance, averaged over classes.
 
     Whole groups are resampled: otherwise a feature that merely identifies polygons ranks high.
@@ -52,10 +64,14 @@ def forest_importance(problem: Problem, params: Params, job: Job) -> Array:
     def examine(grown: Grown) -> list[TreeTrial]:
         return [try_tree(*pair, problem) for pair in grown]
 
-    trials = [
-        trial for some in grow(problem, params, examine, job, by_group=True) for trial in some
-    ]
-    return np.nan_to_num(mean_drops(trials)[1]).mean(axis=0)
+    groups = np.unique(problem.groups, return_inverse=True)[1]
+    parts = grow(problem, params, groups, is_extra, examine, job)
+    return np.nan_to_num(mean_drops([trial for part in parts for trial in part])[1]).mean(axis=0)
+
+
+def extra_trees_importance(problem: Problem, params: Params, job: Job) -> Array:
+    """The same measure for trees with random thresholds, resampled only for this purpose."""
+    return forest_importance(problem, params, job, is_extra=True)
 
 
 def mtry_grid(n_features: int, given: Params) -> Grid:
@@ -68,25 +84,25 @@ def mtry_grid(n_features: int, given: Params) -> Grid:
 def grow(
     problem: Problem,
     params: Params,
+    units: Array | None,
+    is_extra: bool,
     use: Callable[[Grown], Result],
     job: Job,
-    *,
-    by_group: bool = False,
 ) -> Iterator[Result]:
-    """Grow the trees a few at a time on worker threads, and yield what `use` makes of them."""
-    rows, n_features = problem.X.shape
-    units = np.unique(problem.groups, return_inverse=True)[1] if by_group else np.arange(rows)
-    n_units = int(units.max()) + 1
-    chances = None
-    if problem.weights is not None:
-        chances = np.bincount(units, problem.weights) / np.bincount(units)
-        chances /= chances.sum()
+    """Grow the trees a few at a time on worker threads, and yield what `use` makes of them.
+
+    `units` numbers from 0 what each row is drawn with; without it every tree takes every row.
+    """
+    n_features = problem.X.shape[1]
+    usual = int(np.sqrt(n_features)) if problem.n_classes else max(n_features // 3, 1)
     settings = {
-        "max_features": min(params["mtry"], n_features) or "sqrt",
+        "max_features": min(params["mtry"], n_features) or usual,
         "min_samples_leaf": params["min_leaf"],
         "max_depth": params["max_depth"] or None,
     }
-    X = np.asfortranarray(problem.X)
+    classifier = ExtraTreeClassifier if is_extra else DecisionTreeClassifier
+    kind = classifier if problem.n_classes else DecisionTreeRegressor
+    X, draw = np.asfortranarray(problem.X), _bootstrap(problem, units)
     seeds = np.random.RandomState(problem.seed).randint(2**31 - 1, size=int(params["trees"]))
 
     def task(first: int) -> Result:
@@ -95,16 +111,33 @@ def grow(
             for seed in seeds[first : first + _TREES_A_TASK].tolist():
                 checkpoint()
                 stream.seed(seed)  # far cheaper than a new generator
-                draws = np.bincount(stream.choice(n_units, n_units, p=chances), minlength=n_units)
-                weights = draws[units].astype(np.float64)
+                weights = draw(stream)
                 stream.seed(seed)
-                tree = DecisionTreeClassifier(**settings, random_state=stream)
+                tree = kind(**settings, random_state=stream)
                 tree.fit(X, problem.y, sample_weight=weights, check_input=False)
                 tree.random_state = seed
                 grown.append((tree, np.flatnonzero(weights == 0)))
         return use(grown)
 
     return job.map(task, range(0, len(seeds), _TREES_A_TASK))
+
+
+def _bootstrap(problem: Problem, units: Array | None) -> Callable[[np.random.RandomState], Array]:
+    """A function that gives the weight of each row in one tree."""
+    if units is None:
+        weights = np.ones(len(problem.y)) if problem.weights is None else problem.weights
+        return lambda stream: weights
+    count, chances = int(units.max()) + 1, None
+    if problem.weights is not None:
+        # Fully grown trees all but ignore weights, so rare classes are drawn more often instead.
+        chances = np.bincount(units, problem.weights) / np.bincount(units)
+        chances /= chances.sum()
+
+    def draw(stream: np.random.RandomState) -> Array:
+        draws = np.bincount(stream.choice(count, count, p=chances), minlength=count)
+        return draws[units].astype(np.float64)
+
+    return draw
 
 
 def _join(parts: Sequence[Trees]) -> Trees:

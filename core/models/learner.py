@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from ..limits import SEARCH_ROWS
 from .hyperparameters import Hyperparameter
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ Grid = Mapping[str, Sequence[Any]]
 class Problem:
     """Complete float32 (rows, features) and labels in which every class from 0 up occurs.
 
+    If `n_classes` is 0, `y` holds the values of a continuous target.
     `weights` balance the classes, if asked. `is_final` marks the fit that becomes the model,
     which alone is worth diagnosing.
     """
@@ -33,6 +35,11 @@ class Problem:
     weights: Array | None
     seed: int
     is_final: bool = False
+
+    @property
+    def strata(self) -> Array:
+        """The class of each row; all 0 for a continuous target."""
+        return self.y if self.n_classes else (0 * self.y).astype(int)
 
 
 class Fitted(NamedTuple):
@@ -66,7 +73,12 @@ class Learner:
     grid: Callable[[int, Params], Grid]
     always_tuned: tuple[str, ...] = ()
     quick: Params = field(default_factory=dict)
+    search_rows: int = SEARCH_ROWS
     standardise: bool = False
     is_threaded: bool = False
     shortcut: Shortcut | None = None
     importance: Callable[[Problem, Params, Job], Array | None] | None = None
+
+    def changing(self, **settings: Hyperparameter) -> Learner:
+        """The same estimator with other or further settings."""
+        return replace(self, hyperparameters={**self.hyperparameters, **settings})

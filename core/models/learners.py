@@ -1,19 +1,20 @@
-"""The table of estimators. Adding one is an entry here, and a stage if none can hold it."""
+"""The tables of estimators. Adding one is an entry here, and a stage if none can hold it."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
 from ..limits import MAX_TREES
 from ..options import KERNELS
 from .hyperparameters import Hyperparameter
-from .learner import Learner, Shortcut
+from .learner import Grid, Learner, Params, Shortcut
 
 
 class _Later:
-    """A sibling module, imported on first call: dialogs read this table when QGIS starts."""
+    """A sibling module, imported on first call: dialogs read these tables when QGIS starts."""
 
     def __init__(self, name: str) -> None:
         self._name = name
@@ -22,40 +23,145 @@ class _Later:
         return lambda *args: getattr(import_module(f".{self._name}", __package__), function)(*args)
 
 
-forests, svm = _Later("forests"), _Later("svm")
+def _fixed(**grid: Any) -> Callable[[int, Params], Grid]:
+    return lambda n_features, given: grid
 
-_FOREST = {
-    "trees": Hyperparameter(500, int, 1, MAX_TREES, aliases=("n_estimators", "ntree")),
-    "mtry": Hyperparameter(0, int, aliases=("max_features",)),
-    "min_leaf": Hyperparameter(1, int, 1, 1e9, aliases=("min_samples_leaf",)),
-    "max_depth": Hyperparameter(0, int, high=1e6),
-}
-_SVM = {
-    "kernel": Hyperparameter("rbf", words=KERNELS),
-    "C": Hyperparameter(10.0, float, 1e-9, 1e9, aliases=("cost",)),
-    "gamma": Hyperparameter("scale", float, 1e-9, 1e6, words=("scale",)),
-    "degree": Hyperparameter(3, int, 1, 5),
-    "coef0": Hyperparameter("auto", float, -100, 100, words=("auto",)),
-}
+
+def _trees(default: int) -> Hyperparameter:
+    return Hyperparameter(default, int, 1, MAX_TREES, aliases=("n_estimators", "ntree"))
+
+
+def _min_leaf(default: int) -> Hyperparameter:
+    return Hyperparameter(default, int, 1, 1e9, aliases=("min_samples_leaf",))
+
+
+def _cost(default: float) -> Hyperparameter:
+    return Hyperparameter(default, float, 1e-9, 1e9, aliases=("cost",))
+
+
+boosting, cart, forests = _Later("boosting"), _Later("cart"), _Later("forests")
+parametric, svm = _Later("parametric"), _Later("svm")
+
+_FOREST = Learner(
+    "Random forest",
+    forests.fit_forest,
+    {
+        "trees": _trees(500),
+        "mtry": Hyperparameter(0, int, aliases=("max_features",)),
+        "min_leaf": _min_leaf(1),
+        "max_depth": Hyperparameter(0, int, high=1e6),
+    },
+    forests.mtry_grid,
+    quick={"trees": 100},
+    is_threaded=True,
+    importance=forests.forest_importance,
+)
+_SVM = Learner(
+    "Support vector machine",
+    svm.fit_svm,
+    {
+        "kernel": Hyperparameter("rbf", words=KERNELS),
+        "C": _cost(10.0),
+        "gamma": Hyperparameter("scale", float, 1e-9, 1e6, words=("scale",)),
+        "degree": Hyperparameter(3, int, 1, 5),
+        "coef0": Hyperparameter("auto", float, -100, 100, words=("auto",)),
+    },
+    svm.svm_grid,
+    always_tuned=("C", "gamma"),
+    standardise=True,
+    shortcut=Shortcut("C", svm.predict_costs),
+    importance=svm.linear_weights,
+)
+_XGBOOST = Learner(
+    "XGBoost",
+    boosting.fit_xgboost,
+    {
+        "trees": _trees(100),
+        "learning_rate": Hyperparameter(0.1, float, 1e-4, 1, aliases=("eta",)),
+        "max_depth": Hyperparameter(6, int, 1, 30),
+        "subsample": Hyperparameter(0.8, float, 0.01, 1),
+        "colsample_bynode": Hyperparameter(1.0, float, 0.001, 1),
+        "colsample_bytree": Hyperparameter(0.8, float, 0.001, 1),
+        "min_child_weight": Hyperparameter(0.5, float),
+        "reg_lambda": Hyperparameter(1.0, float, aliases=("lambda",)),
+        "max_bin": Hyperparameter(64, int, 2, 4096),
+    },
+    _fixed(max_depth=(3, 6, 9), learning_rate=(0.05, 0.1, 0.3)),
+    importance=boosting.total_gain,
+)
+_CART = Learner(
+    "Decision tree (CART)",
+    cart.fit_cart,
+    {
+        "alpha": Hyperparameter(0.001, float, aliases=("ccp_alpha",)),
+        "min_leaf": _min_leaf(1),
+        "max_depth": Hyperparameter(0, int, high=1e6),
+    },
+    # Falling, so that ties go to the simpler tree.
+    _fixed(
+        alpha=(0.1, 0.05, 0.02, 0.01, 0.005, 0.002, 0.001, 0.0005, 0.0002, 0.0001, 0.0),
+        min_leaf=(20, 5, 1),
+    ),
+    always_tuned=("alpha",),
+    search_rows=8000,
+    importance=cart.cart_importance,
+)
 
 CLASSIFIERS = {
-    "random_forest": Learner(
-        "Random forest",
-        forests.fit_forest,
+    "random_forest": _FOREST,
+    "svm": _SVM,
+    "xgboost": _XGBOOST,
+    "extra_trees": replace(
         _FOREST,
-        forests.mtry_grid,
-        quick={"trees": 100},
-        is_threaded=True,
-        importance=forests.forest_importance,
+        title="Extra trees",
+        fit=forests.fit_extra_trees,
+        importance=forests.extra_trees_importance,
     ),
-    "svm": Learner(
-        "Support vector machine",
-        svm.fit_svm,
-        _SVM,
-        svm.svm_grid,
-        always_tuned=("C", "gamma"),
+    "cart": _CART,
+    "knn": Learner(
+        "k nearest neighbours",
+        parametric.fit_neighbours,
+        {"k": Hyperparameter(5, int, 1, 1000, aliases=("n_neighbors",))},
+        _fixed(k=(1, 3, 5, 9, 15, 25)),
         standardise=True,
-        shortcut=Shortcut("C", svm.predict_costs),
-        importance=svm.linear_weights,
+    ),
+    "maximum_likelihood": Learner(
+        "Gaussian maximum likelihood",
+        parametric.fit_maximum_likelihood,
+        {
+            "shrinkage": Hyperparameter(0.0, float, 0, 1, aliases=("reg_param",)),
+            "priors": Hyperparameter("equal", words=("equal", "proportional")),
+        },
+        _fixed(shrinkage=(0.0, 0.01, 0.1, 0.3, 0.6, 1.0)),
+        standardise=True,
+    ),
+    "logistic": Learner(
+        "Logistic regression",
+        parametric.fit_logistic,
+        {"C": _cost(1.0)},
+        _fixed(C=(0.01, 0.1, 1.0, 10.0, 100.0, 1000.0)),
+        standardise=True,
+        importance=parametric.logistic_weights,
+    ),
+    "naive_bayes": Learner(
+        "Gaussian naive Bayes",
+        parametric.fit_naive_bayes,
+        {"smoothing": Hyperparameter(1e-9, float, aliases=("var_smoothing",))},
+        _fixed(smoothing=(1e-9, 1e-6, 1e-4, 1e-2, 1e-1)),
+        standardise=True,
+    ),
+}
+
+REGRESSORS = {
+    "random_forest": _FOREST.changing(min_leaf=_min_leaf(5)),
+    "cart": _CART.changing(min_leaf=_min_leaf(5)),
+    "svm": _SVM.changing(epsilon=Hyperparameter(0.1, float, 0, 10)),
+    "xgboost": _XGBOOST,
+    "linear": Learner(
+        "Linear regression",
+        parametric.fit_linear,
+        {"alpha": Hyperparameter(0.0, float)},
+        _fixed(alpha=(1000.0, 100.0, 10.0, 1.0, 0.1, 0.0)),
+        standardise=True,
     ),
 }

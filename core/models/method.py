@@ -11,9 +11,10 @@ from ..errors import LandlearnError, require_choice
 from ..limits import MAX_CANDIDATES
 from ..samples.dataset import Samples
 from .hyperparameters import Hyperparameters, parse
-from .learner import Grid, Learner
-from .learners import CLASSIFIERS
+from .learner import Grid
+from .learners import CLASSIFIERS, REGRESSORS
 from .recipe import Recipe
+from .reduction import Reduction
 
 
 @dataclass(frozen=True)
@@ -21,22 +22,23 @@ class Method:
     """An estimator by name, with settings as text or as a mapping.
 
     A setting with several values is searched; `tune` adds the built-in grid for those not given.
-    `balance` makes every class count the same, however many samples it has.
+    `balance` makes every class count the same, however many samples it has. The last three are
+    the fields of a `Reduction`.
     """
 
     estimator: str = "random_forest"
     hyperparameters: Hyperparameters = None
     tune: bool = False
     balance: bool = False
-
-    @property
-    def learner(self) -> Learner:
-        require_choice("CLASSIFIER", self.estimator, CLASSIFIERS)
-        return CLASSIFIERS[self.estimator]
+    reduction: str = "none"
+    components: float = 0
+    kpca_gamma: float = 0
 
     def recipe(self, samples: Samples, seed: int) -> Recipe:
         """The recipe on all features, with the first given or the default value of each setting."""
-        known = self.learner.hyperparameters
+        learners = CLASSIFIERS if samples.legend else REGRESSORS
+        require_choice("CLASSIFIER" if samples.legend else "REGRESSOR", self.estimator, learners)
+        known = learners[self.estimator].hyperparameters
         params = {name: setting.default for name, setting in known.items()}
         params |= {name: values[0] for name, values in parse(self.hyperparameters, known).items()}
         if params.get("mtry", 0) > len(samples.features):
@@ -44,7 +46,14 @@ class Method:
                 f"MTRY is {params['mtry']}, but '{samples.name}' has only {len(samples.features)} "
                 "features. Lower it, or use 0 for the square root of their number."
             )
-        return Recipe(self.learner, params, np.arange(len(samples.features)), seed, self.balance)
+        return Recipe(
+            learner=learners[self.estimator],
+            params=params,
+            columns=np.arange(len(samples.features)),
+            seed=seed,
+            balance=self.balance and bool(samples.legend),
+            reduction=Reduction(self.reduction, self.components, self.kpca_gamma),
+        )
 
     def grid(self, recipe: Recipe) -> Grid:
         """The settings to search, with their values."""

@@ -19,6 +19,9 @@ from .predictors.stage import Columns, Stage, require, require_array
 class Model:
     """`stages` turn the `features` into one probability a class of the legend.
 
+    With an empty legend they give the value of `target`, and perhaps its spread;
+    `target_range` then holds its lowest and highest training values.
+
     `sampled` names every feature of the training table in its order, before any selection.
     `ranges` is (features, 2): the lowest and highest training values. `fill` holds the training
     medians if missing values are imputed. The last three fields are a record for people.
@@ -30,6 +33,8 @@ class Model:
     sampled: Sequence[str] = ()
     ranges: Array | None = None
     fill: Array | None = None
+    target: str = ""
+    target_range: Array | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
     validation: Mapping[str, Any] = field(default_factory=dict)
     versions: Mapping[str, str] = field(default_factory=dict)
@@ -45,15 +50,23 @@ class Model:
             require_array("ranges", self.ranges, "f", width, 2)
         if self.fill is not None:
             require_array("fill", self.fill, "f", width)
+        if self.target_range is not None:
+            require_array("target_range", self.target_range, "f", 2)
         for stage in self.stages:
             require(stage.n_inputs == width, "each stage to take what the last one gives")
             width = stage.n_outputs
-        require(self.stages and width == len(self.legend) > 1, "one output a class")
+        fits = width == len(self.legend) > 1 if self.legend else width <= 2
+        require(self.stages and fits, "one output a class, or a value and its spread")
+        require(isinstance(self.target, str), "the name of the target")
         records = self.settings, self.validation, self.versions
         require(all(isinstance(record, Mapping) for record in records), "records of settings")
 
+    @property
+    def n_outputs(self) -> int:
+        return self.stages[-1].n_outputs
+
     def apply(self, columns: Columns) -> Array:
-        """Float32 (classes, rows) for one complete vector a feature."""
+        """Float32 (outputs, rows) for one complete vector a feature."""
         return apply_stages(self.stages, columns)
 
 
@@ -71,6 +84,11 @@ def apply_stages(stages: Sequence[Stage], columns: Columns) -> Array:
             return stages[-1].apply(part)
         results[:, some] = stages[-1].apply(part)
     return results
+
+
+def answers(outputs: Array, n_classes: int) -> Array:
+    """Each row's most probable class or, with no classes, its value."""
+    return most_probable(outputs) if n_classes else outputs[0].astype(np.float64)
 
 
 def most_probable(probabilities: Array) -> Array:

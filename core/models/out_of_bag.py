@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..accuracy.metrics import ratio
+from ..accuracy.metrics import merits, ratio
 from ..arrays import Array
 from ..job import checkpoint
 from .learner import Problem
@@ -18,6 +18,7 @@ _PERMUTED_VALUES = 1 << 21
 _CURVE_ROWS = 20_000
 _CURVE_POINTS = 60
 _ORDERINGS = 10
+_TREES_AT_ONCE = 20
 _SETTLED = 0.005
 
 
@@ -25,7 +26,7 @@ class TreeTrial(NamedTuple):
     """One tree's votes on its unseen rows, and its reliance on each feature.
 
     `lost` (classes, used features) counts the right answers that permuting a feature costs, among
-    `tested` (classes,) rows.
+    `tested` (classes,) rows. A continuous target is one class, and loses squared error.
     """
 
     unseen: Array
@@ -38,10 +39,11 @@ class TreeTrial(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class OutOfBag:
-    """Errors are shares of rows; importances have one value a feature.
+    """Errors are shares of rows, or the RMSE of a continuous target. Importances are by feature.
 
     `curves` (orderings, points) holds the error after `curve_trees` trees, with the trees taken in
-    several orders. From `settles_at` trees on, their mean stays within half a point of its end.
+    several orders. From `settles_at` trees on, their mean stays close to its end: within a tenth of
+    it and within half a point, or within 1% of an RMSE.
     """
 
     error: float
@@ -56,19 +58,20 @@ class OutOfBag:
     @classmethod
     def of(cls, trials: Sequence[TreeTrial], problem: Problem) -> OutOfBag:
         """Sum up the trials of all the trees."""
-        y, n_classes = problem.y, problem.n_classes
-        votes = np.zeros((len(y), n_classes), np.uint16)
-        for trial in trials:
-            votes[trial.unseen, trial.votes] += 1
-        voted, wrong = _verdicts(votes, y)
+        tally = _Tally(problem.y, problem.n_classes)
+        for start in range(0, len(trials), _TREES_AT_ONCE):
+            checkpoint()
+            tally.add([trial[:2] for trial in trials[start : start + _TREES_AT_ONCE]])
         counts, curves = _curves(trials, problem)
         mean = np.nan_to_num(curves).mean(axis=0)
-        unsettled = np.flatnonzero(np.abs(mean - mean[-1]) > _SETTLED)
+        close = min(_SETTLED, max(mean[-1] / 10, 0.5 / len(problem.y)))
+        tolerance = close if problem.n_classes else mean[-1] / 100
+        unsettled = np.flatnonzero(np.abs(mean - mean[-1]) > tolerance)
         gini = np.sum([trial.gini for trial in trials], axis=0)
         overall, by_class = mean_drops(trials)
         return cls(
-            error=float(ratio(wrong.sum(), voted.sum())),
-            class_errors=ratio(np.bincount(y, wrong), np.bincount(y, voted)),
+            error=tally.error(),
+            class_errors=tally.errors(problem.strata),
             curve_trees=counts,
             curves=curves,
             settles_at=int(counts[unsettled[-1] + 1 if len(unsettled) else 0]),
@@ -81,12 +84,13 @@ class OutOfBag:
 def try_tree(tree: Any, unseen: Array, problem: Problem) -> TreeTrial:
     """Predict a fitted scikit-learn tree's unseen rows, as they are and with features permuted."""
     nodes, n_features = tree.tree_, problem.X.shape[1]
-    answers = nodes.value[:, 0].argmax(axis=1).astype(np.uint8)
+    n_classes, values = problem.n_classes, nodes.value[:, 0]
+    answers = values.argmax(axis=1).astype(np.uint8) if n_classes else values[:, 0]
     X = np.ascontiguousarray(problem.X[unseen])
     votes = answers[nodes.apply(X)]
     rng = np.random.default_rng(tree.random_state)
     some = rng.permutation(len(unseen))[:_PERMUTED_ROWS]
-    X, y = X[some], problem.y[unseen[some]]
+    X, y, strata = X[some], problem.y[unseen[some]], problem.strata[unseen[some]]
     # Permuting a feature can only change the rows whose path asks about it.
     path = nodes.decision_path(X)
     asked = np.zeros((len(X), n_features + 2), bool)  # a leaf's feature is -2
@@ -95,23 +99,23 @@ def try_tree(tree: Any, unseen: Array, problem: Problem) -> TreeTrial:
     # The rows are in random order, so a shift of them is a permutation.
     shifts = (rng.random((int(n_features),)) * len(X)).astype(np.int64)
     donors = (rows + shifts[features]) % max(len(X), 1)
-    change = (votes[some] == y)[rows].astype(np.float64)
+    change = merits(votes[some], y, n_classes)[rows]
     step = _PERMUTED_VALUES // n_features
     for start in range(0, len(rows), step):
         part = slice(start, start + step)
         mixed = X[rows[part]]
         mixed[np.arange(len(mixed)), features[part]] = X[donors[part], features[part]]
-        change[part] -= answers[nodes.apply(mixed)] == y[rows[part]]
+        change[part] -= merits(answers[nodes.apply(mixed)], y[rows[part]], n_classes)
     used = np.flatnonzero(np.bincount(features))
-    cells = y[rows] * len(used) + used.searchsorted(features)
-    lost = np.bincount(cells, change, problem.n_classes * len(used))
+    cells = strata[rows] * len(used) + used.searchsorted(features)
+    lost = np.bincount(cells, change, (n_classes or 1) * len(used))
     return TreeTrial(
         unseen=unseen.astype(np.int32),
         votes=votes,
         gini=nodes.compute_feature_importances(),
         used=used,
-        lost=lost.reshape(problem.n_classes, len(used)).astype(np.float32),
-        tested=np.bincount(y, minlength=problem.n_classes),
+        lost=lost.reshape(n_classes or 1, len(used)).astype(np.float32),
+        tested=np.bincount(strata, minlength=n_classes or 1),
     )
 
 
@@ -126,29 +130,49 @@ def mean_drops(trials: Sequence[TreeTrial]) -> tuple[Array, Array]:
     return overall / max(int(seen.any(axis=1).sum()), 1), ratio(by_class, seen.sum(axis=0)[:, None])
 
 
-def _verdicts(votes: Array, y: Array) -> tuple[Array, Array]:
-    """Which rows have any vote, and which of those are decided wrongly."""
-    winner = votes.argmax(axis=1)
-    voted = votes[np.arange(len(y)), winner] > 0
-    return voted, voted & (winner != y)
+class _Tally:
+    """The votes that each row has had: a count a class, or a count and a sum of values."""
+
+    def __init__(self, y: Array, n_classes: int) -> None:
+        self._y, self._n_classes = y, n_classes
+        self._counts = np.zeros((len(y), n_classes or 1), np.int32)
+        self._sums = np.zeros(len(y))
+
+    def add(self, ballots: Sequence[tuple[Array, ...]]) -> None:
+        """Count pairs of rows and their votes."""
+        rows, votes = (np.concatenate(part) for part in zip(*ballots, strict=True))
+        cells = rows.astype(np.int64) * self._n_classes + votes if self._n_classes else rows
+        self._counts += np.bincount(cells, minlength=self._counts.size).reshape(len(self._y), -1)
+        if not self._n_classes:
+            self._sums += np.bincount(rows, votes, len(self._y))
+
+    def error(self) -> float:
+        return float(self.errors(np.zeros(len(self._y), np.int64))[0])
+
+    def errors(self, strata: Array) -> Array:
+        """The error within each stratum, over the rows that have any vote."""
+        winner = self._counts.argmax(axis=1)
+        most = self._counts[np.arange(len(winner)), winner]
+        losses = (
+            winner != self._y if self._n_classes else (self._sums / most.clip(1) - self._y) ** 2
+        )
+        means = ratio(np.bincount(strata, losses * (most > 0)), np.bincount(strata, most > 0))
+        return means if self._n_classes else np.sqrt(means)
 
 
 def _curves(trials: Sequence[TreeTrial], problem: Problem) -> tuple[Array, Array]:
     rng = np.random.default_rng(problem.seed)
-    step = -(-len(problem.y) // _CURVE_ROWS)
-    y, cells = problem.y[::step], []
+    step, ballots = -(-len(problem.y) // _CURVE_ROWS), []
     for trial in trials:
         kept = trial.unseen % step == 0
-        cells.append(trial.unseen[kept] // step * problem.n_classes + trial.votes[kept])
+        ballots.append((trial.unseen[kept] // step, trial.votes[kept]))
     counts = np.unique(np.ceil(np.linspace(0, 1, _CURVE_POINTS + 1)[1:] ** 1.5 * len(trials)))
     counts = counts.astype(np.int64)
     curves = np.empty((_ORDERINGS, len(counts)))
     for curve in curves:
         checkpoint()
-        votes = np.zeros((len(y), problem.n_classes), np.int64)
+        tally = _Tally(problem.y[::step], problem.n_classes)
         for point, added in enumerate(np.split(rng.permutation(len(trials)), counts[:-1])):
-            new = np.concatenate([cells[tree] for tree in added])
-            votes += np.bincount(new, minlength=votes.size).reshape(votes.shape)
-            voted, wrong = _verdicts(votes, y)
-            curve[point] = ratio(wrong.sum(), voted.sum())
+            tally.add([ballots[tree] for tree in added])
+            curve[point] = tally.error()
     return counts, curves

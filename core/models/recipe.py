@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -10,22 +10,29 @@ from ..arrays import Array
 from ..job import Job
 from ..samples.dataset import Samples
 from .learner import Fitted, Learner, Params, Problem
-from .model import apply_stages, most_probable
+from .model import answers, apply_stages
 from .predictors.stage import Stage
 from .predictors.standardise import Standardise
+from .reduction import Projection, Reduction
 
 
 @dataclass(frozen=True, eq=False)
 class Preparation:
     """What is learnt from the training rows before the estimator sees them.
 
-    `classes` lists those that the rows hold; a fold may lack some.
+    `classes` lists those that the rows hold; a fold may lack some. `stages` ends with those of the
+    `projections`.
     """
 
     columns: Array
     fill: Array | None
     stages: tuple[Stage, ...]
     classes: Array
+    projections: tuple[Projection, ...] = ()
+
+    def decode(self, answers: Array) -> Array:
+        """The samples' class indices for the estimator's; values stay as they are."""
+        return self.classes[answers] if len(self.classes) else answers
 
     def transform(self, X: Array) -> Array:
         """The estimator's float32 (rows, inputs) for rows of all the samples' features."""
@@ -43,11 +50,15 @@ class Pipeline:
     fitted: Fitted | None
 
     def predict(self, X: Array) -> Array:
-        """The class index of each row."""
+        """The class index, or the value, of each row."""
+        return self.predict_prepared(self.preparation.transform(X))
+
+    def predict_prepared(self, X: Array) -> Array:
+        """The same for rows that the preparation has transformed."""
         if self.fitted is None:
             return np.full(len(X), self.preparation.classes[0])
-        outputs = apply_stages([self.fitted.stage], self.preparation.transform(X).T)
-        return self.preparation.classes[most_probable(outputs)]
+        outputs = apply_stages([self.fitted.stage], X.T)
+        return self.preparation.decode(answers(outputs, len(self.preparation.classes)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +70,7 @@ class Recipe:
     columns: Array
     seed: int
     balance: bool = False
+    reduction: Reduction = field(default_factory=Reduction)
 
     def using(self, columns: Array) -> Recipe:
         """The same recipe on other features."""
@@ -79,13 +91,20 @@ class Recipe:
         return replace(self, seed=(self.seed + 7919 * (index + 1)) % 2**31)
 
     def prepare(self, samples: Samples) -> tuple[Preparation, Problem]:
-        """Fill and scale by these rows alone."""
-        classes, y = np.unique(samples.y, return_inverse=True)
+        """Fill, scale and reduce by these rows alone."""
+        classes, y = np.zeros(0, np.int64), samples.y
+        if samples.legend:
+            classes, y = np.unique(y, return_inverse=True)
         fill = _medians(samples.X[:, self.columns]) if samples.impute else None
         preparation = Preparation(self.columns, fill, (), classes)
-        if self.learner.standardise:
+        if self.learner.standardise or self.reduction.steps:
             scaling = Standardise.fit(preparation.transform(samples.X))
             preparation = replace(preparation, stages=(scaling,))
+        if self.reduction.steps:
+            scaled = preparation.transform(samples.X)
+            steps = tuple(self.reduction.fit(scaled, y if samples.legend else None, self.seed))
+            stages = (*preparation.stages, *(step.stage for step in steps))
+            preparation = replace(preparation, stages=stages, projections=steps)
         weights = balancing_weights(y) if self.balance else None
         X = preparation.transform(samples.X)
         return preparation, Problem(X, y, len(classes), samples.groups, weights, self.seed)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..accuracy.metrics import ratio
+from ..accuracy.metrics import merits, ratio
 from ..arrays import Array
 from ..job import Job
 from ..samples.dataset import Samples
@@ -35,19 +35,22 @@ class Scoreboard:
 
     def __init__(self, candidates: int, samples: Samples, folds: Folds, balance: bool) -> None:
         self._samples, self._folds = samples, folds
-        self._merits = np.zeros((candidates, *folds.fold.shape), np.float32)
+        self._merits = np.zeros((candidates, *folds.fold.shape))
         self._weights = folds.scored * (balancing_weights(samples.y) if balance else 1.0)
 
     def record(self, candidate: int, repeat: int, rows: Array, predicted: Array) -> None:
         """Note a candidate's predictions for rows that it was not trained on."""
-        self._merits[candidate, repeat, rows] = predicted == self._samples.y[rows]
+        self._merits[candidate, repeat, rows] = merits(
+            predicted, self._samples.y[rows], self._samples.n_classes
+        )
 
     def means(self, without_fold: int | None = None) -> Array:
         """Each candidate's mean score, perhaps leaving out the rows of one fold."""
         weights = self._weights * (self._folds.fold[0] != without_fold)
         totals = (self._merits.sum(axis=1, dtype=np.float64) * weights).sum(axis=1)
         # Rounding lets equal scores tie, whatever the order in which they were added.
-        return np.nan_to_num(ratio(totals, weights.sum() * self._merits.shape[1])).round(12)
+        means = np.nan_to_num(ratio(totals, weights.sum() * self._merits.shape[1]))
+        return means.round(12) if self._samples.legend else means
 
     def by_resample(self) -> Array:
         """Scores (candidates, resamples), for the folds that have rows to score."""
@@ -64,7 +67,10 @@ class Scoreboard:
 
 @dataclass(frozen=True, eq=False)
 class Search:
-    """A grid search on `rows` samples. `scores` has one axis for each setting of the grid."""
+    """A grid search on `rows` samples. `scores` has one axis for each setting of the grid.
+
+    A score is an accuracy, or minus the mean squared error of a continuous target.
+    """
 
     grid: Grid
     scores: Array
@@ -74,7 +80,7 @@ class Search:
 
 def tune(samples: Samples, folds: Folds, plan: Plan, grid: Grid, job: Job) -> tuple[Plan, Search]:
     """Score every point of the grid on a subset of the samples, and set the best in the plan."""
-    subset = search_subset(samples, plan.final.seed)
+    subset = search_subset(samples, plan.final.seed, plan.final.learner.search_rows)
     samples, folds, learner = samples.take(subset), folds.take(subset), plan.final.learner
     points = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
     job.info(f"Searching {len(points)} settings of {' and '.join(grid)} on {len(subset):,} rows.")
@@ -96,13 +102,12 @@ def tune(samples: Samples, folds: Folds, plan: Plan, grid: Grid, job: Job) -> tu
             recipe.capped({k: v for k, v in learner.quick.items() if k not in grid})
             for recipe in recipes
         ]
-        if learner.shortcut and problem.n_classes > 1:
+        if learner.shortcut and problem.n_classes != 1:
             found = learner.shortcut.predict(problem, [recipe.params for recipe in recipes], X)
-            predictions = list(preparation.classes[found])
+            predictions = list(preparation.decode(found))
         else:
-            predictions = [
-                r.finish(preparation, problem, job).predict(samples.X[held]) for r in recipes
-            ]
+            pipelines = (recipe.finish(preparation, problem, job) for recipe in recipes)
+            predictions = [pipeline.predict_prepared(X) for pipeline in pipelines]
         for index, predicted in zip(batch, predictions, strict=True):
             board.record(index, 0, held, predicted)
 

@@ -6,13 +6,15 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from sklearn import config_context
 from sklearn.metrics.pairwise import pairwise_kernels
-from sklearn.svm import SVC
+from sklearn.svm import SVC, SVR
 
 from ..arrays import Array
 from ..job import Job, checkpoint
 from .learner import Fitted, Grid, Params, Problem
 from .predictors.kernel import SupportVectors
+from .predictors.kernel_map import KernelMap
 
 DECADES = tuple(10.0**power for power in range(-3, 4))
 _SEARCH_ITERATIONS = 10
@@ -21,19 +23,19 @@ _LEAST_ITERATIONS = 20_000
 
 
 def fit_svm(problem: Problem, params: Params, job: Job) -> Fitted:
-    """A machine whose temperature is still to be calibrated."""
+    """A regressor, or a classifier whose temperature is still to be calibrated."""
     kernel = _kernel(problem.X, params)
-    machine = SVC(
-        C=params["C"],
-        **{**kernel, "kernel": _library_name(kernel)},
-        max_iter=max(_FINAL_ITERATIONS * len(problem.y), 10 * _LEAST_ITERATIONS),
-        cache_size=300,
-    )
-    machine.fit(problem.X, problem.y, sample_weight=problem.weights)
+    limit = max(_FINAL_ITERATIONS * len(problem.y), 10 * _LEAST_ITERATIONS)
+    machine = _fit(problem, problem.X, params, limit, {**kernel, "kernel": _library_name(kernel)})
     remark = "The SVM stopped at its iteration limit. A lower cost would let it converge."
+    remarks = (remark,) if machine.fit_status_ else ()
+    if problem.n_classes:
+        return Fitted(SupportVectors.from_svc(machine, machine.support_vectors_, **kernel), remarks)
+    weights, offset = _in_target_units(machine, problem)
+    # A flat machine has no vectors, but the stage needs one.
+    vectors = machine.support_vectors_ if weights.size else np.zeros((1, problem.X.shape[1]))
     return Fitted(
-        SupportVectors.from_svc(machine, machine.support_vectors_, **kernel),
-        (remark,) if machine.fit_status_ else (),
+        KernelMap(vectors, weights if weights.size else np.zeros((1, 1)), offset, **kernel), remarks
     )
 
 
@@ -45,19 +47,16 @@ def predict_costs(problem: Problem, candidates: Sequence[Params], X: Array) -> A
         pairwise_kernels(rows, train, metric, filter_params=True, **kernel)
         for rows in (train, X.astype(np.float64))
     )
-    bound = 1.0 if problem.weights is None else problem.weights
-    predictions, is_free = np.empty((len(candidates), len(X)), np.int64), False
-    order = sorted(range(len(candidates)), key=lambda index: candidates[index]["C"])
-    for index in order:
+    bound = np.ones(len(gram)) if problem.weights is None else problem.weights
+    limit = max(_SEARCH_ITERATIONS * len(gram), _LEAST_ITERATIONS)
+    predictions, is_free = np.empty((len(candidates), len(X)), problem.y.dtype), False
+    for index in sorted(range(len(candidates)), key=lambda index: candidates[index]["C"]):
         checkpoint()
         # Once no weight reaches the cost, a higher cost gives the same machine.
         if not is_free:
-            cost = candidates[index]["C"]
-            limit = max(_SEARCH_ITERATIONS * len(gram), _LEAST_ITERATIONS)
-            machine = SVC(C=cost, kernel="precomputed", max_iter=limit)
-            machine.fit(gram, problem.y, sample_weight=problem.weights)
-            latest = _margins(machine, cross[:, machine.support_]).argmax(axis=1)
-            bounds = cost * np.broadcast_to(bound, len(gram))[machine.support_]
+            machine = _fit(problem, gram, candidates[index], limit, {"kernel": "precomputed"})
+            latest = _answers(machine, problem, cross[:, machine.support_])
+            bounds = machine.C * bound[machine.support_]
             is_free = not machine.fit_status_ and (np.abs(machine.dual_coef_) < bounds).all()
         predictions[index] = latest
     return predictions
@@ -73,8 +72,32 @@ def linear_weights(problem: Problem, params: Params, job: Job) -> Array | None:
     if params["kernel"] != "linear":
         return None
     limit = max(_SEARCH_ITERATIONS * len(problem.y), _LEAST_ITERATIONS)
-    machine = SVC(C=params["C"], kernel="linear", max_iter=limit)
-    return np.square(machine.fit(problem.X, problem.y, problem.weights).coef_).sum(axis=0)
+    return np.square(_fit(problem, problem.X, params, limit, {"kernel": "linear"}).coef_).sum(
+        axis=0
+    )
+
+
+def _fit(problem: Problem, X: Array, params: Params, limit: int, kernel: Params) -> Any:
+    """A continuous target is standardised, so that one range of costs suits any units."""
+    settings = {"C": params["C"], "max_iter": limit, "cache_size": 300, **kernel}
+    with config_context(skip_parameter_validation=True, assume_finite=True):
+        if problem.n_classes:
+            return SVC(**settings).fit(X, problem.y, sample_weight=problem.weights)
+        y = (problem.y - problem.y.mean()) / (problem.y.std() or 1)
+        return SVR(epsilon=params["epsilon"], **settings).fit(X, y)
+
+
+def _in_target_units(machine: SVR, problem: Problem) -> tuple[Array, Array]:
+    scale = problem.y.std()
+    return machine.dual_coef_ * scale, machine.intercept_ * scale + problem.y.mean()
+
+
+def _answers(machine: Any, problem: Problem, kernel: Array) -> Array:
+    """What the exported stage would say, given the kernel values at the support vectors."""
+    if problem.n_classes:
+        return _margins(machine, kernel).argmax(axis=1)
+    weights, offset = _in_target_units(machine, problem)
+    return kernel @ weights[0] + offset
 
 
 def _kernel(X: Array, params: Params) -> dict[str, Any]:

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from ..accuracy.metrics import Confusion
+from ..accuracy.metrics import Confusion, Residuals
 from ..arrays import Array
 from ..errors import LandlearnError, listing
 from ..job import Job
@@ -24,39 +23,13 @@ from .calibration import fit_temperature
 from .learner import Fitted
 from .method import Method, MethodLike, as_method
 from .model import Model
-from .out_of_bag import OutOfBag
 from .predictors.kernel import SupportVectors
 from .recipe import Pipeline, Recipe
-from .search import Plan, Search, describe, tune
-from .validation import CrossValidation
+from .results import Regression, Trained, Training
+from .search import Plan, describe, tune
+from .validation import CrossValidation, RegressionValidation
 
-
-@dataclass(frozen=True, eq=False)
-class Training:
-    """A model and the evidence about it. Parts that do not apply are None."""
-
-    model: Model
-    samples: Samples
-    recipe: Recipe
-    validation: CrossValidation | None
-    search: Search | None
-    out_of_bag: OutOfBag | None
-    test: Confusion | None
-    remarks: tuple[str, ...]
-
-    @property
-    def cv_accuracy(self) -> float | None:
-        """None if too few classes have more than one group."""
-        return self.validation.accuracy if self.validation else None
-
-    @property
-    def oob_error(self) -> float | None:
-        error = self.out_of_bag.error if self.out_of_bag else math.nan
-        return None if math.isnan(error) else error
-
-    @property
-    def test_accuracy(self) -> float | None:
-        return self.test.accuracy if self.test else None
+Result = TypeVar("Result", Training, Regression)
 
 
 def train(
@@ -66,17 +39,37 @@ def train(
     folds: int = 5,
     seed: int = 0,
     job: Job | None = None,
-) -> Training:
-    """Tune, cross-validate and fit a model on all the samples' features."""
+) -> Training | Regression:
+    """Tune, cross-validate and fit a model on all the samples' features.
+
+    Samples prepared with a `target_field` give a `Regression`.
+    """
     job, method = job or Job(), as_method(method)
     samples = as_samples(samples, job)
     partition = make_folds(samples, folds, seed)
     plan = Plan.fixed(method.recipe(samples, seed), partition)
-    return carry_out(plan, method, samples, partition, job)
+    return (carry_out if samples.legend else _regress)(plan, method, samples, partition, job)
 
 
 def carry_out(plan: Plan, method: Method, samples: Samples, folds: Folds, job: Job) -> Training:
-    """Tune the plan's recipes, validate those of the folds, and fit the final one."""
+    """Tune a classifier's plan, validate the recipes of the folds, and fit the final one."""
+    trained, predicted, answers = _run(plan, method, samples, folds, job)
+    validation = CrossValidation.of(samples, folds, predicted) if folds.is_honest else None
+    test = Confusion.of(samples.test.names, answers, samples.test.y) if samples.test else None
+    return _concluded(Training(**vars(trained), validation=validation, test=test), method, job)
+
+
+def _regress(plan: Plan, method: Method, samples: Samples, folds: Folds, job: Job) -> Regression:
+    trained, predicted, answers = _run(plan, method, samples, folds, job)
+    validation = RegressionValidation.of(samples, folds, predicted) if folds.is_honest else None
+    test = Residuals(answers, samples.test.y) if samples.test else None
+    return _concluded(Regression(**vars(trained), validation=validation, test=test), method, job)
+
+
+def _run(
+    plan: Plan, method: Method, samples: Samples, folds: Folds, job: Job
+) -> tuple[Trained, Array, Array]:
+    """The model, and its answers for the samples when held out and for the test samples."""
     job.info(
         f"{plan.final.learner.title} on {counted(len(samples), 'sample')} in "
         f"{counted(len(np.unique(samples.groups)), 'group')}, with "
@@ -88,24 +81,26 @@ def carry_out(plan: Plan, method: Method, samples: Samples, folds: Folds, job: J
             plan, search = tune(samples, folds, plan, grid, job.part(0, 0.5))
             job = job.part(0.5, 1)
         pipeline, fitted, predicted = _fit_all(plan, samples, folds, job)
+    for step in pipeline.preparation.projections:
+        kept = len(step.names)
+        job.info(
+            f"{step.kind.upper()} keeps {counted(kept, 'component')}, "
+            f"with {step.shares[:kept].sum():.1%} of the variance."
+        )
     job.info(f"Settings: {describe(plan.final.params)}.")
-    validation = CrossValidation.of(samples, folds, predicted) if folds.is_honest else None
-    test = None
-    if held := samples.test:
+    held, answers = samples.test, np.zeros(0)
+    if held:
         answers = job.part(1, 1).call(lambda: pipeline.predict(held.X))
-        test = Confusion.of(held.names, answers, held.y)
-    training = Training(
+    trained = Trained(
         model=_model(pipeline, fitted, samples),
         samples=samples,
         recipe=plan.final,
-        validation=validation,
+        projections=pipeline.preparation.projections,
         search=search,
         out_of_bag=fitted.out_of_bag,
-        test=test,
-        remarks=(*fitted.remarks, *_caveats(samples, validation)),
+        remarks=(*fitted.remarks, *_caveats(samples, folds)),
     )
-    _log(training, job)
-    return replace(training, model=replace(training.model, **_records(training, method)))
+    return trained, predicted, answers
 
 
 @contextmanager
@@ -121,7 +116,7 @@ def _fit_all(
     plan: Plan, samples: Samples, folds: Folds, job: Job
 ) -> tuple[Pipeline, Fitted, Array]:
     """The final fit, calibrated if it has margins, and each sample's held-out prediction."""
-    predicted = np.zeros(len(samples), np.int64)
+    predicted = np.zeros_like(samples.y)
     margins = np.full((samples.n_classes, len(samples)), -np.inf, np.float32)
     final: list[Pipeline] = []
 
@@ -170,48 +165,51 @@ def _model(pipeline: Pipeline, fitted: Fitted, samples: Samples) -> Model:
         sampled=samples.sampled,
         ranges=np.nan_to_num([np.fmin.reduce(X), np.fmax.reduce(X)]).T.copy(),
         fill=preparation.fill,
+        target=samples.target,
+        target_range=None if samples.legend else np.array([samples.y.min(), samples.y.max()]),
     )
 
 
-def _records(training: Training, method: Method) -> dict[str, Any]:
-    recipe = training.recipe
-    settings = {
-        "estimator": method.estimator,
-        "hyperparameters": dict(recipe.params),
-        "balance": recipe.balance,
-        "seed": int(recipe.seed),
-        "samples": len(training.samples),
-    }
-    validation = {
-        **(training.validation.record() if training.validation else {}),
-        "oob_error": training.oob_error,
-        "test_accuracy": training.test_accuracy,
-    }
-    return {"settings": settings, "validation": validation, "versions": versions()}
-
-
-def _caveats(samples: Samples, validation: CrossValidation | None) -> Iterator[str]:
-    if validation is None:
+def _caveats(samples: Samples, folds: Folds) -> Iterator[str]:
+    if not (folds.is_honest or samples.legend):
+        yield "Accuracy cannot be assessed, because the samples are one group. Add others."
+    elif not folds.is_honest:
         yield (
             "Accuracy cannot be assessed, because fewer than two classes have more than one "
             "group of samples. Draw several separate polygons or points for each class."
         )
-    elif validation.unassessed:
+    elif not folds.scored.all():
+        names = [samples.legend.names[index] for index in np.unique(samples.y[~folds.scored])]
         yield (
-            "Trained on but not assessable, having a single group of samples: "
-            f"{listing(validation.unassessed)}. Label them in more places."
+            f"Trained on but not assessable, having a single group of samples: {listing(names)}. "
+            "Label them in more places."
         )
 
 
-def _log(training: Training, job: Job) -> None:
-    if training.validation:
-        job.info(training.validation.summary())
-    if training.oob_error is not None:
+def _concluded(result: Result, method: Method, job: Job) -> Result:
+    """Log the result, and record it in the model."""
+    recipe, figures = result.recipe, result.figures
+    style = ".1%" if result.samples.legend else ".4g"
+    if result.validation:
+        job.info(result.validation.summary())
+    if result.oob_error is not None:
         job.info(
-            f"Out-of-bag error: {training.oob_error:.1%}. It is optimistic where samples come "
+            f"Out-of-bag error: {result.oob_error:{style}}. It is optimistic where samples come "
             "in groups, as each is judged by trees that saw its neighbours."
         )
-    if training.test:
-        job.info(f"Accuracy on the test samples: {training.test.accuracy:.1%}.")
-    for remark in training.remarks:
+    for name, title in (("test_accuracy", "Accuracy"), ("test_rmse", "RMSE")):
+        if figures.get(name) is not None:
+            job.info(f"{title} on the test samples: {figures[name]:{style}}.")
+    for remark in result.remarks:
         job.warn(remark)
+    settings = {
+        "estimator": method.estimator,
+        "hyperparameters": dict(recipe.params),
+        "balance": recipe.balance,
+        "reduction": vars(recipe.reduction),
+        "seed": int(recipe.seed),
+        "samples": len(result.samples),
+    }
+    validation = {**figures, **(result.validation.record() if result.validation else {})}
+    model = replace(result.model, settings=settings, validation=validation, versions=versions())
+    return replace(result, model=model)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..accuracy.metrics import Confusion
+from ..accuracy.metrics import Confusion, Residuals
 from ..arrays import Array
 from ..samples.dataset import Samples
 from ..samples.folds import Folds
@@ -72,10 +72,42 @@ class CrossValidation:
     def record(self) -> dict[str, Any]:
         """What the model file keeps."""
         return {
-            "cv_accuracy": self.accuracy,
             "cv_balanced_accuracy": self.confusion.balanced_accuracy,
             "fold_accuracies": self.fold_accuracies.tolist(),
             "confusion_predicted_by_true": self.confusion.counts.tolist(),
             "unassessed": self.unassessed,
             "held_out": self.held_out,
         }
+
+
+@dataclass(frozen=True, eq=False)
+class RegressionValidation:
+    """The same for a continuous target. `residuals` holds the scored rows."""
+
+    residuals: Residuals
+    fold_rmses: Array
+    held_out: str
+
+    @classmethod
+    def of(cls, samples: Samples, folds: Folds, predicted: Array) -> RegressionValidation:
+        """Tally the held-out predictions."""
+        held = [folds.split(fold)[1] for fold in range(folds.count)]
+        return cls(
+            Residuals(predicted[folds.scored], samples.y[folds.scored]),
+            np.array([Residuals(predicted[rows], samples.y[rows]).rmse for rows in held]),
+            HELD_OUT[samples.grouping],
+        )
+
+    def summary(self) -> str:
+        """The headline, for the log."""
+        errors = self.residuals
+        return (
+            f"Cross-validated, with {self.held_out}: RMSE {errors.rmse:.4g} (from "
+            f"{self.fold_rmses.min():.4g} to {self.fold_rmses.max():.4g} over "
+            f"{len(self.fold_rmses)} folds), MAE {errors.mae:.4g}, R² {errors.r2:.3f}. "
+            f"{NOT_MAP_ACCURACY}"
+        )
+
+    def record(self) -> dict[str, Any]:
+        """What the model file keeps."""
+        return {"fold_rmses": self.fold_rmses.tolist(), "held_out": self.held_out}

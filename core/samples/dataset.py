@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
@@ -79,6 +80,7 @@ def prepare_samples(
     table: TableLike,
     class_field: str = CLASS,
     *,
+    target_field: str | None = None,
     features: Names = None,
     group_field: str | None = None,
     block_size: float | None = None,
@@ -88,22 +90,34 @@ def prepare_samples(
     test_samples: TableLike | None = None,
     job: Job | None = None,
 ) -> Samples:
-    """Choose a table's features, labels and groups, and deal with its missing values."""
+    """Choose a table's features, labels and groups, and deal with its missing values.
+
+    A `target_field` of measurements takes the place of the class field, for regression.
+    """
     job = job or Job()
     table = read_table(table, job=job)
     require_choice("MISSING", missing, MISSING)
-    target = table.require(class_field, "CLASS_FIELD")
-    y, legend = read_classes(table, target, ignore_classes, job)
+    target = table.require(
+        target_field or class_field, "TARGET_FIELD" if target_field else "CLASS_FIELD"
+    )
+    y, legend = (
+        _read_target(table, target, job)
+        if target_field
+        else read_classes(table, target, ignore_classes, job)
+    )
     group_field, groups = read_groups(table, group_field)
     values, sampled = choose_features(table, features, (target, group_field), y, job)
     names = sorted(values, key=natural_key)
     job.info(f"{counted(len(names), 'feature')}: {listing(values, 300)}.")
     X = np.stack([values[name] for name in names], axis=1, dtype=np.float32)
     rows = _usable_rows(table.name, X, y, names, legend, missing == "impute", job)
-    present, y = np.unique(y[rows], return_inverse=True)
-    _require_classes(
-        f"the field '{target}' of '{table.name}'", y, groups[rows], legend, present, job
-    )
+    where, y = f"the field '{target}' of '{table.name}'", y[rows]
+    if legend:
+        present, y = np.unique(y, return_inverse=True)
+        _require_classes(where, y, groups[rows], legend, present, job)
+        legend = legend.subset(present)
+    elif y.min() == y.max():
+        raise LandlearnError(f"Every sample has {y[0]:g} in {where}. Check TARGET_FIELD.")
     groups = regroup(table, groups, rows, validation, block_size)
     grouping = "blocks" if block_size else "rows" if groups.max() + 1 == len(rows) else "groups"
     samples = Samples(
@@ -113,7 +127,7 @@ def prepare_samples(
         sampled=sampled,
         X=X[rows],
         y=y,
-        legend=legend.subset(present),
+        legend=legend,
         groups=groups,
         grouping=grouping,
         rows=rows,
@@ -144,6 +158,18 @@ def read_classes(table: Table, field: str, ignore: Names, job: Job) -> tuple[Arr
             "layer's filter and selection."
         )
     return y, legend
+
+
+def _read_target(table: Table, field: str, job: Job) -> tuple[Array, Legend]:
+    """Each row's value, NaN if it has none, and an empty legend."""
+    if not table.is_numeric(field) or np.isnan(y := table.numbers(field)).all():
+        raise LandlearnError(
+            f"The field '{field}' of '{table.name}' holds no numbers. Set TARGET_FIELD to a "
+            "measurement, or train a classifier."
+        )
+    if empty := int(np.isnan(y).sum()):
+        job.warn(f"Skipped {counted(empty, 'row')} of '{table.name}' without a value of '{field}'.")
+    return y, Legend(())
 
 
 def read_groups(table: Table, field: str | None) -> tuple[str, Array]:
@@ -181,7 +207,7 @@ def is_usable(gaps: Array, n_features: int, impute: bool) -> Array:
 def _usable_rows(
     name: str, X: Array, y: Array, features: list[str], legend: Legend, impute: bool, job: Job
 ) -> Array:
-    labelled, missing = y >= 0, np.isnan(X)
+    labelled, missing = y >= 0 if legend else ~np.isnan(y), np.isnan(X)
     usable = labelled & is_usable(missing.sum(axis=1), len(features), impute)
     lost, total = int(labelled.sum() - usable.sum()), int(labelled.sum())
     if not usable.any() or (2 * lost > total and not impute):
@@ -195,10 +221,11 @@ def _usable_rows(
             f"{listing(worst, 10)}. {remedy}eave those bands out with FEATURES or EXCLUDE_BANDS."
         )
     if lost:
-        by_class = zip(legend.names, np.bincount(y[labelled & ~usable]), strict=False)
+        classes = Counter(legend.names[index] for index in np.sort(y[labelled & ~usable]) if legend)
+        by_class = listing(f"{label} ({count:,})" for label, count in classes.items())
         job.warn(
-            f"Dropped {counted(lost, 'sample')} of '{name}' with missing values: "
-            f"{listing(f'{label} ({count:,})' for label, count in by_class if count)}."
+            f"Dropped {counted(lost, 'sample')} of '{name}' with missing values"
+            + (f": {by_class}." if legend else ".")
         )
     return np.flatnonzero(usable)
 
@@ -223,9 +250,14 @@ def _require_classes(
 
 def _test_set(table: Table, samples: Samples, ignore: Names, job: Job) -> TestSet:
     trained = samples.legend
-    y, legend = read_classes(table, table.require(samples.target, "CLASS_FIELD"), ignore, job)
+    target = table.require(samples.target, "CLASS_FIELD" if trained else "TARGET_FIELD")
+    y, legend = (
+        read_classes(table, target, ignore, job) if trained else _read_target(table, target, job)
+    )
     X = feature_matrix(table, samples.features, job)
     rows = _usable_rows(table.name, X, y, samples.features, legend, samples.impute, job)
+    if not trained:
+        return TestSet(table.name, X[rows], y[rows], [])
     index, names = np.array([trained.find(label) for label in legend.labels]), trained.names
     for new in np.intersect1d(np.flatnonzero(index < 0), y[rows]):
         job.warn(f"The test class '{legend.names[new]}' is not trained: its rows count as errors.")

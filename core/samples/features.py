@@ -16,11 +16,12 @@ from .table import Table
 
 
 def choose_features(
-    table: Table, wanted: Names, taken: Collection[str], classes: Array | None, job: Job
+    table: Table, wanted: Names, taken: Collection[str], labels: Array, job: Job
 ) -> tuple[dict[str, Array], list[str]]:
     """The features' values by name, and all that could have been features, in table order.
 
-    `taken` holds the label and group fields, and `classes` each row's class or -1.
+    `taken` holds the label and group fields, and `labels` each row's class or -1, or as floats the
+    target's values.
     """
     if len(table.columns) > MAX_FEATURES + 100:
         raise LandlearnError(
@@ -44,9 +45,9 @@ def choose_features(
     ]
     if texts:
         job.info(f"Not features, as they are empty or hold text: {listing(texts)}.")
-    giveaways = [name for name in values if _gives_away(table, name, values[name], classes)]
+    giveaways = [name for name in values if _gives_away(table, name, values[name], labels)]
     if giveaways:
-        job.warn(f"Not features, as they recode the class or count rows: {listing(giveaways)}.")
+        job.warn(f"Not features, as they recode the label or count rows: {listing(giveaways)}.")
     values = {name: column for name, column in values.items() if name not in giveaways}
     if not values:
         raise LandlearnError(
@@ -74,13 +75,15 @@ def _resolve(table: Table, entry: str, offered: list[str], taken: Collection[str
     return [name]
 
 
-def _gives_away(table: Table, name: str, values: Array, classes: Array | None) -> bool:
-    """Whether a column maps one to one onto the classes, or is a leading row number."""
+def _gives_away(table: Table, name: str, values: Array, classes: Array) -> bool:
+    """Whether a column maps one to one onto the classes or the target, or is a row number."""
     leads = name == next(iter(table.columns)) and len(values) > 9
     if leads and values[0] in (0, 1) and (np.diff(values) == 1).all():
         return True
-    if classes is None:
-        return False
+    if classes.dtype.kind == "f":
+        known = ~np.isnan(classes + values)
+        varies = known.sum() > 3 and np.ptp(values[known]) and np.ptp(classes[known])
+        return bool(varies and abs(np.corrcoef(values[known], classes[known])[0, 1]) > 1 - 1e-12)
     known = (classes >= 0) & ~np.isnan(values)
     values, classes = values[known], classes[known]
     present, first, index = np.unique(classes, return_index=True, return_inverse=True)

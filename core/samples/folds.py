@@ -9,9 +9,9 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import LandlearnError
+from ..limits import SEARCH_ROWS
 from .dataset import Samples
 
-SEARCH_ROWS = 2000
 _LEAST_PER_CLASS = 50
 _LEAST_GROUPS = 20
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from ..accuracy.metrics import ratio
 from ..arrays import Array
 from ..job import Job, checkpoint
 from ..models.recipe import Recipe
+from ..models.reduction import Reduction
 from ..samples.dataset import Samples
 from ..samples.folds import make_folds
 
@@ -22,6 +24,8 @@ def importance(recipe: Recipe, samples: Samples, job: Job) -> Array:
 
     It is the estimator's own measure if it has one, and else held-out permutation importance.
     """
+    # Components mix the features, so the features are ranked without the reduction.
+    recipe = replace(recipe, reduction=Reduction())
     _, problem = recipe.prepare(samples)
     if problem.n_classes == 1:
         return np.zeros(len(recipe.columns))

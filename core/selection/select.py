@@ -12,8 +12,9 @@ from ..errors import LandlearnError, listing, require_choice
 from ..job import Job
 from ..models.method import MethodLike, as_method
 from ..models.model import Model
+from ..models.results import Training
 from ..models.search import Plan
-from ..models.training import Training, bounded_iterations, carry_out
+from ..models.training import bounded_iterations, carry_out
 from ..options import SELECTORS
 from ..samples.dataset import SamplesLike, as_samples
 from ..samples.folds import make_folds, search_subset
@@ -82,6 +83,8 @@ def select_features(
     job, method = job or Job(), as_method(method)
     require_choice("METHOD", selector, SELECTORS)
     samples = as_samples(samples, job)
+    if not samples.legend:
+        raise LandlearnError("Features can be selected for classes, not for a continuous target.")
     recipe, subset = method.recipe(samples, seed), search_subset(samples, seed)
     if not 0 <= repeats <= _MOST_REPEATS:
         raise LandlearnError(f"REPEATS is {repeats}; use 0 to {_MOST_REPEATS}.")

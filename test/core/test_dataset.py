@@ -16,7 +16,7 @@ def test_default_features_are_the_measurements_alone():
     extra = {"key": rows, "ID": rows, "src_height": y + 0.5 * rows, "code": 70 - 10 * y}
     table = extended(table, note=column_of(["x"] * 150), **extra)
     assert prepare_samples(table, job=log.job()).features == ["f0", "f1", "noise0"]
-    assert "recode the class or count rows: code" in str(log)
+    assert "recode the label or count rows: code" in str(log)
 
 
 def test_features_are_chosen_by_name_or_pattern_and_remember_what_was_sampled():

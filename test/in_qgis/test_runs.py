@@ -42,6 +42,8 @@ def quick(stripes, tmp_path):
         "trainsvm": {**table, "COST": 2, "GAMMA": 0.5},
         "selectfeatures": {**table, **QUICK_RFE, "OUTPUT": out / "ranking.csv"},
         "predict": {"MODEL": stripes.model, "RASTERS": [stripes.image], **maps},
+        "trainclassifier": {**table, "CLASSIFIER": "knn", "REDUCTION": "pca_lda"},
+        "trainregressor": {**table, **FEW_TREES, "TARGET_FIELD": "nir"},
         "splitsamples": {
             "SAMPLES": stripes.samples,
             "OUTPUT_TRAIN": out / "train.gpkg",

@@ -10,9 +10,7 @@ import numpy as np
 
 from ...arrays import Array
 from .kernel_sums import Kernel, KernelSums, map_blocks
-from .stage import Columns, Stage, require, require_array
-
-_LOWEST_LOGIT = -60.0  # keeps probabilities clear of denormal numbers
+from .stage import Columns, Stage, require, require_array, softmax
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,16 +86,7 @@ class SupportVectors(Stage):
 
     def apply(self, columns: Columns) -> Array:
         """The softmax of `temperature` times the margins, as float32 (classes, rows)."""
-        shares = self.margins(columns)
-        with np.errstate(over="ignore", invalid="ignore"):
-            shares -= shares.max(axis=0)
-            shares *= max(np.float32(self.temperature), np.finfo(np.float32).tiny)
-        np.exp(shares.clip(_LOWEST_LOGIT, 0.0, out=shares), out=shares)
-        total = shares[0].copy()
-        for share in shares[1:]:  # `sum` would add a lone row in another order
-            total += share
-        shares /= total
-        return shares
+        return softmax(self.margins(columns), self.temperature)
 
     @cached_property
     def _duels(self) -> _Duels:

@@ -13,6 +13,8 @@ from ...arrays import Array
 Columns = Sequence[Array] | Array
 """One vector a feature, of any real type and equal length, with no missing value."""
 
+_LOWEST_LOGIT = -60.0  # keeps probabilities clear of denormal numbers
+
 
 class Stage(ABC):
     """A frozen dataclass whose fields are arrays, numbers and strings, and so can be saved as is.
@@ -60,3 +62,16 @@ def require_array(name: str, array: object, kinds: str, *shape: int | None) -> N
     )
     require(fits and array.dtype.kind in kinds, f"another shape or type of {name}")
     require(np.isfinite(array).all(), f"finite {name}")
+
+
+def softmax(logits: Array, temperature: float = 1.0) -> Array:
+    """Turn finite float32 (classes, rows) into probabilities, in place."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        logits -= logits.max(axis=0)
+        logits *= max(np.float32(temperature), np.finfo(np.float32).tiny)
+    np.exp(logits.clip(_LOWEST_LOGIT, 0.0, out=logits), out=logits)
+    total = logits[0].copy()
+    for share in logits[1:]:  # `sum` would add a lone row in another order
+        total += share
+    logits /= total
+    return logits

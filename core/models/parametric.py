@@ -1,0 +1,91 @@
+"""Estimators that are a few matrices: linear models, normal distributions and neighbours."""
+
+from __future__ import annotations
+
+import numpy as np
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
+from sklearn.naive_bayes import GaussianNB
+
+from ..arrays import Array
+from ..job import Job, checkpoint
+from ..text import counted
+from .covariance import is_well_determined, pooled_covariance
+from .learner import Fitted, Params, Problem
+from .predictors.gaussians import Gaussians
+from .predictors.linear import Linear
+from .predictors.neighbours import Neighbours
+
+_ITERATIONS = 500
+_LEAST_VARIANCE = 1e-12
+
+
+def fit_logistic(problem: Problem, params: Params, job: Job) -> Fitted:
+    """Multinomial logistic regression with a ridge penalty."""
+    model = LogisticRegression(C=params["C"], max_iter=_ITERATIONS)
+    model.fit(problem.X.astype(np.float64), problem.y, sample_weight=problem.weights)
+    weights, offsets = model.coef_, model.intercept_
+    if problem.n_classes == 2:
+        weights, offsets = np.vstack([-weights, weights]) / 2, np.append(-offsets, offsets) / 2
+    remark = "The logistic regression stopped at its iteration limit. A lower C would converge."
+    is_cut_short = model.n_iter_.max() >= _ITERATIONS
+    return Fitted(Linear(weights, offsets, is_logits=True), (remark,) if is_cut_short else ())
+
+
+def logistic_weights(problem: Problem, params: Params, job: Job) -> Array:
+    """The length of each standardised feature's weights."""
+    stage = fit_logistic(problem, params, job).stage
+    return np.linalg.norm(vars(stage)["weights"], axis=0)
+
+
+def fit_linear(problem: Problem, params: Params, job: Job) -> Fitted:
+    """Least squares, with a ridge penalty if `alpha` is above 0."""
+    model = Ridge(params["alpha"]) if params["alpha"] else LinearRegression()
+    model.fit(problem.X.astype(np.float64), problem.y)
+    return Fitted(Linear(model.coef_[None], np.array([model.intercept_], np.float64)))
+
+
+def fit_naive_bayes(problem: Problem, params: Params, job: Job) -> Fitted:
+    """Independent normal distributions of the features within each class."""
+    model = GaussianNB(var_smoothing=params["smoothing"])
+    model.fit(problem.X.astype(np.float64), problem.y, sample_weight=problem.weights)
+    variances = np.maximum(model.var_, _LEAST_VARIANCE)
+    offsets = np.log(model.class_prior_) - np.log(variances).sum(axis=1) / 2
+    return Fitted(Gaussians(model.theta_, variances**-0.5, offsets))
+
+
+def fit_maximum_likelihood(problem: Problem, params: Params, job: Job) -> Fitted:
+    """One normal distribution a class.
+
+    A covariance that its samples cannot determine is blended with that of all the classes.
+    """
+    X, y = problem.X.astype(np.float64), problem.y
+    counts, n_features = np.bincount(y), X.shape[1]
+    means, pooled = pooled_covariance(X, y)
+    is_equal = params["priors"] == "equal" or problem.weights is not None
+    offsets = np.zeros(len(counts)) if is_equal else np.log(counts / len(y))
+    whiteners, blended = np.empty((len(counts), n_features, n_features)), 0
+    for index, count in enumerate(counts.tolist()):
+        checkpoint()
+        centred = X[y == index] - means[index]
+        own, share = centred.T @ centred / count, params["shrinkage"]
+        if not share and not is_well_determined(own, count):
+            share, blended = n_features / (n_features + count), blended + 1
+        variances, axes = np.linalg.eigh((1 - share) * own + share * pooled)
+        variances = np.maximum(variances, _LEAST_VARIANCE)
+        whiteners[index] = (axes / np.sqrt(variances)).T
+        offsets[index] -= np.log(variances).sum() / 2
+    remark = (
+        f"Maximum likelihood was regularised for {counted(blended, 'class')} with too few samples "
+        f"for {counted(n_features, 'feature')}, or with constant or duplicated features: their "
+        "covariance is blended with that of all classes. A REDUCTION would avoid that."
+    )
+    return Fitted(Gaussians(means, whiteners, offsets), (remark,) if blended else ())
+
+
+def fit_neighbours(problem: Problem, params: Params, job: Job) -> Fitted:
+    """The samples themselves."""
+    weights = np.ones(problem.n_classes, np.float32)
+    if problem.weights is not None:
+        weights[problem.y] = problem.weights
+    k = min(params["k"], len(problem.y))
+    return Fitted(Neighbours(problem.X, problem.y.astype(np.uint8), weights, k))

@@ -1,0 +1,143 @@
+"""Projecting standardised features onto a few components: PCA, kernel PCA and LDA."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from ..arrays import Array
+from ..errors import LandlearnError, require_choice
+from ..options import REDUCTIONS
+from .covariance import pooled_covariance
+from .model import apply_stages
+from .predictors.kernel_map import KernelMap
+from .predictors.linear import Linear
+from .predictors.stage import Stage
+
+LANDMARKS = 2000
+_USUAL_SHARE = 0.99
+_MOST_KERNEL_COMPONENTS = 200
+_ROWS_AT_ONCE = 1 << 14
+
+
+class Projection(NamedTuple):
+    """A fitted step, "pca", "kpca" or "lda".
+
+    `shares` holds the share of the variance along every axis, falling, of which the stage keeps the
+    first. For LDA it is the variance between classes.
+    """
+
+    kind: str
+    stage: Stage
+    shares: Array
+
+    @property
+    def names(self) -> list[str]:
+        """What the components are called."""
+        prefix = {"pca": "PC", "kpca": "KPC", "lda": "LD"}[self.kind]
+        return [f"{prefix}{number}" for number in range(1, self.stage.n_outputs + 1)]
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """`components` is a count, a share of the variance if below 1, or 0 for the default.
+
+    It applies to the first step. The default keeps 99% for PCA, the same but at most 200 for kernel
+    PCA, and every axis of LDA. `gamma` is the RBF kernel's, or 0 for 1 over the number of features.
+    """
+
+    kind: str = "none"
+    components: float = 0
+    gamma: float = 0
+
+    def __post_init__(self) -> None:
+        require_choice("REDUCTION", self.kind, REDUCTIONS)
+        if self.components < 0 or (self.components > 1 and self.components % 1):
+            raise LandlearnError(
+                f"COMPONENTS is {self.components:g}. Give a whole number of components, or a "
+                "share of the variance such as 0.95."
+            )
+
+    @property
+    def steps(self) -> list[str]:
+        return [] if self.kind == "none" else self.kind.split("_")
+
+    def fit(self, X: Array, y: Array | None, seed: int) -> list[Projection]:
+        """The steps for standardised (rows, features). Only LDA looks at the class indices `y`."""
+        projections: list[Projection] = []
+        for step in self.steps:
+            if projections:
+                X = apply_stages([projections[-1].stage], X.T).T
+            wanted = 0 if projections else self.components
+            if step == "pca":
+                projections.append(_pca(X, wanted or _USUAL_SHARE))
+            elif step == "kpca":
+                projections.append(_kernel_pca(X, wanted, self.gamma or 1 / X.shape[1], seed))
+            elif y is None:
+                raise LandlearnError("LDA needs classes. Give labels, or use pca or kpca.")
+            else:
+                projections.append(_lda(X.astype(np.float64), y, wanted or X.shape[1]))
+        return projections
+
+
+def _pca(X: Array, wanted: float) -> Projection:
+    mean = X.mean(axis=0, dtype=np.float64)
+    if len(X) > X.shape[1]:
+        blocks = (
+            X[start : start + _ROWS_AT_ONCE] - mean for start in range(0, len(X), _ROWS_AT_ONCE)
+        )
+        variances, axes = _falling(*np.linalg.eigh(sum(block.T @ block for block in blocks)))
+    else:
+        axes, lengths, _ = np.linalg.svd((X - mean).T, full_matrices=False)
+        variances = lengths**2
+    shares, count = _keep(variances, wanted)
+    weights = _oriented(axes[:, :count])
+    return Projection("pca", Linear(weights, -weights @ mean), shares)
+
+
+def _kernel_pca(X: Array, wanted: float, gamma: float, seed: int) -> Projection:
+    """Exact on up to `LANDMARKS` random rows, which bounds memory and prediction time."""
+    rows = np.sort(np.random.default_rng(seed).permutation(len(X))[:LANDMARKS])
+    landmarks = X[rows].astype(np.float64)
+    squares = np.square(landmarks).sum(axis=1)
+    kernel = np.exp(-gamma * (squares[:, None] + squares - 2 * landmarks @ landmarks.T).clip(0))
+    means = kernel.mean(axis=0)
+    kernel += means.mean() - means - means[:, None]
+    variances, axes = _falling(*np.linalg.eigh(kernel))
+    shares, count = _keep(variances, wanted or _USUAL_SHARE)
+    count = count if wanted else min(count, _MOST_KERNEL_COMPONENTS)
+    weights = _oriented(axes[:, :count]) / np.sqrt(variances[:count, None].clip(1e-12))
+    weights -= weights.mean(axis=1, keepdims=True)
+    stage = KernelMap(landmarks, weights, -weights @ means, "rbf", float(gamma))
+    return Projection("kpca", stage, shares)
+
+
+def _lda(X: Array, y: Array, wanted: float) -> Projection:
+    """The axes that best separate the class means, scaled to unit variance within classes."""
+    means, within = pooled_covariance(X, y)
+    centre, weights = X.mean(axis=0), np.bincount(y) / len(y)
+    between = (means - centre).T * weights @ (means - centre)
+    variances, axes = _falling(*linalg.eigh(between, within))
+    shares, count = _keep(variances[: max(len(means) - 1, 1)], wanted)
+    axes = _oriented(axes[:, :count])
+    return Projection("lda", Linear(axes, -axes @ centre), shares)
+
+
+def _falling(variances: Array, axes: Array) -> tuple[Array, Array]:
+    return variances[::-1].clip(0), axes[:, ::-1]
+
+
+def _keep(variances: Array, wanted: float) -> tuple[Array, int]:
+    """The shares, and how many axes to keep: at least one, and none that is only rounding."""
+    shares = variances / (variances.sum() or 1)
+    count = wanted if wanted >= 1 else np.searchsorted(np.cumsum(shares), wanted) + 1
+    return shares, max(min(int(count), int((shares > 1e-11).sum())), 1)
+
+
+def _oriented(axes: Array) -> Array:
+    """The columns as rows, each with its largest entry positive: a solver's signs vary."""
+    largest = axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])]
+    return np.ascontiguousarray((axes * np.where(largest < 0, -1, 1)).T)
