@@ -13,6 +13,7 @@ from .page import Block
 
 DENSE_COLUMNS = 18
 _LEVEL_LETTERS = 90
+_HEAD, _TAIL = 15, 10
 _BLUE, _RED = (23, 92, 150), (186, 62, 22)
 _DARK = 0.72
 
@@ -48,10 +49,18 @@ def matrix(
         "columns": columns,
         "cells": cells,
         "marked": marked,
+        "shortened": _shortened,
         "is_dense": count > DENSE_COLUMNS,
         "is_upright": count > 4 and count * longest > _LEVEL_LETTERS,
     }
     return Block("matrix", values)
+
+
+def _shortened(label: Cell) -> Cell:
+    """Cut in the middle, because long names tend to differ at their ends."""
+    if len(label.text) <= _HEAD + _TAIL + 1:
+        return label
+    return label._replace(text=f"{label.text[:_HEAD]}…{label.text[-_TAIL:]}")
 
 
 def _style(shade: float) -> str:

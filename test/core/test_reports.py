@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 from html.parser import HTMLParser
 
 import numpy as np
@@ -67,3 +68,47 @@ def test_names_stay_text(tmp_path):
 @pytest.mark.parametrize("rows", [15, 25])
 def test_classes_of_one_group_are_called_not_assessable(tmp_path, method, rows):
     assert "not assessable" in Page(train(blobs(rows=rows), method), tmp_path).text
+
+
+def test_the_matrix_has_predicted_classes_as_rows(tmp_path):
+    training = train(blobs(gap=1), FOREST)
+    confusion = replace(
+        training.validation.confusion, counts=np.array([[50, 7, 0], [2, 40, 0], [1, 3, 60]])
+    )
+    validation = replace(training.validation, confusion=confusion)
+    text = Page(replace(training, validation=validation), tmp_path).text
+    assert "True class Predicted class 1 2 3 1 50 7 2 2 40 3 1 3 60" in text
+    assert "The weakest class is “2”: 80.0% of its samples" in text
+    assert "“2” taken for “1” (7 samples, 54% of all errors)" in text
+
+
+@pytest.mark.parametrize(
+    ("grouping", "words"),
+    [("groups", "Whole groups"), ("blocks", "Whole spatial blocks"), ("rows", "Single samples")],
+)
+def test_the_summary_says_what_was_held_out(tmp_path, grouping, words):
+    text = Page(train(replace(prepare_samples(blobs()), grouping=grouping), FOREST), tmp_path).text
+    assert words in text
+    assert ("more optimistic than cross-validation" in text) == (grouping != "rows")
+
+
+@pytest.mark.parametrize(("cost", "is_edge"), [(10.0, False), (100.0, True), (1.0, True)])
+def test_a_best_value_on_the_edge_of_the_grid_is_pointed_out(tmp_path, cost, is_edge):
+    training = train(blobs(rows=60), Method("svm", "C=10,100,1; gamma=1"))
+    search = replace(training.search, best={"C": cost})
+    text = Page(replace(training, search=search), tmp_path).text
+    assert f"best: {cost:g} " in text
+    assert ("edge of the grid" in text) == is_edge
+
+
+def test_a_search_of_three_settings_lists_the_best(tmp_path):
+    method = Method("svm", "kernel=rbf,sigmoid; C=1,10; gamma=scale,0.1")
+    assert "The best 8 of 8 candidates" in Page(train(blobs(rows=60), method), tmp_path).text
+
+
+def test_long_names_stay_distinct_in_a_large_matrix(tmp_path):
+    y = np.repeat(np.arange(40), 4)
+    names = np.array([f"Temperate broadleaf and mixed forest, type {k}" for k in range(40)], object)
+    table = Table("many", {"class": names[y], "height": y + 0.1 * (np.arange(len(y)) % 4)})
+    text = Page(train(table, FOREST, folds=2), tmp_path).text
+    assert len(set(re.findall(r"Temperate broad…\S* ?type \d+", text))) == 40
