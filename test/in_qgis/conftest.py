@@ -4,10 +4,12 @@ import gc
 import json
 import os
 import subprocess
+import sys
 from dataclasses import dataclass
 from types import SimpleNamespace
 
 import pytest
+from osgeo import gdal
 from qgis.analysis import QgsNativeAlgorithms
 from qgis.core import (
     QgsApplication,
@@ -75,8 +77,13 @@ def qgis():
     plugin = landlearn.classFactory(None)
     plugin.initProcessing()
     yield application
-    # A layer that outlives its data provider crashes Python on the way out.
+    # A layer or a GDAL dataset that outlives QGIS crashes Python on the way out, and pytest keeps
+    # the variables of a failed test for a debugger.
+    sys.last_exc = sys.last_value = sys.last_traceback = None
     gc.collect()
+    for dataset in [each for each in gc.get_objects() if type(each) is gdal.Dataset]:
+        if dataset.thisown:
+            dataset.Close()
     plugin.unload()
     application.exitQgis()
 
