@@ -7,35 +7,44 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..models.results import Trained, Training
 from ..text import counted
 from .blocks import Cell, bar_list, paragraph, table, warning
 from .confusion import class_cells, share_bars
-from .formats import percent
+from .formats import number, percent
 from .lines import Axis, Mark, line_figure
 from .page import Block, Section
 
 if TYPE_CHECKING:
     from ..models.out_of_bag import OutOfBag
-    from ..models.results import Training
 
 _LATE = 0.8
 
 
-def forest_sections(training: Training) -> list[Section]:
+def forest_sections(training: Trained) -> list[Section]:
     """The out-of-bag error and the importance of features, for a model that has them."""
     bag = training.out_of_bag
     if bag is None or training.oob_error is None:
         return []
+    if isinstance(training, Training):
+        error = [*_curve(bag, is_share=True), _by_class(training, bag)]
+    else:
+        error = list(_curve(bag, is_share=False))
     return [
-        Section("Out-of-bag error", [*_curve(bag), _by_class(training, bag)]),
+        Section("Out-of-bag error", error),
         Section("Feature importance", [_importance(training, bag)]),
     ]
 
 
-def _curve(bag: OutOfBag) -> Iterator[Block]:
+def _curve(bag: OutOfBag, is_share: bool) -> Iterator[Block]:
+    if is_share:
+        verdict = f"{percent(bag.error)} of the samples get the wrong class"
+        close = "within a tenth of it, and within half a percentage point"
+    else:
+        verdict, close = f"the samples have an RMSE of {number(bag.error)}", "within 1% of it"
     yield paragraph(
         "Each tree is grown on a random draw of the samples, and the rest are “out of the bag” for "
-        f"it. Judged only by those trees, {percent(bag.error)} of the samples get the wrong class."
+        f"it. Judged only by those trees, {verdict}."
     )
     # The first few trees of a tiny table may leave no sample out.
     known = np.isfinite(bag.curves).all(axis=0)
@@ -46,13 +55,13 @@ def _curve(bag: OutOfBag) -> Iterator[Block]:
     yield line_figure(
         "Error against the number of trees",
         Axis("Number of trees", trees),
-        Axis("Out-of-bag error", curves.mean(axis=0), is_share=True),
+        Axis(f"Out-of-bag {'error' if is_share else 'RMSE'}", curves.mean(axis=0), is_share),
         band=(curves.min(axis=0), curves.max(axis=0)),
         mark=Mark(int(trees.searchsorted(bag.settles_at)), f"settles at {settled}"),
         caption=(
             f"The line is the mean, and the band the range, over {len(curves)} orderings of the "
             f"same trees, which all meet at the end. From {settled} on, the mean stays close to "
-            "its final value: within a tenth of it, and within half a percentage point."
+            f"its final value: {close}."
         ),
     )
     if bag.settles_at > _LATE * trees[-1]:
@@ -80,17 +89,24 @@ def _by_class(training: Training, bag: OutOfBag) -> Block:
     return table("Error by class", ["Class", *columns], rows, caption=caption, marked=[0])
 
 
-def _importance(training: Training, bag: OutOfBag) -> Block:
+def _importance(training: Trained, bag: OutOfBag) -> Block:
+    noun = "component" if training.projections else "feature"
+    if training.model.legend:
+        permutation, impurity = 100 * bag.permutation, "Gini importance"
+        loss, gain = "the accuracy, in percentage points, that a tree loses", "class separation"
+    else:
+        permutation = 100 * bag.permutation / training.samples.y.var()
+        impurity, gain = "Impurity importance", "fall in squared error"
+        loss = "the squared error, as a percentage of the target’s variance, that a tree gains"
     return bar_list(
         "What the forest relies on",
-        "Feature",
+        noun.capitalize(),
         training.inputs,
-        {"Permutation importance": 100 * bag.permutation, "Gini importance (%)": 100 * bag.gini},
+        {"Permutation importance": permutation, f"{impurity} (%)": 100 * bag.gini},
         caption=(
-            "Permutation importance is the accuracy, in percentage points, that a tree loses on "
-            "its out-of-bag samples when the feature’s values are shuffled. Gini importance is the "
-            "feature’s share of the class separation achieved by all splits; it favours features "
-            "with many distinct values. Correlated features share their importance, so a low "
-            "value does not prove a feature useless."
+            f"Permutation importance is {loss} on its out-of-bag samples when the {noun}’s values "
+            f"are shuffled. {impurity} is the {noun}’s share of the {gain} achieved by all "
+            f"splits; it favours {noun}s with many distinct values. Correlated {noun}s share "
+            f"their importance, so a low value does not prove a {noun} useless."
         ),
     )

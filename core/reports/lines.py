@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array
-from .formats import number, percent
+from .formats import decimals_for, number, percent
 from .page import Block
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 76, 850, 30, 270
@@ -49,13 +49,13 @@ def line_figure(
     """
     low, high = band or (y.values, y.values)
     is_log = may_be_log and 0 < _WIDE_RANGE * x.values[0] <= x.values[-1]
-    across = _scale(x.values[0], x.values[-1], _LEFT + 14, _RIGHT - 14, is_log)
-    levels = _round_steps(min(low.min(), y.values.min()), max(high.max(), y.values.max()))
+    across = scale(x.values[0], x.values[-1], _LEFT + 14, _RIGHT - 14, is_log)
+    levels = round_steps(min(low.min(), y.values.min()), max(high.max(), y.values.max()))
     if y.is_share:
         levels = levels[(levels >= 0) & (levels <= 1)]
-    up = _scale(levels[0], levels[-1], _BOTTOM, _TOP)
+    up = scale(levels[0], levels[-1], _BOTTOM, _TOP)
     xs, ys = across(x.values), up(y.values)
-    ticks = x.values if may_be_log or len(xs) <= 10 else _round_steps(x.values[0], x.values[-1], 8)
+    ticks = x.values if may_be_log or len(xs) <= 10 else round_steps(x.values[0], x.values[-1], 8)
     ticks = ticks[(across(ticks) >= _LEFT) & (across(ticks) <= _RIGHT)]
     values = {
         "title": title,
@@ -63,8 +63,8 @@ def line_figure(
         "frame": (_LEFT, _RIGHT, _TOP, _BOTTOM),
         "x_title": x.title + (" (logarithmic scale)" if is_log else ""),
         "y_title": y.title,
-        "x_ticks": _spaced(list(zip(across(ticks), _labels(ticks, x), strict=True))),
-        "y_ticks": list(zip(up(levels), _labels(levels, y), strict=True)),
+        "x_ticks": _spaced(list(zip(across(ticks), tick_labels(ticks, x), strict=True))),
+        "y_ticks": list(zip(up(levels), tick_labels(levels, y), strict=True)),
         "line": _path(xs, ys),
         "band": band and _path(np.r_[xs, xs[::-1]], up(np.r_[low, high[::-1]])),
         "dots": list(zip(xs, ys, strict=True)) if len(xs) <= _MOST_DOTS else [],
@@ -73,9 +73,11 @@ def line_figure(
     return Block("line", values)
 
 
-def _scale(
+def scale(
     low: float, high: float, start: float, stop: float, is_log: bool = False
 ) -> Callable[[Array], Array]:
+    """A function from values to places on the page."""
+
     def place(values: Array) -> Array:
         if low == high:
             return np.full(len(values), (start + stop) / 2)
@@ -87,7 +89,7 @@ def _scale(
     return place
 
 
-def _round_steps(low: float, high: float, most: int = 6) -> Array:
+def round_steps(low: float, high: float, most: int = 6) -> Array:
     """Round numbers, evenly spaced, from at or below `low` to at or above `high`."""
     if high - low < 1e-9:
         low, high = low - 0.01, high + 0.01
@@ -98,9 +100,13 @@ def _round_steps(low: float, high: float, most: int = 6) -> Array:
     return (np.arange(first, last + 1) * step).round(12)
 
 
-def _labels(ticks: Array, axis: Axis) -> list[str]:
+def tick_labels(ticks: Array, axis: Axis) -> list[str]:
+    """Texts with enough digits to tell the ticks apart."""
     if not axis.is_share:
-        return [number(tick) for tick in ticks]
+        texts = [number(tick) for tick in ticks]
+        if len(set(texts)) == len(texts):
+            return texts
+        return [number(tick, max(decimals_for(np.diff(ticks).min()) - 2, 0)) for tick in ticks]
     decimals = next((d for d in range(4) if np.allclose(ticks, ticks.round(d + 2), 0, 1e-9)), 4)
     return [percent(tick, decimals) for tick in ticks]
 

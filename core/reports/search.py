@@ -3,138 +3,176 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ..arrays import Array
 from ..text import counted
-from .blocks import Cell, paragraph, table, warning
+from .blocks import Cell, bars, paragraph, table, warning
 from .confusion import share_bars
-from .formats import number, percent, setting
+from .formats import decimals_for, number, percent, setting
 from .lines import Axis, Mark, line_figure
 from .matrix import Side, matrix
 from .page import Block, Section
+from .settings import ZERO_IS_A_WORD, setting_title
 
 if TYPE_CHECKING:
-    from ..models.learner import Grid, Params
-    from ..models.results import Training
+    from ..models.results import Regression, Trained, Training
     from ..models.search import Search
 
-_TITLES = {"C": "Cost (C)", "gamma": "Gamma", "mtry": "Features tried at a split (mtry)"}
 _BEST_ROWS = 15
+_LEAST_GAIN = 0.001
+_AS_GOOD_AS_ZERO = 1e-9
 
 
-def setting_title(name: str) -> str:
-    """A hyperparameter's name, spelt out where it is cryptic."""
-    return _TITLES.get(name, name.replace("_", " ").capitalize())
+class _Scores(NamedTuple):
+    """A search as it is shown: `values` are accuracies or RMSEs, with one axis a setting."""
+
+    titles: list[str]
+    settings: list[list[Any]]
+    values: Array
+    best: tuple[int, ...]
+    is_share: bool
+    caveat: str
+
+    @property
+    def measure(self) -> str:
+        return "Selection score" if self.is_share else "Selection RMSE"
+
+    @property
+    def merits(self) -> Array:
+        """Higher is better."""
+        return self.values if self.is_share else -self.values
+
+    def bars(self, values: Array) -> list[Cell]:
+        return share_bars(values) if self.is_share else bars(values, [*map(number, values)])
 
 
-def score_caveat(training: Training, choice: str) -> str:
+def score_caveat(training: Training | Regression, choice: str) -> str:
     """Why the scores that made a choice are not the model's accuracy."""
-    measure = "balanced accuracies" if training.recipe.balance else "accuracies"
-    text = (
-        f"These are selection scores: cross-validated {measure} that chose the {choice}, so the "
-        "highest is partly luck and is not the model’s accuracy. "
-    )
+    if training.model.legend:
+        measure = "balanced accuracies" if training.recipe.balance else "accuracies"
+        luck = "highest is partly luck and is not the model’s accuracy"
+    else:
+        measure, luck = "RMSEs", "lowest is partly luck and is not the model’s error"
+    text = f"These are selection scores: cross-validated {measure} that chose the {choice}, so the "
+    text += f"{luck}. "
     if training.validation:
         return text + f"For the summary, each fold used the {choice} that the other folds chose."
-    return text + "With too few groups to hold out, they come from a random split and run high."
+    return text + "With too few groups to hold out, they come from a random split and flatter."
 
 
-def search_sections(training: Training) -> list[Section]:
+def search_sections(training: Training | Regression) -> list[Section]:
     """The search, if there was one."""
     search = training.search
     if search is None:
         return []
+    scores = _arranged(search, training)
+    top = scores.values[scores.best]
     best = ", ".join(f"{name} = {setting(value)}" for name, value in search.best.items())
     text = (
         f"{counted(search.scores.size, 'candidate')} were tried on "
-        f"{counted(search.rows, 'sample')}. The best was {best}, with a selection score of "
-        f"{percent(search.scores.max())}."
+        f"{counted(search.rows, 'sample')}. The best was {best}, with a selection "
+        + (f"score of {percent(top)}." if scores.is_share else f"RMSE of {number(top)}.")
     )
-    draw = {1: _one_setting, 2: _heat_map}.get(len(search.grid), _best_few)
-    figure = draw(*_sorted(search), search.best, score_caveat(training, "settings"))
-    return [Section("Search for settings", [paragraph(text), *_edges(search, training), figure])]
+    figure = {1: _one_setting, 2: _heat_map}.get(len(search.grid), _best_few)(scores)
+    edges = _edges(list(search.grid), scores, training)
+    return [Section("Search for settings", [paragraph(text), *edges, figure])]
 
 
-def _sorted(search: Search) -> tuple[Grid, Array]:
+def _arranged(search: Search, training: Training | Regression) -> _Scores:
     """The grid and its scores with words first and numbers rising, however they were typed."""
-    grid, scores = {}, search.scores
+    is_share, settings, best = bool(training.model.legend), [], []
+    scores = search.scores if is_share else np.sqrt(np.abs(search.scores))
     for axis, (name, values) in enumerate(search.grid.items()):
         order = np.argsort([-np.inf if isinstance(v, str) else v for v in values], kind="stable")
-        grid[name], scores = [values[index] for index in order], scores.take(order, axis)
-    return grid, scores
+        scores = scores.take(order, axis)
+        settings.append([values[index] for index in order])
+        best.append(settings[-1].index(search.best[name]))
+    titles = [setting_title(name, training) for name in search.grid]
+    caveat = score_caveat(training, "settings")
+    return _Scores(titles, settings, scores, tuple(best), is_share, caveat)
 
 
-def _numbers(values: Sequence[Any]) -> list[float]:
-    return [value for value in values if not isinstance(value, str)]
-
-
-def _edges(search: Search, training: Training) -> Iterator[Block]:
-    for name, values in search.grid.items():
-        best, numbers = search.best[name], _numbers(values)
-        allowed = training.recipe.learner.hyperparameters[name]
-        limits = (
-            (1, len(training.model.features)) if name == "mtry" else (allowed.low, allowed.high)
-        )
-        if (
-            len(numbers) > 1
-            and best in (min(numbers), max(numbers))
-            and limits[0] < best < limits[1]
-        ):
-            end, beyond = ("lowest", "lower") if best == min(numbers) else ("highest", "higher")
+def _edges(names: Sequence[str], scores: _Scores, training: Trained) -> Iterator[Block]:
+    """Warn where the score still improves at an end of the grid that could be moved."""
+    top = scores.values[scores.best]
+    if top == float(scores.is_share):
+        return
+    for axis, (name, values) in enumerate(zip(names, scores.settings, strict=True)):
+        words = [0] if name in ZERO_IS_A_WORD else []
+        places = [at for at, v in enumerate(values) if not isinstance(v, str) and v not in words]
+        place, allowed = scores.best[axis], training.recipe.learner.hyperparameters[name]
+        if len(places) < 2 or place not in (places[0], places[-1]):
+            continue
+        best = values[place]
+        if place == places[0]:
+            is_open = best > max(allowed.low, _AS_GOOD_AS_ZERO, len(words))
+            inner, end, beyond = places[1], "lowest", "lower"
+        else:
+            is_open = best < (len(training.inputs) if name == "mtry" else allowed.high)
+            is_open &= not (name == "max_depth" and 0 in values)
+            inner, end, beyond = places[-2], "highest", "higher"
+        gain = scores.merits[scores.best] - scores.merits.take(inner, axis).max()
+        if is_open and gain >= _LEAST_GAIN * (1 if scores.is_share else top):
             yield warning(
                 f"The best {name}, {setting(best)}, is the {end} value tried. It lies on the edge "
                 f"of the grid, so a {beyond} one might do better."
             )
 
 
-def _one_setting(grid: Grid, scores: Array, best: Params, caveat: str) -> Block:
-    ((name, values),) = grid.items()
-    title, place = f"Selection score by {name}", list(values).index(best[name])
+def _one_setting(scores: _Scores) -> Block:
+    (name,), (values,), (place,) = scores.titles, scores.settings, scores.best
+    title = f"{scores.measure} of each candidate"
     # Zero often stands for "automatic" or "no limit", which has no place on an axis.
-    if len(_numbers(values)) < max(len(values), 3) or 0 in values:
-        rows = zip(map(setting, values), share_bars(scores), strict=True)
-        header = [setting_title(name), "Selection score"]
-        return table(title, header, rows, caption=caveat, marked=[place])
+    if len(values) < 3 or any(isinstance(value, str) or not value for value in values):
+        rows = zip(map(setting, values), scores.bars(scores.values), strict=True)
+        return table(title, [name, scores.measure], rows, caption=scores.caveat, marked=[place])
     return line_figure(
         title,
-        Axis(setting_title(name), np.array(values)),
-        Axis("Selection score", scores, is_share=True),
-        mark=Mark(place, f"best: {setting(best[name])}"),
+        Axis(name, np.array(values)),
+        Axis(scores.measure, scores.values, scores.is_share),
+        mark=Mark(place, f"best: {setting(values[place])}"),
         may_be_log=True,
-        caption=caveat,
+        caption=scores.caveat,
     )
 
 
-def _heat_map(grid: Grid, scores: Array, best: Params, caveat: str) -> Block:
+def _heat_map(scores: _Scores) -> Block:
     rows, columns = (
-        Side(setting_title(name), [Cell(setting(value)) for value in values])
-        for name, values in grid.items()
+        Side(title, [Cell(setting(value)) for value in values])
+        for title, values in zip(scores.titles, scores.settings, strict=True)
     )
-    row, column = (list(values).index(best[name]) for name, values in grid.items())
+    if scores.is_share:
+        merits, shown, decimals = scores.values, 100 * scores.values, 1
+    else:
+        # An error has no ceiling, and one wild candidate would take the whole range of shades.
+        lowest = scores.values.min()
+        merits = -scores.values.clip(max=2 * lowest)
+        shown, decimals = scores.values, decimals_for(lowest / 10)
     # Most of a wide grid is far from the best; the power spends the shades on the contenders.
-    shades = 0.04 + 0.96 * ((scores - scores.min()) / (np.ptp(scores) or 1)) ** 3
+    shades = 0.04 + 0.96 * ((merits - merits.min()) / (np.ptp(merits) or 1)) ** 3
     return matrix(
-        "Selection scores (%)",
+        "Selection scores (%)" if scores.is_share else scores.measure,
         rows,
         columns,
-        [[number(100 * score, 1) for score in line] for line in scores],
+        [[number(score, decimals) for score in line] for line in shown],
         shades,
-        marked=(row, column),
-        caption=f"Darker is better, and the best is framed. {caveat}",
+        marked=(scores.best[0], scores.best[1]),
+        caption=f"Darker is better, and the best is framed. {scores.caveat}",
     )
 
 
-def _best_few(grid: Grid, scores: Array, best: Params, caveat: str) -> Block:
-    chosen = tuple(list(values).index(best[name]) for name, values in grid.items())
-    places = sorted(np.ndindex(scores.shape), key=lambda at: (at != chosen, -scores[at]))
+def _best_few(scores: _Scores) -> Block:
+    merits = scores.merits
+    places = sorted(np.ndindex(merits.shape), key=lambda at: (at != scores.best, -merits[at]))
     places = places[:_BEST_ROWS]
+    cells = scores.bars(np.array([scores.values[at] for at in places]))
     rows: list[list[Cell | str]] = [
-        [*(setting(values[index]) for values, index in zip(grid.values(), at, strict=True)), bar]
-        for at, bar in zip(places, share_bars(np.array([scores[at] for at in places])), strict=True)
+        [*(setting(values[index]) for values, index in zip(scores.settings, at, strict=True)), bar]
+        for at, bar in zip(places, cells, strict=True)
     ]
-    header = [*map(setting_title, grid), "Selection score"]
-    title = f"The best {len(rows)} of {scores.size:,} candidates"
-    return table(title, header, rows, caption=caveat, marked=[0], ranked=True)
+    header = [*scores.titles, scores.measure]
+    title = f"The best {len(rows)} of {merits.size:,} candidates"
+    return table(title, header, rows, caption=scores.caveat, marked=[0], ranked=True)

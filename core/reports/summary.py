@@ -15,7 +15,7 @@ from .page import Block
 if TYPE_CHECKING:
     from ..models.results import Training
 
-_HOLDING_OUT = {
+HOLDING_OUT = {
     "groups": (
         "Whole groups (such as polygons) were held out, so no sample was judged by a model that "
         "had seen another from its group."
@@ -26,7 +26,7 @@ _HOLDING_OUT = {
     ),
     "rows": (
         "Single samples were held out at random. If samples lie close together, like the pixels "
-        "of one polygon, the model had seen their neighbours and this figure is too high."
+        "of one polygon, the model had seen their neighbours and the figures are too good."
     ),
 }
 
@@ -90,7 +90,7 @@ def _validation(validation: CrossValidation, grouping: str) -> list[Block]:
         f"The model gave the right class to {percent(validation.accuracy)} of the samples that it "
         f"had not been trained on. To find that out, the samples were split into "
         f"{counted(len(folds), 'part')} (folds), and each was predicted by a model trained on the "
-        f"rest. {_HOLDING_OUT[grouping]}"
+        f"rest. {HOLDING_OUT[grouping]}"
     )
     spread = (
         f"The folds scored from {percent(folds.min())} to {percent(folds.max())} (standard "

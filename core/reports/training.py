@@ -8,31 +8,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..text import counted
-from .blocks import Cell, bars, facts, paragraph, table
+from .blocks import Cell, bars, paragraph, table
 from .confusion import class_cells, confusion_blocks
-from .forest import forest_sections
-from .formats import number, percent, quoted, setting
+from .formats import percent, quoted
+from .model import estimator_sections, model_section
 from .page import Block, Page, Section
-from .search import search_sections, setting_title
 from .summary import summary
 
 if TYPE_CHECKING:
     from ..models.results import Training
-
-_LIBRARIES = {
-    "landlearn": "Landlearn",
-    "numpy": "NumPy",
-    "scipy": "SciPy",
-    "sklearn": "scikit-learn",
-    "xgboost": "XGBoost",
-    "gdal": "GDAL",
-}
-_MEANINGS = {("mtry", 0): "0 (square root of the features)", ("max_depth", 0): "0 (no limit)"}
-_KERNELS_USING = {
-    "gamma": ("rbf", "polynomial", "sigmoid"),
-    "degree": ("polynomial",),
-    "coef0": ("polynomial", "sigmoid"),
-}
 
 
 def page(training: Training) -> Page:
@@ -54,10 +38,9 @@ def model_sections(training: Training) -> list[Section]:
     """Everything after the summary, for any report that ends in a model."""
     return [
         *_accuracy(training),
-        *forest_sections(training),
-        *search_sections(training),
+        *estimator_sections(training),
         Section("Samples", [_samples(training)]),
-        Section("Model", [_settings(training), _features(training), _versions(training)]),
+        model_section(training),
     ]
 
 
@@ -101,39 +84,3 @@ def _samples(training: Training) -> Block:
         )
     rows = zip(*columns.values(), strict=True)
     return table("Training samples by class", list(columns), rows, caption=caption)
-
-
-def _settings(training: Training) -> Block:
-    recipe, samples = training.recipe, training.samples
-    values = {"Classifier": recipe.learner.title}
-    kernel = recipe.params.get("kernel")
-    for name, value in recipe.params.items():
-        if kernel and kernel not in _KERNELS_USING.get(name, (kernel,)):
-            continue
-        searched = " (searched)" if training.search and name in training.search.grid else ""
-        values[setting_title(name)] = _MEANINGS.get((name, value), setting(value)) + searched
-    values |= {
-        "Class field": samples.target,
-        "Classes balanced": "yes" if recipe.balance else "no",
-        "Features standardised": "yes" if recipe.learner.standardise else "no",
-        "Missing values": "filled with medians" if samples.impute else "skipped",
-        "Seed": str(recipe.seed),
-    }
-    return facts("Settings", values)
-
-
-def _features(training: Training) -> Block:
-    model = training.model
-    ranges = np.full((len(model.features), 2), np.nan) if model.ranges is None else model.ranges
-    return table(
-        f"{counted(len(model.features), 'feature')} in the model",
-        ["Feature", "Lowest value", "Highest value"],
-        [[name, *map(number, ends)] for name, ends in zip(model.features, ranges, strict=True)],
-        caption="Imagery to classify needs these bands, in the units of these training values.",
-        fold=True,
-    )
-
-
-def _versions(training: Training) -> Block:
-    versions = training.model.versions
-    return facts("Versions", {_LIBRARIES.get(name, name): versions[name] for name in versions})

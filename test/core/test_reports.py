@@ -95,7 +95,8 @@ def test_the_summary_says_what_was_held_out(tmp_path, grouping, words):
 @pytest.mark.parametrize(("cost", "is_edge"), [(10.0, False), (100.0, True), (1.0, True)])
 def test_a_best_value_on_the_edge_of_the_grid_is_pointed_out(tmp_path, cost, is_edge):
     training = train(blobs(rows=60), Method("svm", "C=10,100,1; gamma=1"))
-    search = replace(training.search, best={"C": cost})
+    scores = np.where(np.equal(training.search.grid["C"], cost), 0.9, 0.8)
+    search = replace(training.search, best={"C": cost}, scores=scores)
     text = Page(replace(training, search=search), tmp_path).text
     assert f"best: {cost:g} " in text
     assert ("edge of the grid" in text) == is_edge
