@@ -9,7 +9,9 @@ from __future__ import annotations
 import argparse
 from collections.abc import Callable, Iterable
 
+import estimators
 import prediction
+import searches
 import workloads
 from case import Row, Settings
 
@@ -18,6 +20,10 @@ from landlearn.core import Job
 CASES: dict[str, Callable[[Settings], Iterable[Row]]] = {
     "forest": prediction.forest,
     "svm": prediction.svm,
+    "classifiers": estimators.classifiers,
+    "regressors": estimators.regressors,
+    "kernel_pca": estimators.kernel_pca,
+    "svm_grid": searches.svm_grid,
 }
 
 

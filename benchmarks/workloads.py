@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -11,6 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from osgeo import gdal, gdal_array
+
+from landlearn.core import Table
 
 gdal.UseExceptions()
 
@@ -42,6 +45,16 @@ class Workload:
     def features(self) -> tuple[str, ...]:
         """The band descriptions of the scene."""
         return tuple(f"b{number}" for number in range(1, len(self.image) + 1))
+
+    @property
+    def target(self) -> Array:
+        """A continuous value for each sample: its code plus noise."""
+        return self.codes + np.random.default_rng(0).normal(0, 0.3, len(self.codes))
+
+    def table(self, field: str, values: Array) -> Table:
+        """The samples with this label field."""
+        columns = dict(zip(self.features, self.samples.T, strict=True))
+        return Table(self.name, {**columns, field: values})
 
     def scene(self, scale: float = 1.0) -> Path:
         """A square, tiled GeoTIFF of `scale` times the full number of pixels, made once."""
@@ -98,6 +111,11 @@ def load(name: str) -> Workload:
         return Workload(name, "landsat", image, 0, samples, codes, 16_000_000)
     samples, codes = _draw(image, _read("nc_landsat7/landclass_1996.tif") * valid, 30_000)
     return Workload(name, "landsat", image, 0, samples, codes, 4_000_000)
+
+
+def main_ones(names: Sequence[str]) -> list[Workload]:
+    """A and B, if named. The others are only for the random forest."""
+    return [load(name) for name in names if name in ("A", "B")]
 
 
 def _read(name: str) -> Array:

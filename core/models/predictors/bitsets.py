@@ -73,6 +73,21 @@ def count(sets: Array) -> Array:
     return total
 
 
+def place_of(sets: Array) -> Array:
+    """Which of `sets` (sets, ..., words) holds each row, if one alone does: (..., rows).
+
+    The union of the upper half is the highest binary digit. That half is then laid over the lower
+    one, and so on. `sets` is overwritten.
+    """
+    places = np.zeros((*sets.shape[1:-1], 64 * sets.shape[-1]), np.min_scalar_type(len(sets) - 1))
+    for bit in reversed(range((len(sets) - 1).bit_length())):
+        sets, upper = sets[: 1 << bit], sets[1 << bit :]
+        places += places
+        places += np.unpackbits(np.bitwise_or.reduce(upper).view(np.uint8), axis=-1)
+        sets[: len(upper)] |= upper
+    return places
+
+
 def _pack(flags: Array) -> Array:
     return np.packbits(flags != 0, axis=-1).view(np.uint64)
 

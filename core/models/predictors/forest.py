@@ -17,8 +17,6 @@ from .stage import Columns, require, require_array
 from .trees import Trees, node_arrays
 
 _MOST_CLASSES = 1 << 16
-_DESCENT_PAIRS = 1 << 18
-_NODES_A_DESCENT = 8  # taking a row down a tree costs about as much as preparing so many nodes
 _compiling = threading.Lock()
 
 
@@ -55,7 +53,7 @@ class ForestVotes(Trees):
 
     def apply(self, columns: Columns) -> Array:
         """Votes over trees, as float32 (classes, rows)."""
-        if len(columns[0]) * len(self.roots) * _NODES_A_DESCENT <= len(self.feature):
+        if self.are_few(len(columns[0])):
             shares = self._descend(columns)
         else:
             with _compiling:
@@ -70,10 +68,10 @@ class ForestVotes(Trees):
 
     def _descend(self, columns: Columns) -> Array:
         votes = np.empty((self.n_classes, len(columns[0])), np.float32)
-        step = max(1, _DESCENT_PAIRS // max(len(self.roots), self.n_classes))
-        for start in range(0, votes.shape[1], step):
-            part = votes[:, start : start + step]
-            label = self.label[self.leaves([column[start : start + step] for column in columns])]
+        start = 0
+        for leaves in self.leaves_in_parts(columns, self.n_classes):
+            part, label = votes[:, start : start + leaves.shape[1]], self.label[leaves]
+            start += leaves.shape[1]
             cells = label.astype(np.intp) * part.shape[1] + np.arange(part.shape[1])
             part[:] = np.bincount(cells.ravel(), minlength=part.size).reshape(part.shape)
         return votes

@@ -1,4 +1,4 @@
-"""Exact forest votes for many rows at once, with sets of rows held as bits.
+"""Running a forest on many rows at once, with sets of rows held as bits, and counting its votes.
 
 Rows are sorted into cells, and each cell runs only the splits that divide it. One NumPy call
 serves a whole level of many trees: calls are then long enough for threads to share the GIL.
@@ -6,10 +6,13 @@ serves a whole level of many trees: calls are then long enough for threads to sh
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import pairwise
 from math import ceil
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ...arrays import Array
 from ...job import checkpoint
@@ -26,41 +29,62 @@ _PART_BYTES = 112 << 20
 _LONGEST_UNION = 32
 _PILE = 64
 
+Run = Iterator[tuple[Program, Array]]
+"""A cell's programs in the order of the trees, each with its sets and then an empty one."""
+
 
 def count_votes(forest: CompiledForest, columns: Columns) -> Array:
     """The votes as float32 (classes, rows), for at least one row."""
-    rows = len(columns[0])
-    votes = np.empty((forest.n_classes, rows), np.float32)
+    dtype = np.min_scalar_type(len(forest.roots))
+    work = partial(_cell_votes, forest.n_classes, dtype)
+    return map_cells(forest, columns, work, forest.n_classes, dtype)
+
+
+def map_cells(
+    forest: CompiledForest,
+    columns: Columns,
+    work: Callable[[Run], Array],
+    n_outputs: int,
+    dtype: DTypeLike,
+) -> Array:
+    """Join `work(run)` (n_outputs, padded rows) over all cells, as float32 (n_outputs, rows).
+
+    The results are held as `dtype` until they are back in order. There is at least one row.
+    """
+    rows, memory = len(columns[0]), _Memory()
+    results = np.empty((n_outputs, rows), np.float32)
     if not forest.cuts:
-        votes[:] = np.bincount(forest.test[forest.roots], minlength=forest.n_classes)[:, None]
-        return votes
-    row_bytes = 2 * (len(forest.cuts) + forest.n_classes) + 32  # ranks, votes and orders
+        results[:] = work(_run(forest, np.zeros((0, 1), forest.rank_type), memory))[:, :1]
+        return results
+    # Ranks, results and orders.
+    row_bytes = 2 * len(forest.cuts) + np.dtype(dtype).itemsize * n_outputs + 32
     step = ceil(rows / ceil(rows * row_bytes / _PART_BYTES))
-    memory = _Memory()
+    size = _DEEP_CELL if len(forest.test) > _DEEP_TREE * len(forest.roots) else _CELL
     for start in range(0, rows, step):
         part = slice(start, start + step)
-        _count_part(forest, [columns[f][part] for f in forest.features], votes[:, part], memory)
-    return votes
+        ranks, back = _sorted_ranks(forest, [columns[f][part] for f in forest.features], size)
+        found = np.empty((n_outputs, len(back)), dtype)
+        for first in range(0, len(back), size):
+            cell = ranks[:, first : first + size]
+            found[:, first : first + size] = work(_run(forest, cell, memory))[:, : cell.shape[1]]
+        for values, out in zip(found, results[:, part], strict=True):
+            out[:] = values.take(back, mode="clip")
+        del ranks, cell, found
+    return results
 
 
-def _count_part(forest: CompiledForest, used: list[Array], out: Array, memory: _Memory) -> None:
-    rows = out.shape[1]
-    ranks = np.empty((len(used), rows), forest.rank_type)
+def _sorted_ranks(forest: CompiledForest, used: list[Array], size: int) -> tuple[Array, Array]:
+    """The ranks (features, rows) in cells of `size`, and where each row went."""
+    ranks = np.empty((len(used), len(used[0])), forest.rank_type)
     for cuts, column, rank in zip(forest.cuts, used, ranks, strict=True):
         checkpoint()
         cuts.rank(np.asarray(column), rank)
-    size = _DEEP_CELL if len(forest.test) > _DEEP_TREE * len(forest.roots) else _CELL
     order = cell_order(ranks, forest.splits_below, forest.first_cut, size)
     for rank in ranks:
         rank[:] = rank.take(order, mode="clip")
-    votes = np.empty(out.shape, np.min_scalar_type(len(forest.roots)))
-    for start in range(0, rows, size):
-        cell = slice(start, start + size)
-        votes[:, cell] = _cell_votes(forest, ranks[:, cell], memory)
     back = np.empty_like(order)
-    back[order] = np.arange(rows)
-    for class_votes, class_out in zip(votes, out, strict=True):
-        class_out[:] = class_votes.take(back, mode="clip")
+    back[order] = np.arange(len(order))
+    return ranks, back
 
 
 class _Memory:
@@ -75,30 +99,37 @@ class _Memory:
         return self._words[: number * words].reshape(number, words)
 
 
-def _cell_votes(forest: CompiledForest, ranks: Array, memory: _Memory) -> Array:
-    """The votes (classes, rows) for `ranks` (features, rows)."""
+def _run(forest: CompiledForest, ranks: Array, memory: _Memory) -> Run:
+    """Carry out the splits for `ranks` (features, rows)."""
     rows = ranks.shape[1]
     words = -(-rows // 64)
     low, high = ranks.min(axis=1), ranks.max(axis=1)
     padded = np.zeros((len(ranks), 64 * words), ranks.dtype)
     np.subtract(ranks, low[:, None], out=padded[:, :rows])
-    rank_sets = RankSets(padded, int((high - low).max()))
-    votes = np.zeros((forest.n_classes, 64 * words), np.min_scalar_type(len(forest.roots)))
+    rank_sets = RankSets(padded, int((high - low).max(initial=0)))
     for program in forest.programs(low, high, _SET_BYTES // (8 * words)):
         checkpoint()
         addresses = rank_sets.addresses(program.feature, program.limit - low.take(program.feature))
         splits = len(program.source)
         widest = int(np.diff(program.steps).max(initial=0))
-        sets, scratch = np.split(memory.sets(2 * splits + 1 + widest, words), [2 * splits + 1])
-        sets[-1] = ALL
+        sets, scratch = np.split(memory.sets(2 * splits + 2 + widest, words), [2 * splits + 2])
+        sets[-2], sets[-1] = ALL, 0
         for start, stop in pairwise(program.steps):
             left, right = sets[start:stop], sets[splits + start : splits + stop]
             rank_sets.fetch(addresses[:, start:stop], left, right)
             parent = gather(sets, program.source[start:stop], scratch[: stop - start])
             left &= parent
             np.bitwise_xor(parent, left, out=right)
+        yield program, sets
+
+
+def _cell_votes(n_classes: int, dtype: DTypeLike, run: Run) -> Array:
+    votes = np.empty(0)
+    for program, sets in run:
+        if not votes.size:
+            votes = np.zeros((n_classes, 64 * sets.shape[1]), dtype)
         _add_votes(program, sets, votes)
-    return votes[:, :rows]
+    return votes
 
 
 def _add_votes(program: Program, sets: Array, votes: Array) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -11,7 +12,7 @@ from ...arrays import Array
 from .kernel_sums import map_blocks
 from .stage import Columns, Stage, require, require_array, softmax
 
-_WIDTH = 192 * 4
+_BLOCK_VALUES = 1 << 17
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,14 +45,37 @@ class Gaussians(Stage):
         return len(self.means)
 
     def apply(self, columns: Columns) -> Array:
-        return softmax(map_blocks(self._logits, columns, self.n_outputs, _WIDTH))
+        # A multiple of every BLAS kernel's width, and narrow enough to stay in the cache.
+        width = 192 * min(16, max(1, _BLOCK_VALUES // (192 * (3 * self.n_inputs + self.n_outputs))))
+        return softmax(map_blocks(self._logits, columns, self.n_outputs, width))
 
     def _logits(self, block: Array) -> Array:
-        lengths = np.empty((self.n_outputs, block.shape[1]))
-        for out, mean, whitener in zip(lengths, self.means, self.whiteners, strict=True):
-            centred = block[:-2] - mean[:, None]
-            white = whitener @ centred if whitener.ndim == 2 else whitener[:, None] * centred
-            np.einsum("fr,fr->r", white, white, out=out)
-        logits = self.offsets[:, None] - lengths / 2
+        if self.whiteners.ndim == 2:
+            linear, quadratic = self._polynomials
+            logits = linear @ block
+            logits += quadratic @ np.square(block[:-2])
+        else:
+            logits = np.empty((self.n_outputs, block.shape[1]))
+            white = np.empty_like(block[:-2])
+            for out, factors in zip(logits, self._factors, strict=True):
+                np.matmul(factors, block, out=white)
+                np.einsum("fr,fr->r", white, white, out=out)
+            np.subtract(self.offsets[:, None], logits, out=logits)
         # Far from every class, the differences would be lost in rounding to float32.
-        return logits - logits.max(axis=0)
+        logits -= logits.max(axis=0)
+        return logits
+
+    @cached_property
+    def _factors(self) -> Array:
+        """For each class, what turns a block into `W (x - mean)` over the root of 2."""
+        whiteners = self.whiteners.astype(np.float64) / np.sqrt(2)
+        shifts = -whiteners @ self.means[:, :, None]
+        return np.concatenate([whiteners, np.zeros_like(shifts), shifts], axis=2)
+
+    @cached_property
+    def _polynomials(self) -> tuple[Array, Array]:
+        """With diagonal W, the factors of a block and those of its squared values."""
+        quadratic = -np.square(self.whiteners, dtype=np.float64) / 2
+        constant = self.offsets + (quadratic * self.means * self.means).sum(axis=1)
+        linear = np.column_stack([-2 * quadratic * self.means, np.zeros_like(constant), constant])
+        return linear, quadratic

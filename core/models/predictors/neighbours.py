@@ -46,10 +46,11 @@ class Neighbours(Stage):
         return len(self.weights)
 
     def apply(self, columns: Columns) -> Array:
-        labels = self.labels[self._nearest.find(columns, self.k)]
-        votes = np.zeros((self.n_outputs, labels.shape[1]), np.float32)
-        for label in labels:
-            votes[label, np.arange(len(label))] += 1
+        labels = self.labels[self._nearest.find(columns, self.k).indices]
+        shape = self.n_outputs, labels.shape[1]
+        cells = labels.astype(np.intp) * shape[1] + np.arange(shape[1])
+        votes = np.bincount(cells.ravel(), minlength=shape[0] * shape[1]).reshape(shape)
+        votes = votes.astype(np.float32)
         votes *= self.weights[:, None]
         return votes / sum(votes)
 

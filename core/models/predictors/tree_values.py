@@ -4,13 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
 from ...arrays import Array
+from ...job import checkpoint
+from .leaf_values import Batches, LeafValues, add_up
 from .stage import Columns, require, require_array
-from .trees import Trees, node_arrays
+from .trees import LEAF, Trees, node_arrays
+
+_ROWS_A_NODE = 20  # with fewer, the calls made at each node cost more than they save
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +23,7 @@ class SingleTree(Trees):
     """`values` (nodes, outputs) holds class shares or one mean, and `counts` the training rows."""
 
     kind: ClassVar[str] = "single_tree"
+    batch: ClassVar[int] = 1 << 18
 
     values: Array
     counts: Array
@@ -50,7 +56,27 @@ class SingleTree(Trees):
         return int(self.values.shape[1])
 
     def apply(self, columns: Columns) -> Array:
-        return self.values.T.astype(np.float32).take(self.leaves(columns)[0], axis=1)
+        are_many = len(columns[0]) > _ROWS_A_NODE * len(self.feature)
+        leaves = self._divide(columns) if are_many else self.leaves(columns)[0]
+        return self.values.T.astype(np.float32).take(leaves, axis=1, mode="clip")
+
+    def _divide(self, columns: Columns) -> Array:
+        """Each row's leaf, found by dividing the list of a node's rows between its children."""
+        leaves = np.empty(len(columns[0]), np.intp)
+        used = {f: np.ascontiguousarray(columns[f]) for f in set(self.feature.tolist()) - {LEAF}}
+        pending = [(self.roots[0], np.arange(len(leaves)))]
+        with np.errstate(over="ignore"):
+            while pending:
+                checkpoint()
+                node, rows = pending.pop()
+                if self.feature[node] == LEAF:
+                    leaves[rows] = node
+                elif len(rows):
+                    values = used[self.feature[node]].take(rows, mode="clip")
+                    is_left = values.astype(np.float32, copy=False) <= self.threshold[node]
+                    pending.append((self.left[node], rows.compress(is_left)))
+                    pending.append((self.right[node], rows.compress(~is_left)))
+        return leaves
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +84,7 @@ class ForestMean(Trees):
     """The mean of the trees' `value` (nodes,), and its standard deviation over trees."""
 
     kind: ClassVar[str] = "forest_mean"
+    batch: ClassVar[int] = 1 << 20
 
     value: Array
 
@@ -77,11 +104,19 @@ class ForestMean(Trees):
         return 2
 
     def apply(self, columns: Columns) -> Array:
-        results = np.empty((2, len(columns[0])), np.float32)
-        step = max(1, (1 << 18) // len(self.roots))
-        for start in range(0, results.shape[1], step):
-            some = slice(start, start + step)
-            values = self.value[self.leaves([c[some] for c in columns])].astype(np.float64)
-            mean = sum(values) / len(values)
-            results[:, some] = mean, np.sqrt(sum(np.square(values - mean)) / len(values))
-        return results
+        return self._leaves.reduce(self._moments, columns, 2)
+
+    @cached_property
+    def _leaves(self) -> LeafValues:
+        return LeafValues(self, self.value)
+
+    def _moments(self, batches: Batches) -> Array:
+        """Values are measured from the first tree's, so that a small spread survives rounding."""
+        for first, values in batches:
+            if not first:
+                origin, sums = values[1].copy(), np.zeros((2, values.shape[1]))
+            values[1:] -= origin
+            add_up(sums[0], values)
+            add_up(sums[1], np.square(values, out=values))
+        mean, square = sums / len(self.roots)
+        return np.stack([origin + mean, np.sqrt((square - mean**2).clip(0))])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,9 @@ from ...job import checkpoint
 from .stage import Columns, Stage, require, require_array
 
 LEAF = -1
+
+_DESCENT_PAIRS = 1 << 18
+_NODES_A_DESCENT = 8  # taking a row down a tree costs about as much as preparing so many nodes
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +61,16 @@ class Trees(Stage):
     def n_inputs(self) -> int:
         """The number of features, whether or not a tree splits on them."""
         return self.n_features
+
+    def are_few(self, rows: int) -> bool:
+        """Whether `leaves` is quicker for so many rows than anything that needs preparing."""
+        return rows * len(self.roots) * _NODES_A_DESCENT <= len(self.feature)
+
+    def leaves_in_parts(self, columns: Columns, row_cost: int = 1) -> Iterator[Array]:
+        """`leaves` in bounded memory, for a caller that needs `row_cost` numbers a row."""
+        step = max(1, _DESCENT_PAIRS // max(len(self.roots), row_cost))
+        for start in range(0, len(columns[0]), step):
+            yield self.leaves([column[start : start + step] for column in columns])
 
     def leaves(self, columns: Columns) -> Array:
         """The node (trees, rows) at which each row ends, found a level at a time.
