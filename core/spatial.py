@@ -27,6 +27,15 @@ def gdal_errors(problem: str, remedy: str = "") -> Iterator[None]:
         raise LandlearnError(f"{problem}: {cause}. {remedy}".strip()) from error
 
 
+def gdal_text(text: str | bytes) -> str:
+    """Text from a raster's header, which Windows programs write in their code page, not UTF-8."""
+    raw = text if isinstance(text, bytes) else text.encode(errors="surrogateescape")
+    try:
+        return raw.decode()
+    except UnicodeDecodeError:
+        return raw.decode("cp1252", "replace")
+
+
 def vector_memory() -> gdal.Dataset:
     """An empty vector dataset in memory. GDAL 3.11 renamed the driver."""
     driver = "MEM" if int(gdal.VersionInfo()) >= 3_11_00_00 else "Memory"

@@ -19,6 +19,7 @@ from qgis.core import (
     QgsProcessingContext,
     QgsProcessingFeatureSource,
     QgsProcessingFeatureSourceDefinition,
+    QgsProperty,
     QgsProviderRegistry,
     QgsRasterLayer,
     QgsRasterRange,
@@ -142,7 +143,8 @@ def _resolve(
     context: QgsProcessingContext,
 ) -> list[QgsMapLayer]:
     if kind == "multilayer":
-        return list(algorithm.parameterAsLayerList(parameters, name, context))
+        items = [_pinned(item, kind, name, context) for item in _listed(parameters[name])]
+        return list(algorithm.parameterAsLayerList({name: items}, name, context))
     readers = {
         "raster": algorithm.parameterAsRasterLayer,
         "source": algorithm.parameterAsVectorLayer,
@@ -151,12 +153,26 @@ def _resolve(
     if kind not in readers:
         return []
     given = parameters[name]
-    if isinstance(given, QgsProcessingFeatureSourceDefinition):
-        parameters = {name: given.source}
-    layer = readers[kind](parameters, name, context)
+    source = given.source if isinstance(given, QgsProcessingFeatureSourceDefinition) else given
+    layer = readers[kind]({name: _pinned(source, kind, name, context)}, name, context)
     if layer is None or not layer.isValid():
         raise LandlearnError(f"{name}: '{given}' is not a layer that can be used here.")
     return [layer]
+
+
+def _pinned(given: Any, kind: str, name: str, context: QgsProcessingContext) -> Any:
+    """The id for a layer's name. Of several layers that share one, QGIS would pick any."""
+    text = given.staticValue() if isinstance(given, QgsProperty) else given
+    if not (isinstance(text, str) and (project := context.project())):
+        return given
+    wanted = {"source": QgsVectorLayer, "layer": QgsMapLayer}.get(kind, QgsRasterLayer)
+    found = [layer for layer in project.mapLayersByName(text) if isinstance(layer, wanted)]
+    if len(found) > 1:
+        raise LandlearnError(
+            f"{name}: the project has {len(found)} layers named '{text}'. Rename one, or give "
+            "the layer's id or path."
+        )
+    return found[0].id() if found else given
 
 
 def _whole_sheet(layer: QgsVectorLayer, given: Any) -> tuple[str, str | None] | None:
@@ -201,8 +217,9 @@ def _raster(layer: QgsRasterLayer) -> Raster:
     provider, numbers = layer.dataProvider(), range(1, layer.bandCount() + 1)
     renderer = layer.renderer()
     palette = renderer.classes() if isinstance(renderer, QgsPalettedRasterRenderer) else []
+    path, *settings = layer.source().split("|")
     return Raster(
-        layer.source().partition("|")[0],
+        path,
         layer.name(),
         crs=crs_of(layer.crs()) if layer.crs() != provider.crs() else "",
         nodata_ranges={n: list(map(_closed, provider.userNoDataValues(n))) for n in numbers},
@@ -212,6 +229,7 @@ def _raster(layer: QgsRasterLayer) -> Raster:
             if provider.sourceHasNoDataValue(n) and not provider.useSourceNoDataValue(n)
         ),
         looks={int(entry.value): Look(entry.label, entry.color.name()) for entry in palette},
+        open_options=[s.removeprefix("option:") for s in settings if s.startswith("option:")],
     )
 
 

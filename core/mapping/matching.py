@@ -41,7 +41,8 @@ def _by_name(model: Model, stack: Stack, rename: str) -> list[Band]:
     for band in (*stack.bands, *stack.excluded):
         for alias in set(map(folded, band.aliases)):
             answering.setdefault(alias, []).append(band)
-    wanted = _renamed(model.features, rename)
+    pieces = _replacements(rename)
+    wanted = _renamed(model.features, pieces)
     found = [_closest(name, answering.get(folded(name), [])) for name in wanted]
     problems = []
     if absent := [name for name, bands in zip(wanted, found, strict=True) if not bands]:
@@ -53,11 +54,13 @@ def _by_name(model: Model, stack: Stack, rename: str) -> list[Band]:
     ]
     if not problems and len({bands[0] for bands in found}) < len(found):
         problems.append("Two features would read the same band")
-    numbered = any(_NUMBERED.fullmatch(name) for name in set(wanted) & set(model.features))
+    unchanged = (old for old, new in zip(model.features, wanted, strict=True) if old == new)
+    numbered = any(_NUMBERED.fullmatch(name) and name not in pieces for name in unchanged)
     if not problems and numbered and len(stack.bands) != len(model.sampled):
         problems.append(
             f"The model knows its bands only by number, and was trained on {len(model.sampled)} "
-            f"of them, not {len(stack.bands)} (those in EXCLUDE_BANDS do not count)"
+            f"of them, not {len(stack.bands)} (those in EXCLUDE_BANDS do not count). RENAME can "
+            "pair each with a band, as in band_4=band_2"
         )
     if problems:
         raise LandlearnError(
@@ -74,17 +77,21 @@ def _closest(name: str, bands: list[Band]) -> list[Band]:
     return [band for band in bands if folded(band.name) == folded(name)] or bands
 
 
-def _renamed(features: Sequence[str], rename: str) -> list[str]:
-    """Replace all the pieces at once, so that `2022=2023; 2023=2024` shifts both years.
-
-    A piece that is a whole feature name renames only that one: `B1=B01` leaves B11 alone.
-    """
+def _replacements(rename: str) -> dict[str, str]:
     pieces = {}
     for entry in split_names(rename):
         old, equals, new = (part.strip() for part in entry.partition("="))
         if not (old and equals):
             raise LandlearnError(f"RENAME cannot be read at '{entry}'. Write it like 2023=2024.")
         pieces[old.lower()] = new
+    return pieces
+
+
+def _renamed(features: Sequence[str], pieces: dict[str, str]) -> list[str]:
+    """Replace all the pieces at once, so that `2022=2023; 2023=2024` shifts both years.
+
+    A piece that is a whole feature name renames only that one: `B1=B01` leaves B11 alone.
+    """
     if not pieces:
         return list(features)
     whole = {feature.lower() for feature in features}

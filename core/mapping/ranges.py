@@ -62,7 +62,8 @@ def _judge(
     if strong.sum() >= 3 or strong.mean() > 1 / 2 or (odd.sum() >= 3 and odd.mean() >= 3 / 4):
         raise LandlearnError(
             f"The {noun} seem to be in other units than the model's samples: {shown}. Rescale "
-            f"them, or train on these {noun}. To go ahead anyway, switch CHECK_RANGES off."
+            f"them, set any fill value as nodata, or train on these {noun}. To go ahead anyway, "
+            "switch CHECK_RANGES off."
         )
     if odd.any():
         job.warn(f"Check the units, or expect a poor map: {shown}.")

@@ -34,6 +34,11 @@ def common_grid(band_counts: Mapping[Source, int], template: Source | None) -> G
     return grid.crop(window)
 
 
+def shared_part(own: Grid, common: Grid) -> float:
+    """Roughly what share of a raster's pixels lie on the common grid."""
+    return own.window_of(own.box_of(common.window.box, common)).size / own.window.size
+
+
 def _leader(band_counts: Mapping[Source, int]) -> Source:
     """The raster with the finest pixel size that at least a quarter of the bands have."""
     tiers = _tiers([source for source, count in band_counts.items() if count] or [*band_counts])

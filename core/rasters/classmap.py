@@ -8,6 +8,7 @@ import numpy as np
 
 from ..errors import LandlearnError
 from ..samples.legend import METADATA_KEY, Legend, Look, Looks
+from ..spatial import gdal_text
 from .grid import Grid, Window
 from .resampling import Resampler
 from .source import Plane, RasterLike, Source
@@ -43,7 +44,8 @@ class ClassMap:
         """Names and colours by code: from the layer's style, else from the file."""
         with self.source.dataset() as dataset:
             band = dataset.GetRasterBand(1)
-            names, table = band.GetCategoryNames() or [], band.GetColorTable()
+            names = [gdal_text(name) for name in band.GetCategoryNames() or ()]
+            table = band.GetColorTable()
             entries = (
                 [table.GetColorEntry(code) for code in range(table.GetCount())] if table else []
             )

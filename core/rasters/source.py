@@ -15,16 +15,16 @@ import numpy as np
 from osgeo import gdal, gdal_array
 
 from ..arrays import Array
-from ..errors import LandlearnError, listing
-from ..limits import MAX_FEATURES
+from ..errors import LandlearnError
 from ..outputs import PathLike
 from ..samples.legend import Looks
-from ..spatial import crs_text, gdal_errors, reference
+from ..spatial import crs_text, gdal_errors, gdal_text, reference
 from .grid import Grid, Window
+from .inspection import is_true_alpha, require_usable, require_whole
 
 # Fill values near the ends of float32 often miss their nodata tag by a rounding, or have none.
 LARGEST_VALUE = 3e38
-_OPAQUE = (255, 32767, 65535)
+_OPEN = gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR
 # An open dataset may serve twice, as bands and as a mask, or lie under another as its source.
 _lent = threading.RLock()
 
@@ -35,7 +35,7 @@ class Raster:
 
     `nodata_ranges` maps a band number to closed ranges of scaled values that are also missing;
     the bands in `ignore_nodata` take their file's nodata value as data. `looks` holds the
-    names and colours of a paletted style.
+    names and colours of a paletted style, and `open_options` GDAL's, as `NAME=VALUE`.
     """
 
     source: PathLike | gdal.Dataset
@@ -44,6 +44,7 @@ class Raster:
     nodata_ranges: Mapping[int, Sequence[tuple[float, float]]] = field(default_factory=dict)
     ignore_nodata: frozenset[int] = frozenset()
     looks: Looks = field(default_factory=dict)
+    open_options: Sequence[str] = ()
 
 
 RasterLike: TypeAlias = PathLike | gdal.Dataset | Raster
@@ -92,12 +93,14 @@ class Source:
         self.location = _location(self.path) if self.path else (self.raster.name or "raster",)
         self.name = self.raster.name or self.location[-1]
         with self.dataset() as dataset:
-            self._check(dataset)
+            require_usable(dataset, self.name)
+            if self._shared is None:
+                require_whole(dataset, self.name)
             self.files: list[str] = dataset.GetFileList() or []
             self.grid = self._grid(dataset)
             numbers = range(1, dataset.RasterCount + 1)
-            self._alpha = next((n for n in numbers[1:] if _is_true_alpha(dataset, n)), None)
-            self.bands = {n: self._describe(dataset, n) for n in numbers if n != self._alpha}
+            self.alpha = next((n for n in numbers[1:] if is_true_alpha(dataset, n)), None)
+            self.bands = {n: self._describe(dataset, n) for n in numbers if n != self.alpha}
             self.is_striped = dataset.GetRasterBand(1).GetBlockSize()[0] >= self.grid.width
 
     @contextmanager
@@ -111,7 +114,9 @@ class Source:
                 return
             with self._lock:
                 idle = self._idle.pop() if self._idle else None
-            dataset = idle or gdal.Open(self.path)
+            dataset = idle or gdal.OpenEx(
+                self.path, _OPEN, open_options=[*self.raster.open_options]
+            )
             yield dataset
             # The block cache belongs to all of QGIS, and would fill with blocks read only once.
             dataset.FlushCache()
@@ -132,9 +137,7 @@ class Source:
     def _masks(
         self, dataset: gdal.Dataset, window: Window, numbers: Sequence[int]
     ) -> dict[int, list[Array]]:
-        alpha = (
-            [dataset.GetRasterBand(self._alpha).ReadAsArray(*window) == 0] if self._alpha else []
-        )
+        alpha = [dataset.GetRasterBand(self.alpha).ReadAsArray(*window) == 0] if self.alpha else []
         masks, read = {}, {}
         for number in numbers:
             masks[number] = alpha
@@ -158,18 +161,8 @@ class Source:
             if band.is_scaled:
                 values = values.astype(np.float64) * band.scale + band.offset
             for low, high in self.raster.nodata_ranges.get(number, ()):
-                gaps.append((values >= low) & (values <= high))
+                gaps.append(_within(values, low, high, band))
         return Plane(values, union([gap for gap in gaps if gap.any()]))
-
-    def _check(self, dataset: gdal.Dataset) -> None:
-        if not dataset.RasterCount:
-            parts = listing((name for name, _ in dataset.GetSubDatasets()), 5)
-            raise LandlearnError(f"'{self.name}' has no bands of its own. Give one of: {parts}.")
-        if dataset.RasterCount > MAX_FEATURES:
-            raise LandlearnError(
-                f"'{self.name}' has {dataset.RasterCount:,} bands; the limit is "
-                f"{MAX_FEATURES:,}. Export only the bands that you need."
-            )
 
     def _grid(self, dataset: gdal.Dataset) -> Grid:
         transform = dataset.GetGeoTransform(can_return_null=True)
@@ -192,7 +185,7 @@ class Source:
         stored = np.dtype(gdal_array.GDALTypeCodeToNumericTypeCode(band.DataType))
         nodata = None if number in self.raster.ignore_nodata else band.GetNoDataValue()
         return BandInfo(
-            description=band.GetDescription(),
+            description=gdal_text(band.GetDescription()),
             stored=stored,
             nodata=nodata if nodata is not None and _can_hold(stored, nodata) else None,
             scale=band.GetScale() or 1.0,
@@ -211,26 +204,19 @@ def union(masks: Sequence[Array | None]) -> Array | None:
     return total
 
 
+def _within(values: Array, low: float, high: float, band: BandInfo) -> Array:
+    """Where values lie in a range. A single typed value also finds what it was rounded to."""
+    if low == high and values.dtype == np.float32:
+        return np.equal(values, np.float32(low))
+    slack = 1e-12 * (abs(low) + abs(band.offset)) if low == high and band.is_scaled else 0
+    exact = values.astype(np.float64, copy=False)
+    return (exact >= low - slack) & (exact <= high + slack)
+
+
 def _can_hold(stored: np.dtype, value: float) -> bool:
     if stored.kind == "f":
         return abs(value) < LARGEST_VALUE
     return np.iinfo(stored).min <= value <= np.iinfo(stored).max and value == int(value)
-
-
-def _is_true_alpha(dataset: gdal.Dataset, number: int) -> bool:
-    """Tell transparency from a near-infrared band that was merely tagged as alpha."""
-    band = dataset.GetRasterBand(number)
-    if band.GetColorInterpretation() != gdal.GCI_AlphaBand:
-        return False
-    strips = Window(0, 0, band.XSize, band.YSize).tiles(band.XSize, 64)
-    shown = opaque = 0
-    for strip in sorted(strips, key=lambda strip: abs(strip.row - band.YSize // 2)):
-        values = band.ReadAsArray(*strip)
-        shown += int(np.count_nonzero(values))
-        opaque += int(np.isin(values, _OPAQUE).sum())
-        if shown > 10_000:
-            break
-    return bool(2 * opaque >= shown)
 
 
 def _location(path: str) -> tuple[str, ...]:

@@ -15,7 +15,7 @@ from ..job import Job
 from ..limits import MAX_FEATURES
 from ..options import DEFAULT_EXCLUDED
 from ..text import Names, counted, matches, split_names
-from .alignment import common_grid
+from .alignment import common_grid, shared_part
 from .grid import Window
 from .naming import Band, name_bands
 from .resampling import Resampler
@@ -63,6 +63,7 @@ class Stack:
         template = None if grid is None else Source(grid)
         counts = Counter(band.source for band in self.bands)
         self.grid = common_grid({source: counts[source] for source in self.sources}, template)
+        self._shared = max(shared_part(s.grid, self.grid) for s in (*self.sources, template) if s)
         self.files = [file for s in (*self.sources, template) if s for file in s.files]
         self._resamplers = {source: Resampler(source, self.grid) for source in self.sources}
 
@@ -91,6 +92,14 @@ class Stack:
         unplaced = [repr(source.name) for source in self.sources if not source.grid.crs]
         if 0 < len(unplaced) < len(self.sources):
             job.warn(f"No CRS is set for {listing(unplaced)}, so that of the others is assumed.")
+        for source in self.sources:
+            if source.alpha:
+                job.info(f"Band {source.alpha} of '{source.name}' is transparency, not a feature.")
+        if self._shared < 1 / 2:
+            job.warn(
+                f"Only the area that all rasters cover is used: at most {self._shared:.0%} of any "
+                "of them. Bands are stacked, so merge neighbouring scenes first."
+            )
 
     def read(self, window: Window, bands: Sequence[Band]) -> list[Plane]:
         """One (rows, columns) plane for each of `bands`."""

@@ -111,7 +111,9 @@ def prepare_samples(
     job.info(f"{counted(len(names), 'feature')}: {listing(values, 300)}.")
     X = np.stack([values[name] for name in names], axis=1, dtype=np.float32)
     rows = _usable_rows(table.name, X, y, names, legend, missing == "impute", job)
-    where, y = f"the field '{target}' of '{table.name}'", y[rows]
+    # Sampling calls the labels `class`, whatever the user's layer calls them.
+    where = f"'{table.name}'" if target == CLASS else f"the field '{target}' of '{table.name}'"
+    y = y[rows]
     if legend:
         present, y = np.unique(y, return_inverse=True)
         _require_classes(where, y, groups[rows], legend, present, job)
@@ -211,6 +213,13 @@ def _usable_rows(
     usable = labelled & is_usable(missing.sum(axis=1), len(features), impute)
     lost, total = int(labelled.sum() - usable.sum()), int(labelled.sum())
     if not usable.any() or (2 * lost > total and not impute):
+        if 2 * (blank := int(missing[labelled].all(axis=1).sum())) > total:
+            insist = ", or set MISSING=impute to go on without them" if blank < total else ""
+            raise LandlearnError(
+                f"{blank:,} of the {total:,} samples in '{name}' have no value in any of "
+                f"{listing(features, 10)}. Check the rasters' nodata value, and keep the labels "
+                f"to the area that has data{insist}."
+            )
         gaps = missing[labelled].sum(axis=0)
         worst = [
             f"{features[f]} ({gaps[f]:,})" for f in np.argsort(-gaps, kind="stable") if gaps[f]

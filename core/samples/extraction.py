@@ -110,6 +110,8 @@ def _pick_features(
             f"the field '{class_field}' of '{table.name}'",
             dict(table.looks(class_field)),
         )
+        if class_field == table.key:
+            job.warn(f"Each feature is a class, as {where} is the layer's own id.")
         labels = table.columns[class_field]
         classes, legend = encode_labels(labels, where, job, request.ignore_classes, looks)
     if bool(table.crs) != bool(grid.crs):

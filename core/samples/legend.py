@@ -24,7 +24,7 @@ Key = int | str
 
 METADATA_KEY = "LANDLEARN_LEGEND"
 _LARGEST_CODE = 2**31 - 1
-_NO_LABEL = ("", "NA", "N/A", "#N/A", "NULL", "NaN", "nan")
+_NO_LABEL = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan")
 _WHOLE = re.compile(r"([+-]?\d{1,18})(?:[.,]0*)?")
 _COLOUR = re.compile(r"#[0-9a-f]{6}")
 _PALETTE = (
