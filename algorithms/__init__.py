@@ -1,8 +1,10 @@
 """Toolbox entries: each declares its parameters, converts them and calls the core."""
 
 from .classify_image import ClassifyImage
+from .explore_samples import ExploreSamples
 from .predict import Predict
 from .predict_features import PredictFeatures
+from .reduce_dimensions import ReduceDimensions
 from .sample_rasters import SampleRasters
 from .select_features import SelectFeatures
 from .split_samples import SplitSamples
@@ -15,6 +17,7 @@ ALGORITHMS = (
     ClassifyImage,
     SampleRasters,
     SplitSamples,
+    ExploreSamples,
     TrainRandomForest,
     TrainSvm,
     TrainClassifier,
@@ -22,4 +25,5 @@ ALGORITHMS = (
     SelectFeatures,
     Predict,
     PredictFeatures,
+    ReduceDimensions,
 )

@@ -8,6 +8,7 @@ KERNELS = ("rbf", "linear", "polynomial", "sigmoid")
 MISSING = ("skip", "impute")
 MODEL_EXTENSION = "landlearn"
 PROBABILITY_TYPES = ("byte", "float32")
+PROJECTIONS = ("pca", "kpca", "lda")
 RASTER_EXTENSIONS = ("tif", "tiff")
 REDUCTIONS = ("none", "pca", "kpca", "lda", "pca_lda", "kpca_lda")
 SELECTORS = ("rfe",)

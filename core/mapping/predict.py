@@ -64,7 +64,7 @@ def predict(
             mask=None if mask is None else open_mask(mask, stack.grid, job),
         )
         coverage = write_tiles(work, paths, area, job.part(0.02, 1))
-        _report(coverage, work, job)
+        log_coverage(coverage, work, job)
     return coverage
 
 
@@ -93,7 +93,8 @@ def _products(
     return products
 
 
-def _report(coverage: Coverage, work: TileWork, job: Job) -> None:
+def log_coverage(coverage: Coverage, work: TileWork, job: Job) -> None:
+    """Say how many pixels were mapped, and refuse a mask that leaves none."""
     if not coverage.wanted:
         raise LandlearnError("MASK leaves no pixel of the rasters. Check it and its CRS.")
     missed = coverage.wanted - coverage.mapped

@@ -149,10 +149,11 @@ def _by_value(errors: Residuals) -> Block:
     parts = [errors, *_parts(errors)]
     parts = parts if len(parts) > 2 else [errors]
     rmses, maes = np.array([(part.rmse, part.mae) for part in parts]).T
+    decimals = decimals_for(errors.rmse / 10)
     rows = zip(
         [Cell("All samples"), *map(_span, parts[1:])],
-        *(bars(values, [*map(number, values)], rmses.max()) for values in (rmses, maes)),
-        map(_bias, parts),
+        *(bars(row, [number(v, decimals) for v in row], rmses.max()) for row in (rmses, maes)),
+        (_bias(part, decimals) for part in parts),
         (f"{len(part.true):,}" for part in parts),
         strict=True,
     )
@@ -177,9 +178,9 @@ def _span(errors: Residuals) -> str:
     return " to ".join(ends)
 
 
-def _bias(errors: Residuals) -> str:
+def _bias(errors: Residuals, decimals: int | None = None) -> str:
     """Signed, and no more precise than the error beside it."""
-    decimals = decimals_for(errors.rmse)
+    decimals = decimals_for(errors.rmse) if decimals is None else decimals
     return "+" * (round(errors.bias, decimals) > 0) + number(errors.bias, decimals)
 
 

@@ -92,10 +92,10 @@ class _Tree:
             ends = place(nodes.left[node], level + 1), place(nodes.right[node], level + 1)
             name, test = self._names[nodes.feature[node]], f"≤ {_limit(nodes.threshold[node])}"
             tip = f"{name} {test}"
-            head, note = (tip, samples)
-            if len(tip) > letters:
-                head, note = _shortened(name, letters), test
-            boxes.append(_Box("split", x, sum(ends) / 2, Cell(head), note, tip, ends))
+            text, note = (
+                (tip, samples) if len(tip) <= letters else (_shortened(name, letters), test)
+            )
+            boxes.append(_Box("split", x, sum(ends) / 2, Cell(text), note, tip, ends))
             return sum(ends) / 2
 
         place(0, 0)
@@ -122,7 +122,7 @@ class _Tree:
         for leaf in leaves:
             answer, samples = self._answer(leaf), counted(int(counts[leaf]), "sample")
             outcome = answer.text if self._model.legend else f"{self._model.target} = {answer.text}"
-            support = f"{samples}, {answer.note}" if answer.note else samples
+            support = f"({samples}, {answer.note})" if answer.note else f"({samples})"
             rules.append((list(self._conditions(leaf)), Cell(outcome, answer.colour, note=support)))
         caption = "A rule for each leaf, the largest first. No sample meets more than one."
         if len(leaves) < len(self.leaves):

@@ -4,9 +4,20 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pytest
+from sklearn import metrics
+from sklearn.tree import DecisionTreeClassifier
 
-from builders import blobs
-from landlearn.core import Method, Table, prepare_samples, select_features, train, write_report
+from builders import blobs, write_raster
+from landlearn.core import (
+    Method,
+    Table,
+    prepare_samples,
+    reduce_dimensions,
+    select_features,
+    train,
+    write_report,
+)
+from landlearn.core.models.learners import CLASSIFIERS, REGRESSORS
 
 FOREST = Method("random_forest", "trees=20")
 
@@ -113,3 +124,150 @@ def test_long_names_stay_distinct_in_a_large_matrix(tmp_path):
     table = Table("many", {"class": names[y], "height": y + 0.1 * (np.arange(len(y)) % 4)})
     text = Page(train(table, FOREST, folds=2), tmp_path).text
     assert len(set(re.findall(r"Temperate broad…\S* ?type \d+", text))) == 40
+
+
+def quick(estimator):
+    if estimator == "xgboost":
+        pytest.importorskip("xgboost")
+    settings = {"svm": "C=1,10", "xgboost": "trees=5; max_depth=2"}
+    is_forest = estimator in ("random_forest", "extra_trees")
+    return Method(estimator, "trees=5" if is_forest else settings.get(estimator), tune=True)
+
+
+def measured(rows=100, seed=0):
+    """A table whose target `height` follows the feature `a`."""
+    a, b, noise = np.random.default_rng(seed).normal(size=(3, rows))
+    return Table("plots", {"a": a, "b": b, "height": 20 + 5 * a + noise})
+
+
+def regress(method, table=None, **options):
+    return train(prepare_samples(table or measured(), target_field="height", **options), method)
+
+
+@pytest.mark.parametrize("estimator", CLASSIFIERS)
+def test_every_classifier_reports_its_search(tmp_path, estimator):
+    training = train(blobs(rows=60, gap=1), quick(estimator), folds=2)
+    text = Page(training, tmp_path).text
+    assert f"selection score of {training.search.scores.max():.1%}" in text
+    assert text.count("(searched)") == len(training.search.grid)
+    assert ("Rules" in text) == (estimator == "cart")
+
+
+@pytest.mark.parametrize(
+    ("estimator", "grid", "scores", "is_edge"),
+    [
+        ("knn", {"k": (1, 3)}, (0.9, 0.8), False),
+        ("knn", {"k": (1, 3)}, (0.8, 0.9), True),
+        ("logistic", {"C": (0.1, 1.0)}, (0.9, 0.9), False),
+        ("logistic", {"C": (0.1, 1.0)}, (0.9, 1.0), False),
+        ("naive_bayes", {"smoothing": (1e-9, 0.1)}, (0.9, 0.8), False),
+        ("maximum_likelihood", {"shrinkage": (0.0, 1.0)}, (0.8, 0.9), False),
+        ("cart", {"alpha": (0.1, 0.0)}, (0.8, 0.9), False),
+        ("cart", {"max_depth": (0, 2, 5)}, (0.8, 0.7, 0.9), False),
+        ("cart", {"max_depth": (0, 2, 5)}, (0.8, 0.9, 0.7), True),
+        ("extra_trees", {"mtry": (2, 5)}, (0.8, 0.9), False),
+    ],
+)
+def test_a_natural_end_or_a_tie_is_no_edge(tmp_path, estimator, grid, scores, is_edge):
+    training = train(blobs(rows=30), quick(estimator), folds=2)
+    best = {name: values[np.argmax(scores)] for name, values in grid.items()}
+    search = replace(training.search, grid=grid, scores=np.array(scores), best=best)
+    assert ("edge of the grid" in Page(replace(training, search=search), tmp_path).text) == is_edge
+
+
+def test_each_step_of_a_reduction_shows_its_variance(tmp_path):
+    training = train(blobs(), Method("cart", reduction="pca_lda", components=3))
+    text, X = Page(training, tmp_path).text, training.samples.X
+    share = np.linalg.eigvalsh(np.corrcoef(X.T))[-3:].sum() / 5
+    assert f"From 5 features, it keeps 3 components with {share:.1%} of the variance" in text
+    assert "From 3 components, it keeps 2 components with 100.0% of the variance between" in text
+    assert "IF LD1" in text and "Features standardised yes" in text
+
+
+def test_the_printed_rules_classify_as_scikit_learns_tree_does(tmp_path):
+    columns = dict(blobs(gap=1).columns)
+    columns |= {"f0": (columns["f0"] * 1000 + 20_000).round(), "f1": columns["f1"] / 1e4}
+    training = train(Table("units", columns), Method("cart", "alpha=0.005"))
+    samples = training.samples
+    tree = DecisionTreeClassifier(ccp_alpha=0.005, random_state=0).fit(samples.X, samples.y + 1)
+    text = Page(training, tmp_path).text.replace("−", "-")
+    rules = re.findall(r"IF (.*?) THEN (\d) \((\d+) sample", text)
+    assert len(rules) == tree.get_n_leaves() > 10
+    values = dict(zip(samples.features, samples.X.T, strict=True))
+    answers = np.zeros(len(samples), int)
+    for conditions, label, count in rules:
+        meets = np.ones(len(samples), bool)
+        for condition in conditions.split(" AND "):
+            parts = re.fullmatch(r"(?:(\S+) < )?(\w+) ([≤>]) (\S+)", condition)
+            low, name, sign, limit = parts.groups()
+            meets &= values[name] > float(low or "-inf")
+            meets &= (values[name] <= float(limit)) == (sign == "≤")
+        assert meets.sum() == int(count)
+        answers += meets * int(label)
+    assert (answers == tree.predict(samples.X)).all()
+
+
+def test_a_large_tree_is_cut_short_and_a_bare_one_is_explained(tmp_path):
+    page = Page(train(blobs(rows=3000, gap=0), Method("cart", "alpha=0"), folds=2), tmp_path)
+    assert page.html.count("<rect") <= 31 and page.text.count("THEN") == 200
+    assert "These are the largest 200 of" in page.text
+    assert "has no split" in Page(train(blobs(), Method("cart", "alpha=1")), tmp_path).text
+
+
+def test_a_regression_report_opens_with_the_honest_errors(tmp_path):
+    regression = regress(FOREST, test_samples=measured(seed=1))
+    page, errors = Page(regression, tmp_path), regression.validation.residuals
+    text, pair = page.text.replace("−", "-"), (errors.true, errors.predicted)
+    assert f"Cross-validated RMSE {metrics.mean_squared_error(*pair) ** 0.5:.4g} " in text
+    assert f"MAE {metrics.mean_absolute_error(*pair):.4g} " in text
+    assert f"R² {metrics.r2_score(*pair):.3f} " in text
+    assert f"Bias {errors.predicted.mean() - errors.true.mean():+.2f} " in text
+    assert f"Test RMSE {regression.test.rmse:.4g} " in text
+    assert f"an RMSE of {regression.oob_error:.4g}" in text
+    assert text.count("Observed against predicted") == 2
+    assert re.search(r"Impurity importance \(%\) 1 a ", text)
+
+
+@pytest.mark.parametrize("estimator", REGRESSORS)
+def test_every_regressor_reports_its_search_as_rmse(tmp_path, estimator):
+    regression = regress(quick(estimator))
+    text = Page(regression, tmp_path).text
+    assert f"selection RMSE of {np.sqrt(-regression.search.scores.max()):.4g}." in text
+    assert ("THEN height =" in text) == (estimator == "cart")
+
+
+def test_the_plot_of_many_samples_is_bounded_and_keeps_the_worst(tmp_path):
+    table = measured(20_000)
+    table.columns["height"][123] = 1000
+    html = Page(regress("linear", table), tmp_path).html
+    heights = sorted(map(float, re.findall(r'<circle cx="\S+" cy="(\S+)"', html)))
+    assert len(heights) == 2000 and heights[1] - heights[0] > 300
+
+
+@pytest.mark.parametrize(
+    ("columns", "words"),
+    [
+        ({"group_id": np.zeros(100, int)}, "not assessable"),
+        ({"a": np.zeros(100), "b": np.arange(100) % 2}, "no better than the mean on samples"),
+    ],
+)
+def test_a_regression_without_evidence_says_so(tmp_path, columns, words):
+    table = Table("plots", {**measured().columns, **columns})
+    assert words in Page(regress(FOREST, table), tmp_path).text
+
+
+@pytest.mark.parametrize("bands", [2, 6, 40])
+@pytest.mark.parametrize("method", ["pca", "kpca", "lda"])
+def test_a_components_report_gives_variance_loadings_and_error(tmp_path, method, bands):
+    values = np.random.default_rng(0).normal(size=(bands, 12, 12))
+    values[0] = 1
+    labels = write_raster(tmp_path / "labels.tif", (values[1] > 0).astype(np.uint8))
+    image = write_raster(tmp_path / "image.tif", values)
+    result = reduce_dimensions(
+        image, tmp_path / "out.tif", method, components=2, label_raster=labels
+    )
+    text = Page(result, tmp_path).text.replace("−", "-")
+    assert f"Explained {result.explained_variance:.1%}" in text
+    shown = result.correlations if method == "kpca" else result.loadings
+    assert f"band_2 {shown[0, 1]:.{3 if bands > 30 else 2}f}" in text
+    assert ("Reconstruction error" in text) == (method == "pca")

@@ -40,10 +40,16 @@ def quick(stripes, tmp_path):
         "samplerasters": {**stripes.sampling, "OUTPUT": out / "samples.gpkg"},
         "trainrandomforest": {**table, "TREES": 10, "TEST_SAMPLES": stripes.samples},
         "trainsvm": {**table, "COST": 2, "GAMMA": 0.5},
+        "exploresamples": {"SAMPLES": stripes.samples, "REPORT": out / "report.html"},
         "selectfeatures": {**table, **QUICK_RFE, "OUTPUT": out / "ranking.csv"},
         "predict": {"MODEL": stripes.model, "RASTERS": [stripes.image], **maps},
         "trainclassifier": {**table, "CLASSIFIER": "knn", "REDUCTION": "pca_lda"},
         "trainregressor": {**table, **FEW_TREES, "TARGET_FIELD": "nir"},
+        "reducedimensions": {
+            "RASTERS": [stripes.image],
+            "OUTPUT": maps["OUTPUT"],
+            "REPORT": trained["REPORT"],
+        },
         "splitsamples": {
             "SAMPLES": stripes.samples,
             "OUTPUT_TRAIN": out / "train.gpkg",

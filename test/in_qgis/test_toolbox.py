@@ -57,7 +57,13 @@ INTERFACE = {
         "SAMPLES",
         "OUTPUT_TRAIN OUTPUT_TEST",
     ),
+    "reducedimensions": (
+        f"{RASTERS} METHOD COMPONENTS TRAINING CLASS_FIELD LABEL_RASTER SEED THREADS",
+        "RASTERS",
+        "OUTPUT REPORT",
+    ),
     "predictfeatures": ("MODEL INPUT THREADS", "MODEL INPUT", "OUTPUT"),
+    "exploresamples": (TABLE, "SAMPLES", "REPORT"),
 }
 DEFAULTS = {
     "BAND_MATCHING": "name",

@@ -1,0 +1,209 @@
+"""Rasters of principal, kernel principal or discriminant components."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ..accuracy.metrics import ratio
+from ..arrays import Array
+from ..errors import LandlearnError, listing, require_choice
+from ..job import Job
+from ..models.model import apply_stages
+from ..models.predictors.kernel_map import KernelMap
+from ..models.predictors.linear import Linear
+from ..models.predictors.standardise import Standardise
+from ..models.reduction import LANDMARKS, Projection, Reduction
+from ..options import PROJECTIONS
+from ..outputs import PathLike, outputs
+from ..rasters.grid import Box
+from ..rasters.source import RasterLike
+from ..rasters.stack import StackLike, as_stack
+from ..rasters.styles import ramp_style
+from ..rasters.writer import Layout, require_geotiff
+from ..samples.dataset import prepare_samples
+from ..samples.extraction import sample_rasters
+from ..samples.reading import TableLike
+from ..text import Names, counted, natural_key
+from .area import Extent, extent_window, open_mask
+from .predict import log_coverage
+from .products import Product
+from .random_pixels import random_pixels
+from .tiles import Coverage, TileWork, write_tiles
+
+FITTED_PIXELS = 50_000
+_FITTED_VALUES = 10_000_000
+_STRETCH = 2, 98
+
+
+class _Fit(NamedTuple):
+    scaling: Standardise
+    projection: Projection
+    correlations: Array
+    errors: Array | None
+    style: str
+
+
+@dataclass(frozen=True, eq=False)
+class Components:
+    """A `projection` of the standardised `features`, and what it does to the `rows` it learnt from.
+
+    `correlations` is (components, features), and NaN for a constant feature. For PCA, `errors`
+    holds each feature's RMSE, in its own units, when it is rebuilt from the components.
+    """
+
+    features: list[str]
+    rows: int
+    scaling: Standardise
+    projection: Projection
+    correlations: Array
+    errors: Array | None
+    coverage: Coverage
+
+    @property
+    def loadings(self) -> Array | None:
+        """The weights (components, features) of the standardised features; a kernel has none."""
+        stage = self.projection.stage
+        return stage.weights if isinstance(stage, Linear) else None
+
+    @property
+    def explained_variance(self) -> float:
+        return min(float(self.projection.shares[: len(self.projection.names)].sum()), 1.0)
+
+    @property
+    def reconstruction_rmse(self) -> float | None:
+        """Over all the features, in their units."""
+        return None if self.errors is None else float(np.sqrt(np.square(self.errors).mean()))
+
+
+def reduce_dimensions(
+    rasters: StackLike,
+    output: PathLike,
+    method: str = "pca",
+    *,
+    components: float = 0,
+    kpca_gamma: float = 0,
+    training: TableLike | None = None,
+    class_field: str | None = None,
+    label_raster: RasterLike | None = None,
+    ignore_classes: Names = None,
+    max_per_class: int = 5000,
+    mask: TableLike | RasterLike | None = None,
+    extent: Extent | Box | None = None,
+    seed: int = 0,
+    job: Job | None = None,
+) -> Components:
+    """Write a Float32 band a component, with a QGIS style beside the file.
+
+    `components` is a count, a share of the variance if below 1, or 0 for the default. "lda" learns
+    from the labelled pixels, and the others from a random draw of those that are to be mapped.
+    """
+    job = job or Job()
+    require_choice("METHOD", method, PROJECTIONS)
+    require_geotiff(output)
+    reduction = Reduction(method, components, kpca_gamma)
+    if method == "lda" and label_raster is None and (training is None or not class_field):
+        raise LandlearnError(
+            "METHOD=lda needs classes. Give TRAINING with CLASS_FIELD, or LABEL_RASTER; pca and "
+            "kpca need neither."
+        )
+    with outputs() as files:
+        stack = as_stack(rasters)
+        stack.require_bands()
+        files.protect(stack.files)
+        files.reserve([output])
+        # Sorted, as the features of samples are, so the order of the inputs changes nothing.
+        bands = sorted(stack.bands, key=lambda band: natural_key(band.name))
+        area = extent_window(stack.grid, extent)
+        outside = None if mask is None else open_mask(mask, stack.grid, job)
+        if method == "lda":
+            table = sample_rasters(
+                stack,
+                training,
+                class_field,
+                label_raster=label_raster,
+                ignore_classes=ignore_classes,
+                max_per_class=max_per_class,
+                seed=seed,
+                job=job.part(0, 0.25),
+            )
+            samples = prepare_samples(table, features=stack.names, job=job)
+            bands = [band for band in bands if band.name in samples.features]
+            X, y = samples.X, samples.y
+        else:
+            stack.describe(job)
+            if training is not None or label_raster is not None:
+                job.warn(f"The labels are not used by METHOD={method}. Only lda needs them.")
+            room = _FITTED_VALUES // len(bands) if method == "pca" else 0
+            count = min(FITTED_PIXELS, max(room, LANDMARKS))
+            X, y = random_pixels(stack, bands, area, outside, count, seed, job.part(0, 0.25)), None
+        names = [band.name for band in bands]
+        if not (X.max(axis=0) > X.min(axis=0)).any():
+            raise LandlearnError(
+                f"No band ({listing(names, 5)}) varies over the {counted(len(X), 'pixel')} to "
+                "learn from, so there are no components. Check RASTERS, MASK and EXTENT."
+            )
+        scaling, projection, correlations, errors, style = job.part(0.25, 0.35).call(
+            lambda: _fit(reduction, X, y, seed)
+        )
+        _log(projection, components, len(X), job)
+        product = Product(Layout(projection.names, np.float32, np.nan, style), np.asarray)
+        apply = partial(apply_stages, (scaling, projection.stage))
+        work = TileWork(stack, bands, None, apply, len(projection.names), [product], outside)
+        coverage = write_tiles(work, [output], area, job.part(0.35, 1))
+        log_coverage(coverage, work, job)
+    return Components(names, len(X), scaling, projection, correlations, errors, coverage)
+
+
+def _fit(reduction: Reduction, X: Array, y: Array | None, seed: int) -> _Fit:
+    scaling = Standardise.fit(X)
+    scaled = apply_stages([scaling], X.T)
+    (projection,) = reduction.fit(scaled.T, y, seed)
+    stage, errors = projection.stage, None
+    if isinstance(stage, KernelMap) and not reduction.components:
+        # A kernel's usual share can take ten times as many components as there are bands.
+        most = X.shape[1]
+        stage = replace(stage, weights=stage.weights[:most], offsets=stage.offsets[:most])
+        projection = projection._replace(stage=stage)
+    scores = apply_stages([stage], scaled)
+    if projection.kind == "pca" and isinstance(stage, Linear):
+        rebuilt = stage.weights.T @ (scores - stage.offsets[:, None])
+        errors = (rebuilt - scaled).std(axis=1) * scaling.scale
+    ends = np.percentile(scores[:3], _STRETCH, axis=1).T
+    style = _composite_style(ends) if len(ends) == 3 else ramp_style(*ends[0])
+    return _Fit(scaling, projection, _correlations(scores, scaled), errors, style)
+
+
+def _composite_style(ends: Array) -> str:
+    """The first three bands as red, green and blue, each stretched between its two `ends`."""
+    stretches = "".join(
+        f"<{colour}ContrastEnhancement><minValue>{low}</minValue><maxValue>{high}</maxValue>"
+        f"<algorithm>StretchToMinimumMaximum</algorithm></{colour}ContrastEnhancement>\n"
+        for colour, (low, high) in zip(("red", "green", "blue"), ends.tolist(), strict=True)
+    )
+    return (
+        '<qgis version="3.40.0" styleCategories="Symbology">\n<pipe>\n'
+        '<rasterrenderer type="multibandcolor" redBand="1" greenBand="2" blueBand="3" '
+        f'opacity="1" alphaBand="-1">\n{stretches}</rasterrenderer>\n</pipe>\n</qgis>\n'
+    )
+
+
+def _correlations(first: Array, second: Array) -> Array:
+    """Of each row of `first` with each row of `second`."""
+    a, b = (rows - rows.mean(axis=1, keepdims=True, dtype=np.float64) for rows in (first, second))
+    lengths = np.outer(np.linalg.norm(a, axis=1), np.linalg.norm(b, axis=1))
+    return ratio(a @ b.T, lengths).clip(-1, 1)
+
+
+def _log(projection: Projection, wanted: float, rows: int, job: Job) -> None:
+    kept = len(projection.names)
+    job.info(
+        f"{projection.kind.upper()} on {counted(rows, 'pixel')} keeps "
+        f"{counted(kept, 'component')}, with {projection.shares[:kept].sum():.1%} of the variance."
+    )
+    if wanted > kept:
+        limit = "these bands and classes" if projection.kind == "lda" else "these bands"
+        job.warn(f"COMPONENTS is {wanted:g}, but {limit} give only {kept:,}.")
