@@ -35,7 +35,7 @@ class PredictFeatures(Algorithm):
         ]
 
     def work(self, run: Run) -> Results:
-        model = core.load_model(run["MODEL"])
+        model = core.load_model(run["MODEL"], run.job)
         table = run.required_table("INPUT", with_geometry=False)
         predicted = core.predict_features(
             model, table, check_ranges=run["CHECK_RANGES"], job=run.job.part(0, 0.9)

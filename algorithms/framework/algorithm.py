@@ -119,6 +119,7 @@ class Algorithm(QgsProcessingAlgorithm):
             with outputs(self._layers.files) as files:
                 run = Run(self, parameters, context, feedback, self._layers, files)
                 results = self.work(run)
+                run.destinations.finish(run.job)
         feedback.setProgress(100)
         return {**run.destinations.results, **{key: _plain(results[key]) for key in results}}
 

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import os
 import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from osgeo import gdal
 from qgis.core import (
     QgsProcessingAlgorithm,
     QgsProcessingContext,
+    QgsProcessingException,
     QgsProcessingOutputLayerDefinition,
     QgsProcessingParameters,
+    QgsProcessingUtils,
     QgsProperty,
 )
 from qgis.PyQt import sip
@@ -20,9 +24,9 @@ from ...core.errors import LandlearnError
 from ...core.job import Job
 from ...core.outputs import Outputs
 from ...core.rasters.writer import require_geotiff
-from . import sinks
+from . import formats, sinks
 from .declare import Parameter
-from .geopackage import FileLayer, layer_to_add
+from .geopackage import FileLayer, copy_layer, layer_to_add
 from .styling import Styler, load_saved_style, style_on_loading
 
 # Such as memory: or postgres:, but not a Windows drive.
@@ -47,6 +51,9 @@ class Destinations:
         self._algorithm, self._parameters, self._context = algorithm, parameters, context
         self._outputs, self._inputs = outputs, inputs
         self._vectors: dict[str, QgsProcessingOutputLayerDefinition] = {}
+        self._layers: dict[str, FileLayer] = {}
+        self._drafts: dict[str, Path] = {}
+        self._in_memory: set[str] = set()
         self._styles: list[Path] = []
         self.files: dict[str, str] = {}
         adders = {
@@ -56,7 +63,9 @@ class Destinations:
         }
         for definition in algorithm.destinationParameterDefinitions():
             adders[definition.type()](definition)
+        packages = {os.path.realpath(layer.path) for layer in self._layers.values()}
         outputs.reserve([*self.files.values(), *self._styles])
+        outputs.reserve_shared(packages)
         self.results = dict(self.files)
 
     def write(self, name: str, features: sinks.Features, style: Styler | None, job: Job) -> None:
@@ -64,10 +73,23 @@ class Destinations:
         if name not in self._vectors:
             return
         job.check()
-        write = self._write_file if name in self.files else self._write_layer
-        self.results[name] = write(name, features, job)
+        if name in self.files:
+            self.results[name] = self._write_file(name, features, job)
+        elif name in self._layers and self._layers[name].path.lower().endswith(".gpkg"):
+            self.results[name] = self._draft_package_layer(name, features, job)
+        else:
+            self.results[name] = self._write_layer(name, features, job)
         if style:
             style_on_loading(self._context, self.results[name], style)
+
+    def finish(self, job: Job) -> None:
+        """Move drafted layers into their GeoPackages, once all else has succeeded."""
+        for name, draft in self._drafts.items():
+            layer = self._layers[name]
+            package = Path(layer.path)
+            package = package if package.exists() else self._outputs.draft(package)
+            copy_layer(draft, package, layer, job)
+            job = _unstoppable(job)  # or half of the outputs would be new
 
     def _add_file(self, definition: Parameter) -> None:
         name = definition.name()
@@ -95,37 +117,61 @@ class Destinations:
         if not isinstance(given, QgsProcessingOutputLayerDefinition):
             given = QgsProcessingOutputLayerDefinition(place)
         if layer := layer_to_add(place):
-            self._refuse_input(layer)
+            self._refuse_taken(layer)
+            self._layers[name] = layer
             given = _moved(given, layer.sink)
+        elif place.startswith("memory:"):
+            self._in_memory.add(name)
         elif not (_PROVIDER_PREFIX.match(place) or given.useRemapping()):
             place += "" if Path(place).suffix else f".{definition.defaultFileExtension()}"
-            sinks.require_format(place)
+            formats.require_format(place)
             given = _moved(given, place)
             self.files[name] = place
         self._vectors[name] = given
 
-    def _refuse_input(self, layer: FileLayer) -> None:
+    def _refuse_taken(self, layer: FileLayer) -> None:
+        if any(map(layer.is_same, self._layers.values())):
+            raise LandlearnError(f"Two outputs are set to {layer.uri}. Give each its own layer.")
         if any(map(layer.is_same, self._inputs)):
             raise LandlearnError(
                 f"The output layer '{layer.name}' of {layer.path} is also an input. Choose another."
             )
 
     def _write_file(self, name: str, features: sinks.Features, job: Job) -> str:
-        path, given = self.files[name], self._vectors[name]
-        sinks.require_fit(features.fields.names(), path)
-        draft = _moved(given, str(self._outputs.draft(path)))
-        draft.destinationProject = None
-        # The system's encoding, which QGIS would take, cannot spell every class name.
-        draft.createOptions = {**given.createOptions, "fileEncoding": "UTF-8"}
-        sinks.require_whole(self._fill(name, draft, features, path, job), features.count, path)
+        path = self.files[name]
+        self._write_draft(name, self._outputs.draft(path), features, path, job)
         # Reading the parameter is what has QGIS load the file afterwards, if the user asked.
-        self._algorithm.parameterAsOutputLayer({name: given}, name, self._context)
+        self._algorithm.parameterAsOutputLayer({name: self._vectors[name]}, name, self._context)
         return path
 
+    def _draft_package_layer(self, name: str, features: sinks.Features, job: Job) -> str:
+        layer, given = self._layers[name], self._vectors[name]
+        self._drafts[name] = self._outputs.scratch(layer.path)
+        self._write_draft(name, self._drafts[name], features, layer.path, job)
+        if project := given.destinationProject:
+            title, hint = given.destinationName or layer.name, QgsProcessingUtils.LayerHint.Vector
+            details = QgsProcessingContext.LayerDetails(title, project, name, hint)
+            self._context.addLayerToLoadOnCompletion(layer.uri, details)
+        return layer.uri
+
+    def _write_draft(
+        self, name: str, draft: Path, features: sinks.Features, path: str, job: Job
+    ) -> None:
+        place = _moved(self._vectors[name], str(draft))
+        place.destinationProject = None
+        # The system's encoding, which QGIS would take, cannot spell every class name.
+        place.createOptions = {**place.createOptions, "fileEncoding": "UTF-8"}
+        try:
+            self._fill(name, place, formats.fitted(features, path, job), path, job)
+        except QgsProcessingException as error:
+            raise sinks.failure(path, str(error).replace(str(draft), path)) from None
+        job.part(0, 0).call(lambda: formats.require_whole(str(draft), features.count, path))
+
     def _write_layer(self, name: str, features: sinks.Features, job: Job) -> str:
+        place = self._vectors[name]
         # There is no draft to discard, so stopping would leave half a layer in a database.
-        unstoppable = replace(job, is_cancelled=lambda: False)
-        return self._fill(name, self._vectors[name], features, name, unstoppable)
+        job = job if name in self._in_memory else _unstoppable(job)
+        return self._fill(name, place, features, name, job)
 
     def _fill(self, name: str, place: Any, features: sinks.Features, where: str, job: Job) -> str:
         shape = features.fields, features.geometry_type, features.crs
@@ -133,8 +179,16 @@ class Destinations:
         try:
             sinks.fill(sink, features, where, job)
         finally:
+            gdal.ErrorReset()
             sip.delete(sink)  # closes the file, even while a traceback holds this frame
+        # QGIS reports nothing if closing fails, which is when indexes and workbooks are written.
+        if gdal.GetLastErrorType() >= gdal.CE_Failure:
+            raise sinks.failure(where, gdal.GetLastErrorMsg())
         return str(result)
+
+
+def _unstoppable(job: Job) -> Job:
+    return replace(job, is_cancelled=lambda: False)
 
 
 def _moved(given: QgsProcessingOutputLayerDefinition, place: str) -> Any:

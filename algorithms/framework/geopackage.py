@@ -7,7 +7,12 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from osgeo import gdal
 from qgis.core import QgsProviderRegistry
+
+from ...core.errors import LandlearnError
+from ...core.job import Job
+from ...core.spatial import gdal_errors
 
 _OGR_LAYER = re.compile(r"""ogr:dbname='(.+)' table="(.+)\"""")
 
@@ -24,9 +29,18 @@ class FileLayer(NamedTuple):
         quoted = self.path.replace("'", "\\'")
         return f"""ogr:dbname='{quoted}' table="{self.name}" (geom)"""
 
+    @property
+    def uri(self) -> str:
+        """How QGIS spells this layer as a source."""
+        return f"{self.path}|layername={self.name}"
+
     def is_same(self, other: FileLayer) -> bool:
         paths = self.path, other.path
-        is_same_file = all(map(os.path.exists, paths)) and os.path.samefile(*paths)
+        is_same_file = (
+            os.path.samefile(*paths)
+            if all(map(os.path.exists, paths))
+            else os.path.realpath(self.path) == os.path.realpath(other.path)
+        )
         return is_same_file and self._key() == other._key()
 
     def _key(self) -> str:
@@ -46,6 +60,27 @@ def layer_to_add(destination: str) -> FileLayer | None:
     stem = Path(path).stem
     is_package = path.lower().endswith(".gpkg") and os.path.isfile(path)
     return FileLayer(path, stem) if is_package and set(_names_in(path)) - {stem} else None
+
+
+def copy_layer(draft: Path, package: Path, layer: FileLayer, job: Job) -> None:
+    """Add or replace `layer` in one transaction, so that a failure leaves `package` as it was."""
+    try:
+        with gdal_errors(
+            f"{layer.path} cannot be written",
+            "Check that it is a GeoPackage, that nobody is editing it and that the disk has room.",
+        ):
+            gdal.VectorTranslate(
+                str(package),
+                str(draft),
+                options=["-ds_transaction", "-gt", "unlimited"],
+                format="GPKG",
+                accessMode="overwrite" if package.exists() else None,
+                layerName=layer.name,
+                callback=lambda *_: not job.is_cancelled(),
+            ).Close()
+    except (LandlearnError, AttributeError):
+        job.check()
+        raise
 
 
 def _names_in(path: str) -> list[str]:

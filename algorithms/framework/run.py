@@ -80,7 +80,7 @@ class Run:
         """The features of an input that was read as `table`: these `rows`, with `added` columns."""
         rows = np.arange(len(table)) if rows is None else rows
         if table.is_sheet:
-            return sinks.Features.of(table.typed().take(rows))
+            return sinks.Features.of(self.job.part(0, 0).call(table.typed).take(rows))
         return sinks.Features.copied(self._layers.vectors[name], table, rows, added)
 
     def extent(self, name: str) -> Extent | None:

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,31 +16,32 @@ from qgis.core import (
     QgsField,
     QgsFields,
     QgsGeometry,
-    QgsVectorFileWriter,
-    QgsVectorLayer,
 )
 from qgis.PyQt.QtCore import QMetaType
 
 from ...core.arrays import Array
-from ...core.errors import LandlearnError, listing
+from ...core.errors import LandlearnError
 from ...core.job import Job
 from ...core.samples.cells import as_text_cell
 from ...core.samples.table import Table
 from .layers import Vector
 
-_CHUNK = 2000
-_MOST_FIELDS = {".shp": 255, ".dbf": 255, ".gpkg": 1998, ".sqlite": 1998, ".xlsx": 2000}
+_CHUNK_CELLS = 50_000
 
 
 @dataclass(frozen=True)
 class Features:
-    """A layer to be written. `rows` gives each feature's geometry and attributes, once."""
+    """A layer to be written. `rows` gives each feature's geometry and attributes, once.
+
+    `has_key` says that its field `fid` could be a primary key.
+    """
 
     fields: QgsFields
     geometry_type: Qgis.WkbType
     crs: QgsCoordinateReferenceSystem
     count: int
     rows: Iterable[tuple[QgsGeometry | None, list[Any]]]
+    has_key: bool = False
 
     @classmethod
     def of(cls, table: Table) -> Features:
@@ -54,6 +54,7 @@ class Features:
             QgsCoordinateReferenceSystem.fromWkt(table.crs),
             len(table),
             zip(geometries, _rows(table.columns, len(table)), strict=True),
+            _has_key(table),
         )
 
     @classmethod
@@ -68,44 +69,29 @@ class Features:
         fields = QgsFields()
         for field in (*(field for _, field in kept), *_fields(new)):
             fields.append(field)
-        extras = dict(zip(np.take(vector.ids, rows).tolist(), _rows(new, len(rows)), strict=True))
+        places = dict(zip(np.take(vector.ids, rows).tolist(), range(len(rows)), strict=True))
 
         def copies() -> Iterator[tuple[QgsGeometry | None, list[Any]]]:
             for feature in vector.features():
-                if (extra := extras.get(feature.id())) is not None:
+                if (place := places.get(feature.id())) is not None:
                     own = feature.attributes()
+                    extra = [_cell(column.item(place)) for column in new.values()]
                     yield feature.geometry(), [own[index] for index, _ in kept] + extra
 
-        return cls(fields, source.wkbType(), source.sourceCrs(), len(rows), copies())
+        shape = fields, source.wkbType(), source.sourceCrs()
+        return cls(*shape, len(rows), copies(), _has_key(table))
 
-
-def require_format(path: str) -> None:
-    """Refuse an ending that names no format, for which QGIS would write to another path."""
-    if not QgsVectorFileWriter.driverForExtension(Path(path).suffix):
-        raise LandlearnError(
-            f"{path} does not end like a vector file. End it in .gpkg, .csv or .xlsx, for example."
-        )
-
-
-def require_fit(names: list[str], path: str) -> None:
-    """Refuse a format that would lose fields or cut their names."""
-    suffix = Path(path).suffix.lower()
-    if len(names) > _MOST_FIELDS.get(suffix, len(names)):
-        raise LandlearnError(
-            f"{path} can hold {_MOST_FIELDS[suffix]:,} fields, not {len(names):,}. Save as "
-            "FlatGeobuf (.fgb) or CSV instead."
-        )
-    if suffix in (".shp", ".dbf") and (long := [n for n in names if len(n.encode()) > 10]):
-        raise LandlearnError(
-            f"{path} is a shapefile, which would cut the field names {listing(long, 5)} to 10 "
-            "characters, so that they no longer match their bands. Save as GeoPackage (.gpkg)."
-        )
+    def without_geometry(self) -> Features:
+        rows = ((None, attributes) for _, attributes in self.rows)
+        return replace(self, geometry_type=Qgis.WkbType.NoGeometry, rows=rows)
 
 
 def fill(sink: QgsFeatureSink, features: Features, where: str, job: Job) -> None:
     """Add all the features to a sink."""
     rows, done, is_csv = iter(features.rows), 0, where.lower().endswith(".csv")
-    while chunk := list(islice(rows, _CHUNK)):
+    size = _chunk_rows(len(features.fields))
+    while chunk := list(islice(rows, size)):
+        job.progress(min(done / max(features.count, 1), 1))
         batch = []
         for geometry, attributes in chunk:
             feature = QgsFeature()
@@ -114,23 +100,27 @@ def fill(sink: QgsFeatureSink, features: Features, where: str, job: Job) -> None
                 feature.setGeometry(geometry)
             batch.append(feature)
         if not sink.addFeatures(batch, QgsFeatureSink.Flag.FastInsert):
-            raise _failure(where, sink.lastError())
+            raise failure(where, sink.lastError())
         done += len(chunk)
-        job.progress(min(done / max(features.count, 1), 1))
     if not sink.flushBuffer():
-        raise _failure(where, sink.lastError())
+        raise failure(where, sink.lastError())
 
 
-def require_whole(draft: str, count: int, where: str) -> None:
-    """Count what was written, since QGIS reports nothing if closing a file fails."""
-    options = QgsVectorLayer.LayerOptions(loadDefaultStyle=False)
-    options.skipCrsValidation = True
-    if QgsVectorLayer(draft, "", "ogr", options).featureCount() < count:
-        raise _failure(where, "not every feature was stored")
-
-
-def _failure(where: str, cause: str) -> LandlearnError:
+def failure(where: str, cause: str) -> LandlearnError:
     return LandlearnError(f"{where} cannot be written: {cause}. Check that the disk has room.")
+
+
+def _has_key(table: Table) -> bool:
+    ids = table.columns.get(table.find("fid") or "")
+    return ids is not None and ids.dtype.kind == "i" and len(np.unique(ids[ids >= 0])) == len(ids)
+
+
+def _chunk_rows(width: int) -> int:
+    return _CHUNK_CELLS // (width + 10) + 1
+
+
+def _cell(value: Any) -> Any:
+    return value if value == value else None
 
 
 def _geometry(wkb: bytes | None) -> QgsGeometry | None:
@@ -159,10 +149,11 @@ def _type(column: Array) -> QMetaType.Type:
 
 
 def _rows(columns: Mapping[str, Array], count: int) -> Iterator[list[Any]]:
-    for start in range(0, count, _CHUNK):
-        block = np.empty((min(_CHUNK, count - start), len(columns)), object)
+    size = _chunk_rows(len(columns))
+    for start in range(0, count, size):
+        block = np.empty((min(size, count - start), len(columns)), object)
         for cells, column in zip(block.T, columns.values(), strict=True):
-            cells[:] = part = column[start : start + _CHUNK]
+            cells[:] = part = column[start : start + size]
             if part.dtype.kind == "f":
                 cells[np.isnan(part)] = None
         yield from block.tolist()

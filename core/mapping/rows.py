@@ -31,7 +31,7 @@ def predict_features(
     A regression forest gives `p_spread`, the standard deviation over its trees, in their place.
     All are NULL in a row that lacks values the model needs, and replace an earlier prediction.
     """
-    job, model = job or Job(), load_model(model)
+    job, model = job or Job(), load_model(model, job)
     table = read_table(table, job=job)
     X = feature_matrix(table, list(model.features), job)
     if check_ranges:
@@ -61,9 +61,8 @@ def _class_columns(legend: Legend, outputs: Array) -> dict[str, Array]:
     labels[np.isnan(outputs[0])] = None
     columns, uses = {PREDICTED: labels}, Counter(map(folded, legend.names))
     for (code, name, _), shares in zip(legend.classes, outputs, strict=True):
-        columns[f"p_{code if uses[folded(name)] > 1 else name}"] = shares.astype(np.float64).round(
-            6
-        )
+        title = code if uses[folded(name)] > 1 else name
+        columns[f"p_{title}"] = shares.astype(np.float64).round(6)
     return columns
 
 

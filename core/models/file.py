@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
+import math
 import zipfile
 import zlib
 from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path
 from tokenize import TokenError
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -45,7 +46,7 @@ _HEADER = "model.json"
 _MOST_STAGES = 16
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, TokenError, SyntaxError),
-    *(ValueError, TypeError, LookupError, AttributeError, OverflowError, MemoryError),
+    *(ValueError, TypeError, LookupError, AttributeError, OverflowError),
 )
 
 ModelLike = Model | PathLike
@@ -83,12 +84,11 @@ def save_model(model: Model, path: PathLike, job: Job | None = None) -> None:
         with archive.open(_HEADER, "w") as member:
             member.write(json.dumps(header, indent=1, allow_nan=False).encode())
         for name, array in arrays.items():
-            (job or Job()).check()
             with archive.open(name, "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, array, allow_pickle=False)
+                np.lib.format.write_array(_Stoppable(member, job), array, allow_pickle=False)
 
 
-def load_model(model: ModelLike) -> Model:
+def load_model(model: ModelLike, job: Job | None = None) -> Model:
     """Read a model file, checking every shape and index in it."""
     if isinstance(model, Model):
         return model
@@ -98,7 +98,7 @@ def load_model(model: ModelLike) -> Model:
     with outputs([path]):
         try:
             with zipfile.ZipFile(path) as archive:
-                return _read(archive, path.name)
+                return _read(archive, path.name, job)
         except _DAMAGE as error:
             raise LandlearnError(
                 f"'{path.name}' is damaged or is not a Landlearn model ({str(error)[:200]}). Train "
@@ -106,7 +106,7 @@ def load_model(model: ModelLike) -> Model:
             ) from error
 
 
-def _read(archive: zipfile.ZipFile, name: str) -> Model:
+def _read(archive: zipfile.ZipFile, name: str, job: Job | None) -> Model:
     members = archive.infolist()
     size = sum(member.file_size for member in members)
     if size > MAX_MODEL_BYTES or archive.getinfo(_HEADER).file_size > MAX_MODEL_HEADER_BYTES:
@@ -131,18 +131,44 @@ def _read(archive: zipfile.ZipFile, name: str) -> Model:
     require(len(header["stages"]) <= _MOST_STAGES, "only a few stages")
     header["legend"] = Legend.from_json(json.dumps(header["legend"]))
     header["stages"] = tuple(
-        _build(STAGES[scalars.pop("kind")], scalars, archive, f"stage{index}")
+        _build(STAGES[scalars.pop("kind")], scalars, archive, f"stage{index}", job)
         for index, scalars in enumerate(header["stages"])
     )
-    model: Model = _build(Model, header, archive, "model")
+    model: Model = _build(Model, header, archive, "model", job)
     return model
 
 
-def _build(kind: type, scalars: Mapping[str, Any], archive: zipfile.ZipFile, folder: str) -> Any:
+def _build(
+    kind: type, scalars: Mapping[str, Any], archive: zipfile.ZipFile, folder: str, job: Job | None
+) -> Any:
     """Make a dataclass, whose fields are arrays in `folder` unless the header gives them."""
     arrays = {}
     for name in (field.name for field in fields(kind) if field.name not in scalars):
-        with archive.open(f"{folder}/{name}.npy") as member:
-            arrays[name] = np.lib.format.read_array(member, allow_pickle=False)
-            require(not member.read(1), "no bytes after an array")
+        entry = archive.getinfo(f"{folder}/{name}.npy")
+        with archive.open(entry) as member:
+            # NumPy sets memory aside for whatever shape is declared.
+            require(_declared_bytes(member) == entry.file_size, "arrays as long as they declare")
+            member.seek(0)
+            arrays[name] = np.lib.format.read_array(_Stoppable(member, job), allow_pickle=False)
     return kind(**scalars, **arrays)
+
+
+def _declared_bytes(member: IO[bytes]) -> int:
+    require(np.lib.format.read_magic(member) == (1, 0), "plain arrays")
+    shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+    return member.tell() + math.prod(shape) * dtype.itemsize
+
+
+class _Stoppable:
+    """A member of the archive that heeds a cancel between the blocks that NumPy moves."""
+
+    def __init__(self, member: IO[bytes], job: Job | None) -> None:
+        self._member, self._job = member, job or Job()
+
+    def read(self, size: int = -1) -> bytes:
+        self._job.check()
+        return self._member.read(size)
+
+    def write(self, block: bytes) -> int:
+        self._job.check()
+        return self._member.write(block)

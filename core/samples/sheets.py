@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import csv
 import io
 import os
@@ -10,7 +11,7 @@ from collections import Counter
 from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 
 import numpy as np
 from osgeo import gdal
@@ -33,6 +34,7 @@ _AS_TYPED = {
     for option, value in (("HEADERS", "DISABLE"), ("FIELD_TYPES", "STRING"))
 }
 _LOOKAHEAD = 200
+_SNIFFED = 1 << 16
 _SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum:?|mean:?|average:?")
 
 
@@ -52,8 +54,16 @@ def is_sheet(path: PathLike) -> bool:
 
 def read_sheet(path: PathLike, sheet: str | None, job: Job) -> Table:
     """The table under the header row, as text; numbers are parsed where they are needed."""
+    table, skipped = job.part(0, 0).call(lambda: _read(path, sheet))
+    if skipped:
+        job.info(f"Rows of '{table.name}' taken as titles, notes or totals: {listing(skipped)}.")
+    return table
+
+
+def _read(path: PathLike, sheet: str | None) -> tuple[Table, list[int]]:
+    """The table, and the numbers of the filled rows that are no part of it."""
     name, is_text = Path(path).name, Path(path).suffix.lower() in _TEXT
-    rows = job.part(0, 0).call(lambda: _text_rows(path) if is_text else _workbook_rows(path, sheet))
+    rows = _text_rows(path) if is_text else _workbook_rows(path, sheet)
     start = _header_index(rows)
     if start is None or start + 1 == len(rows):
         raise LandlearnError(
@@ -65,8 +75,7 @@ def read_sheet(path: PathLike, sheet: str | None, job: Job) -> Table:
     while end > 1 and _is_footer(body[end - 1], header):
         end -= 1
     kept = [row for row in body[:end] if not _is_aside(row, header)]
-    if skipped := sorted({row.line for row in rows} - {row.line for row in (header, *kept)}):
-        job.info(f"Rows of '{name}' taken as titles, notes or totals: {listing(skipped)}.")
+    skipped = sorted({row.line for row in rows} - {row.line for row in (header, *kept)})
     for row in kept:
         if any(row.cells[max(names) + 1 :]):
             raise LandlearnError(
@@ -75,19 +84,22 @@ def read_sheet(path: PathLike, sheet: str | None, job: Job) -> Table:
             )
     cells = np.full((len(kept), max(names) + 1), None)
     for target, row in zip(cells, kept, strict=True):
+        checkpoint()
         target[: len(row.cells)] = [cell or None for cell in row.cells[: len(target)]]
     columns = {column: cells[:, place] for place, column in names.items()}
-    return Table(name, columns, lines=np.array([row.line for row in kept]), is_sheet=True)
+    return Table(name, columns, lines=np.array([row.line for row in kept]), is_sheet=True), skipped
 
 
 def _text_rows(path: PathLike) -> list[_Row]:
     name = Path(path).name
     try:
-        text = Path(path).read_text(encoding="utf-8-sig")
-        separator = max(_SEPARATORS, key=lambda separator: _regularity(text, separator))
-        lines = text.count("\n")
-        require_table_size(lines, text.count(separator) // max(lines, 1), f"'{name}' has", _SUBSET)
-        return list(_filled(_records(text, separator, strict=True)))
+        with _opened(path) as file:
+            start = file.read(_SNIFFED)
+            separator = max(_SEPARATORS, key=lambda separator: _regularity(start, separator))
+            file.seek(0)
+            _require_text_size(file, separator, name)
+            file.seek(0)
+            return list(_filled(_records(file, separator, strict=True)))
     except UnicodeError:
         raise LandlearnError(f"'{name}' is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
     except (OSError, csv.Error) as error:
@@ -96,16 +108,31 @@ def _text_rows(path: PathLike) -> list[_Row]:
         ) from None
 
 
-def _records(text: str, separator: str, strict: bool = False) -> Iterable[tuple[int, list[str]]]:
-    reader = csv.reader(
-        io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict
-    )
+def _opened(path: PathLike) -> TextIO:
+    """Excel's 'Unicode text' is UTF-16, and always says so."""
+    with Path(path).open("rb") as file:
+        is_wide = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+    return Path(path).open(encoding="utf-16" if is_wide else "utf-8-sig")
+
+
+def _require_text_size(file: TextIO, separator: str, name: str) -> None:
+    """Count in blocks, since a file past the limits may not fit in memory."""
+    lines = separators = 0
+    while block := file.read(1 << 22):
+        checkpoint()
+        lines, separators = lines + block.count("\n"), separators + block.count(separator)
+        columns = separators // max(lines, 1) + 1
+        require_table_size(lines - 1, columns, f"'{name}' has at least", _SUBSET)
+
+
+def _records(file: TextIO, separator: str, strict: bool = False) -> Iterable[tuple[int, list[str]]]:
+    reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=strict)
     return ((reader.line_num, record) for record in reader)
 
 
 def _regularity(text: str, separator: str) -> tuple[int, int]:
     """How many of the first rows this separator cuts into the same several cells, and how many."""
-    records = islice(_records(text[: 1 << 16], separator), _LOOKAHEAD)
+    records = islice(_records(io.StringIO(text), separator), _LOOKAHEAD)
     widths = Counter(len(record) for _, record in records if len(record) > 1)
     return max(((count, width) for width, count in widths.items()), default=(0, 0))
 
@@ -118,15 +145,18 @@ def _workbook_rows(path: PathLike, sheet: str | None) -> list[_Row]:
         sheets = [book.GetLayer(index).GetName() for index in range(book.GetLayerCount())]
         if sheet and sheet not in sheets:
             raise LandlearnError(f"'{name}' has no sheet '{sheet}'. It has: {listing(sheets)}.")
-        tables = {}
+        tables: dict[str, list[_Row]] = {}
+        short: dict[str, list[_Row]] = {}
         for title in [sheet] if sheet else sheets:
             layer = book.GetLayerByName(title)
             width = layer.GetLayerDefn().GetFieldCount()
             require_table_size(layer.GetFeatureCount(), width, f"'{name}' has", _SUBSET)
             records = ((row.GetFID(), [*map(row.GetFieldAsString, range(width))]) for row in layer)
             rows = list(_filled(records))
-            if sum(row.filled > 1 for row in rows) > 2:
-                tables[title] = rows
+            # Two rows are more likely a note than a table, unless there is nothing else.
+            if (height := sum(row.filled > 1 for row in rows)) > 1:
+                (tables if height > 2 else short)[title] = rows
+    tables = tables or short
     if len(tables) > 1:
         raise LandlearnError(
             f"'{name}' has several sheets with a table: {listing(tables)}. Name the one to use, "

@@ -40,9 +40,12 @@ def split_samples(
         y, legend = read_classes(table, table.require(class_field, "CLASS_FIELD"), None, job)
         names = legend.names
     rows = np.flatnonzero(y >= 0)
-    groups = regroup(table, read_groups(table, group_field)[1], rows, validation, block_size)
+    steps = job.part(0, 0)
+    groups = steps.call(
+        lambda: regroup(table, read_groups(table, group_field)[1], rows, validation, block_size)
+    )
     y, is_test = y[rows], np.zeros(len(table), bool)
-    divisible = assessable(y, groups) if len(rows) else np.zeros(0, bool)
+    divisible = steps.call(lambda: assessable(y, groups)) if len(rows) else np.zeros(0, bool)
     free = ~np.isin(groups, groups[~divisible])
     if len(np.unique(groups[free])) < 2:
         raise LandlearnError(

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from osgeo import ogr
 
 from ..arrays import Array
 from ..errors import LandlearnError, listing
+from ..job import Job, checkpoint
 from ..limits import MAX_SAMPLE_VALUES, MAX_SAMPLES
 from ..spatial import gdal_errors
 from ..text import folded
@@ -44,11 +46,19 @@ class Table:
 
     @classmethod
     def from_rows(
-        cls, name: str, header: Sequence[str], rows: Sequence[Sequence[Any]], **rest: Any
+        cls,
+        name: str,
+        header: Sequence[str],
+        rows: Sequence[Sequence[Any]],
+        job: Job | None = None,
+        **rest: Any,
     ) -> Table:
         """Build a table from rows of Python values, with None for NULL."""
-        values = zip(*rows, strict=True) if rows else [()] * len(header)
-        return cls(name, dict(zip(header, map(column_of, values), strict=True)), **rest)
+        columns = {}
+        for place, title in enumerate(header):
+            (job or Job()).check()
+            columns[title] = column_of(map(itemgetter(place), rows))
+        return cls(name, columns, **rest)
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values()), self.geometries or ()))
@@ -89,9 +99,14 @@ class Table:
         """The table with a sheet's columns of numbers as numbers. Codes like 007 stay text."""
         columns = dict(self.columns)
         for name, column in self.columns.items() if self.is_sheet else ():
+            checkpoint()
+            if column.dtype != object or str not in set(map(type, column)):
+                continue
             if self.is_numeric(name) and not cells.has_leading_zeros(column):
                 with suppress(LandlearnError):
                     columns[name] = _narrowed(self.numbers(name), column)
+            else:
+                columns[name] = column_of(cell and cells.from_text_cell(cell) for cell in column)
         return replace(self, columns=columns, is_sheet=False)
 
     def looks(self, name: str) -> Looks:

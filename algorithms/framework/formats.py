@@ -1,0 +1,138 @@
+"""What each vector format can hold, and whether a file of it was written whole."""
+
+from __future__ import annotations
+
+import os
+import struct
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+
+from osgeo import gdal
+from qgis.core import Qgis, QgsField, QgsFields, QgsVectorFileWriter
+
+from ...core.errors import LandlearnError, listing
+from ...core.job import Job
+from ...core.samples.fields import PREDICTED, SOURCE_PREFIX, is_bookkeeping
+from ...core.spatial import gdal_errors
+from .sinks import Features, failure
+
+_MOST_FIELDS = {".shp": 255, ".dbf": 255, ".gpkg": 1998, ".sqlite": 1998, ".xlsx": 2000}
+_MOST_SHEET_ROWS = (1 << 20) - 1
+_DBASE_NAME_BYTES = 10
+_TABLES = (".csv", ".xlsx", ".ods", ".dbf")
+
+
+def require_format(path: str) -> None:
+    """Refuse an ending that names no format, for which QGIS would write to another path."""
+    if not QgsVectorFileWriter.driverForExtension(Path(path).suffix):
+        raise LandlearnError(
+            f"{path} does not end like a vector file. End it in .gpkg, .csv or .xlsx, for example."
+        )
+
+
+def fitted(features: Features, path: str, job: Job) -> Features:
+    """The features under field names that the format takes. Losing data is refused."""
+    suffix = Path(path).suffix.lower()
+    _require_room(features, path, suffix)
+    if suffix in _TABLES and features.geometry_type != Qgis.WkbType.NoGeometry:
+        job.info(f"{path} gets no geometries. To keep them, save as GeoPackage (.gpkg).")
+        features = features.without_geometry()
+    names = {}
+    if suffix in (".shp", ".dbf"):
+        names = _short_names(features.fields, path)
+    elif suffix == ".gpkg":
+        names = _unreserved_names(features)
+    if not names:
+        return features
+    job.warn(f"Renamed to suit {path}: {listing((f'{a} to {b}' for a, b in names.items()), 255)}.")
+    fields = QgsFields()
+    for field in map(QgsField, features.fields):
+        field.setName(names.get(field.name(), field.name()))
+        fields.append(field)
+    return replace(features, fields=fields)
+
+
+def require_whole(draft: str, count: int, where: str) -> None:
+    """Look at what was written, since not every driver notices that its last bytes were lost."""
+    with gdal_errors(f"{where} cannot be written", "Check that the disk has room."):
+        dataset = gdal.OpenEx(draft, gdal.OF_VECTOR)
+        layer = dataset.GetLayer(0)
+        is_whole = layer is not None and layer.GetFeatureCount() >= count
+        if is_whole and count and draft.lower().endswith((".shp", ".fgb")):
+            is_whole = layer.GetFeature(count - 1) is not None
+    if not (is_whole and _ends_well(Path(draft), count)):
+        raise failure(where, "not every feature was stored")
+
+
+def _ends_well(draft: Path, count: int) -> bool:
+    """Whether a table that GDAL reads even when it is cut short has its full length."""
+    if draft.suffix.lower() == ".csv":
+        with draft.open("rb") as file:
+            file.seek(-1, os.SEEK_END)
+            return file.read() == b"\n"
+    for table in draft.parent.glob("*.dbf"):
+        with table.open("rb") as file:
+            rows, header, width = struct.unpack("<4xIHH", file.read(12).ljust(12, b"\xff"))
+        return bool(rows == count and width and table.stat().st_size >= header + rows * width)
+    return True
+
+
+def _require_room(features: Features, path: str, suffix: str) -> None:
+    width = len(features.fields)
+    if width > _MOST_FIELDS.get(suffix, width):
+        raise LandlearnError(
+            f"{path} can hold {_MOST_FIELDS[suffix]:,} fields, not {width:,}. Save as "
+            "FlatGeobuf (.fgb) or CSV instead."
+        )
+    if suffix in (".xlsx", ".ods") and features.count > _MOST_SHEET_ROWS:
+        raise LandlearnError(
+            f"{path} can hold {_MOST_SHEET_ROWS:,} rows, not {features.count:,}. Save as "
+            "GeoPackage (.gpkg) or CSV instead."
+        )
+    if suffix == ".shp" and features.geometry_type == Qgis.WkbType.NoGeometry:
+        raise LandlearnError(
+            f"{path} is a shapefile, but these rows have no geometry. Save as GeoPackage (.gpkg), "
+            "CSV or xlsx."
+        )
+
+
+def _short_names(fields: QgsFields, path: str) -> dict[str, str]:
+    """Names that dBASE can hold, for the long ones that no model will look for."""
+    long = [field for field in fields if len(field.name().encode()) > _DBASE_NAME_BYTES]
+    is_prediction = PREDICTED in fields.names()
+    bands = [
+        name
+        for name in (field.name() for field in long if field.isNumeric())
+        if not (is_bookkeeping(name) or (is_prediction and name.startswith("p_")))
+    ]
+    if bands:
+        raise LandlearnError(
+            f"{path} is a shapefile, which would cut the field names {listing(bands, 5)} to 10 "
+            "characters, so that they no longer match their bands. Save as GeoPackage (.gpkg)."
+        )
+    names: dict[str, str] = {}
+    for field in long:
+        taken = [*fields.names(), *names.values()]
+        names[field.name()] = _free_name(field.name(), taken, _DBASE_NAME_BYTES)
+    return names
+
+
+def _unreserved_names(features: Features) -> dict[str, str]:
+    """Other names for fields that a GeoPackage would mistake for its key or its geometry."""
+    reserved = set() if features.has_key else {"fid"}
+    if features.geometry_type != Qgis.WkbType.NoGeometry:
+        reserved.add("geom")
+    names = features.fields.names()
+    return {n: _free_name(SOURCE_PREFIX + n, names, 63) for n in names if n.lower() in reserved}
+
+
+def _free_name(name: str, taken: Iterable[str], most_bytes: int) -> str:
+    used = {each.lower() for each in taken}
+    endings = (f"_{number}" if number > 1 else "" for number in count(1))
+    names = (
+        name.encode()[: most_bytes - len(ending)].decode(errors="ignore").rstrip() + ending
+        for ending in endings
+    )
+    return next(each for each in names if each.lower() not in used)
