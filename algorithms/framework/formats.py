@@ -56,8 +56,8 @@ def fitted(features: Features, path: str, job: Job) -> Features:
 
 def require_whole(draft: str, count: int, where: str) -> None:
     """Look at what was written, since not every driver notices that its last bytes were lost."""
-    with gdal_errors(f"{where} cannot be written", "Check that the disk has room."):
-        dataset = gdal.OpenEx(draft, gdal.OF_VECTOR)
+    errors = gdal_errors(f"{where} cannot be written", "Check that the disk has room.")
+    with errors, gdal.OpenEx(draft, gdal.OF_VECTOR) as dataset:
         layer = dataset.GetLayer(0)
         is_whole = layer is not None and layer.GetFeatureCount() >= count
         if is_whole and count and draft.lower().endswith((".shp", ".fgb")):
