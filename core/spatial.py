@@ -28,12 +28,9 @@ def gdal_errors(problem: str, remedy: str = "") -> Iterator[None]:
 
 
 def gdal_text(text: str | bytes) -> str:
-    """Text from a raster's header, which Windows programs write in their code page, not UTF-8."""
+    """Text from a raster's header. What is not UTF-8 shows as escapes, so names stay distinct."""
     raw = text if isinstance(text, bytes) else text.encode(errors="surrogateescape")
-    try:
-        return raw.decode()
-    except UnicodeDecodeError:
-        return raw.decode("cp1252", "replace")
+    return raw.decode(errors="backslashreplace")
 
 
 def vector_memory() -> gdal.Dataset:

@@ -82,7 +82,7 @@ def qgis():
     sys.last_exc = sys.last_value = sys.last_traceback = None
     gc.collect()
     for dataset in [each for each in gc.get_objects() if type(each) is gdal.Dataset]:
-        if dataset.thisown:
+        if dataset.this is not None and dataset.thisown:
             dataset.Close()
     plugin.unload()
     application.exitQgis()

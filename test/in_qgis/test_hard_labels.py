@@ -289,4 +289,4 @@ def test_class_names_that_are_not_utf_8_are_read(sample):
     Path("l.dat.aux.xml").unlink(missing_ok=True)
     with open("l.hdr", "ab") as header:
         header.write("classes = 2\nclass names = {eau, forêt}\n".encode("latin-1"))
-    assert sample(LABEL_RASTER="l.dat")[0]["class_name"] == ["eau", "forêt"]
+    assert sample(LABEL_RASTER="l.dat")[0]["class_name"] == ["eau", r"for\xeat"]

@@ -375,7 +375,7 @@ def test_descriptions_that_are_not_utf_8_are_read(classify, values):
     with open("i.hdr", "ab") as header:
         header.write("band names = {0.4 µm, 0.5 µm, rouge, été}\n".encode("latin-1"))
     features = load_model(classify("i.dat")["MODEL"]).sampled
-    assert list(features) == ["0.4 µm", "0.5 µm", "rouge", "été"]
+    assert list(features) == [r"0.4 \xb5m", r"0.5 \xb5m", "rouge", r"\xe9t\xe9"]
 
 
 @pytest.mark.parametrize(
