@@ -10,7 +10,7 @@ from builders import box, read_raster, write_raster, write_vector
 
 @pytest.fixture
 def refused(run, tmp_path, monkeypatch):
-    """The message of a run that fails. Relative paths start at `tmp_path`, which stays as is."""
+    """The message of a failed run. Relative paths start at `tmp_path`, which must not change."""
     monkeypatch.chdir(tmp_path)
 
     def contents():
