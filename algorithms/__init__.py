@@ -2,6 +2,8 @@
 
 from .classify_image import ClassifyImage
 from .explore_samples import ExploreSamples
+from .compare_classifiers import CompareClassifiers
+from .explain_model import ExplainModel
 from .predict import Predict
 from .predict_features import PredictFeatures
 from .reduce_dimensions import ReduceDimensions
@@ -23,6 +25,8 @@ ALGORITHMS = (
     TrainClassifier,
     TrainRegressor,
     SelectFeatures,
+    CompareClassifiers,
+    ExplainModel,
     Predict,
     PredictFeatures,
     ReduceDimensions,

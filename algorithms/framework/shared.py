@@ -8,6 +8,7 @@ from typing import Any
 from qgis.core import (
     Qgis,
     QgsProcessingOutputNumber,
+    QgsProcessingOutputString,
     QgsProcessingParameterExtent,
     QgsProcessingParameterFile,
     QgsProcessingParameterMapLayer,
@@ -200,6 +201,49 @@ def components() -> list[Parameter]:
         None,
     )
     return [count, *advanced(gamma)]
+
+
+def sizes() -> Parameter:
+    return declare.text(
+        "SIZES",
+        "Subset sizes",
+        "The numbers of features that rfe and mda try, such as 1-10, 15, 20. By default: 1 to "
+        "10, 15, 20, 25, 30, 40, 50 and so on. "
+        "All the features are always tried too.",
+    )
+
+
+def selection_effort() -> list[Parameter]:
+    """REPEATS, TOLERANCE and RERANK."""
+    return [
+        declare.integer(
+            "REPEATS",
+            "Repeats",
+            "How often to repeat the cross-validation; 0 for 5 on small tables and fewer "
+            "on large ones. For vsurf it sets the number of forests.",
+            0,
+            0,
+            100,
+        ),
+        declare.number(
+            "TOLERANCE",
+            "Tolerance",
+            "Take the smallest size whose score is within this fraction of the best, such "
+            "as 0.015 for 1.5%.",
+            0,
+            0,
+            0.5,
+        ),
+        declare.switch(
+            "RERANK",
+            "Rank again after each cut",
+            "Slower, and sometimes better where features are strongly correlated.",
+        ),
+    ]
+
+
+def selected() -> Any:
+    return QgsProcessingOutputString("SELECTED", "Selected features")
 
 
 def seed() -> Parameter:

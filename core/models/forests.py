@@ -17,7 +17,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTre
 from ..arrays import Array
 from ..job import Job, checkpoint
 from .learner import Fitted, Grid, Params, Problem
-from .out_of_bag import OutOfBag, TreeTrial, mean_drops, try_tree
+from .out_of_bag import OutOfBag, Tally, TreeTrial, ballot, mean_drops, try_tree
 from .predictors.forest import ForestVotes
 from .predictors.tree_values import ForestMean
 from .predictors.trees import Trees
@@ -56,17 +56,40 @@ def fit_extra_trees(problem: Problem, params: Params, job: Job) -> Fitted:
 
 
 def forest_importance(problem: Problem, params: Params, job: Job, is_extra: bool = False) -> Array:
-    """Out-of-bag permutation importance, averaged over classes.
+    """Out-of-bag permutation importance, averaged over classes."""
+    trials = _by_group(problem, params, try_tree, job, is_extra)
+    return np.nan_to_num(mean_drops(trials)[1]).mean(axis=0)
+
+
+def accuracy_drops(problem: Problem, params: Params, job: Job) -> Array:
+    """Out-of-bag permutation importance over all rows: the mean decrease in accuracy."""
+    return mean_drops(_by_group(problem, params, try_tree, job))[0]
+
+
+def group_oob_error(problem: Problem, params: Params, job: Job) -> float:
+    """The out-of-bag error of a forest that resamples whole groups."""
+    tally = Tally(problem.y, problem.n_classes)
+    tally.add(_by_group(problem, params, ballot, job))
+    return float(np.nan_to_num(tally.error(), nan=1))
+
+
+def _by_group(
+    problem: Problem,
+    params: Params,
+    examine: Callable[[Any, Array, Problem], Result],
+    job: Job,
+    is_extra: bool = False,
+) -> list[Result]:
+    """Examine each tree of a forest that steers a selection.
 
     Whole groups are resampled: otherwise a feature that merely identifies polygons ranks high.
     """
 
-    def examine(grown: Grown) -> list[TreeTrial]:
-        return [try_tree(*pair, problem) for pair in grown]
+    def use(grown: Grown) -> list[Result]:
+        return [examine(*pair, problem) for pair in grown]
 
     groups = np.unique(problem.groups, return_inverse=True)[1]
-    parts = grow(problem, params, groups, is_extra, examine, job)
-    return np.nan_to_num(mean_drops([trial for part in parts for trial in part])[1]).mean(axis=0)
+    return [each for part in grow(problem, params, groups, is_extra, use, job) for each in part]
 
 
 def extra_trees_importance(problem: Problem, params: Params, job: Job) -> Array:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,9 +44,9 @@ class Hyperparameter:
 
 def parse(given: Hyperparameters, known: Mapping[str, Hyperparameter]) -> dict[str, list[Any]]:
     """The values given for each setting; more than one means that they are to be searched."""
-    names = {alias.lower(): name for name in known for alias in (name, *known[name].aliases)}
+    names = _names(known)
     parsed: dict[str, list[Any]] = {}
-    for typed, values in _entries(given) if isinstance(given, str) else (given or {}).items():
+    for typed, values in _entries(given):
         name = names.get(typed.strip().lower())
         if name is None:
             raise LandlearnError(
@@ -61,7 +61,27 @@ def parse(given: Hyperparameters, known: Mapping[str, Hyperparameter]) -> dict[s
     return parsed
 
 
-def _entries(text: str) -> list[tuple[str, Any]]:
+def share_out(
+    given: Hyperparameters, estimators: Sequence[Mapping[str, Hyperparameter]]
+) -> list[dict[str, Any]]:
+    """For each estimator, those of the settings that it has. Each must belong to some."""
+    entries = _entries(given)
+    shares = [{k: v for k, v in entries if k.strip().lower() in _names(own)} for own in estimators]
+    if strays := [k.strip() for k, _ in entries if not any(k in share for share in shares)]:
+        raise LandlearnError(
+            f"None of the classifiers has the setting {listing(strays)} of HYPERPARAMETERS. Theirs "
+            f"are: {listing(dict.fromkeys(name for own in estimators for name in own), 40)}."
+        )
+    return shares
+
+
+def _names(known: Mapping[str, Hyperparameter]) -> dict[str, str]:
+    return {alias.lower(): name for name in known for alias in (name, *known[name].aliases)}
+
+
+def _entries(text: Hyperparameters) -> list[tuple[str, Any]]:
+    if not isinstance(text, str):
+        return list((text or {}).items())
     entries = []
     for entry in filter(str.strip, re.split(r"[;\n]", text)):
         name, _, values = entry.partition("=")

@@ -64,7 +64,7 @@ class Learner:
     `grid` gives the values to search for a number of features and the settings that the user
     fixed; those named in `always_tuned` are searched unless fixed. `quick` caps settings during
     searches. `importance` ranks features where the estimator has its own way. `is_threaded` says
-    that one fit already uses every thread.
+    that one fit already uses every thread. `package` has to be installed.
     """
 
     title: str
@@ -74,6 +74,7 @@ class Learner:
     always_tuned: tuple[str, ...] = ()
     quick: Params = field(default_factory=dict)
     search_rows: int = SEARCH_ROWS
+    package: str = "sklearn"
     standardise: bool = False
     is_threaded: bool = False
     shortcut: Shortcut | None = None

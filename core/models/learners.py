@@ -87,6 +87,7 @@ _XGBOOST = Learner(
         "max_bin": Hyperparameter(64, int, 2, 4096),
     },
     _fixed(max_depth=(3, 6, 9), learning_rate=(0.05, 0.1, 0.3)),
+    package="xgboost",
     importance=boosting.total_gain,
 )
 _CART = Learner(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from importlib import import_module
 
 import numpy as np
 
@@ -38,6 +39,7 @@ class Method:
         """The recipe on all features, with the first given or the default value of each setting."""
         learners = CLASSIFIERS if samples.legend else REGRESSORS
         require_choice("CLASSIFIER" if samples.legend else "REGRESSOR", self.estimator, learners)
+        import_module(learners[self.estimator].package)  # to fail before any work, if at all
         known = learners[self.estimator].hyperparameters
         params = {name: setting.default for name, setting in known.items()}
         params |= {name: values[0] for name, values in parse(self.hyperparameters, known).items()}

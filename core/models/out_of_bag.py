@@ -58,7 +58,7 @@ class OutOfBag:
     @classmethod
     def of(cls, trials: Sequence[TreeTrial], problem: Problem) -> OutOfBag:
         """Sum up the trials of all the trees."""
-        tally = _Tally(problem.y, problem.n_classes)
+        tally = Tally(problem.y, problem.n_classes)
         for start in range(0, len(trials), _TREES_AT_ONCE):
             checkpoint()
             tally.add([trial[:2] for trial in trials[start : start + _TREES_AT_ONCE]])
@@ -81,11 +81,16 @@ class OutOfBag:
         )
 
 
+def ballot(tree: Any, unseen: Array, problem: Problem) -> tuple[Array, Array]:
+    """A fitted scikit-learn tree's unseen rows, and its answers for them."""
+    leaves = tree.tree_.apply(np.ascontiguousarray(problem.X[unseen]))
+    return unseen, _answers(tree, problem)[leaves]
+
+
 def try_tree(tree: Any, unseen: Array, problem: Problem) -> TreeTrial:
     """Predict a fitted scikit-learn tree's unseen rows, as they are and with features permuted."""
     nodes, n_features = tree.tree_, problem.X.shape[1]
-    n_classes, values = problem.n_classes, nodes.value[:, 0]
-    answers = values.argmax(axis=1).astype(np.uint8) if n_classes else values[:, 0]
+    n_classes, answers = problem.n_classes, _answers(tree, problem)
     X = np.ascontiguousarray(problem.X[unseen])
     votes = answers[nodes.apply(X)]
     rng = np.random.default_rng(tree.random_state)
@@ -130,7 +135,7 @@ def mean_drops(trials: Sequence[TreeTrial]) -> tuple[Array, Array]:
     return overall / max(int(seen.any(axis=1).sum()), 1), ratio(by_class, seen.sum(axis=0)[:, None])
 
 
-class _Tally:
+class Tally:
     """The votes that each row has had: a count a class, or a count and a sum of values."""
 
     def __init__(self, y: Array, n_classes: int) -> None:
@@ -160,6 +165,12 @@ class _Tally:
         return means if self._n_classes else np.sqrt(means)
 
 
+def _answers(tree: Any, problem: Problem) -> Array:
+    """What each node says."""
+    values = tree.tree_.value[:, 0]
+    return values.argmax(axis=1).astype(np.uint8) if problem.n_classes else values[:, 0]
+
+
 def _curves(trials: Sequence[TreeTrial], problem: Problem) -> tuple[Array, Array]:
     rng = np.random.default_rng(problem.seed)
     step, ballots = -(-len(problem.y) // _CURVE_ROWS), []
@@ -171,7 +182,7 @@ def _curves(trials: Sequence[TreeTrial], problem: Problem) -> tuple[Array, Array
     curves = np.empty((_ORDERINGS, len(counts)))
     for curve in curves:
         checkpoint()
-        tally = _Tally(problem.y[::step], problem.n_classes)
+        tally = Tally(problem.y[::step], problem.n_classes)
         for point, added in enumerate(np.split(rng.permutation(len(trials)), counts[:-1])):
             tally.add([ballots[tree] for tree in added])
             curve[point] = tally.error()

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,6 +17,22 @@ from .model import answers, apply_stages
 from .predictors.stage import Stage
 from .predictors.standardise import Standardise
 from .reduction import Projection, Reduction
+
+Value = TypeVar("Value")
+
+
+class Shared:
+    """Results that several recipes on one table would each work out: a reduction, a selection."""
+
+    def __init__(self) -> None:
+        self._results: dict[Hashable, Any] = {}
+
+    def once(self, key: Hashable, work: Callable[[], Value]) -> Value:
+        """The result of `work`, unless it was done under this key before."""
+        if key not in self._results:
+            self._results[key] = work()
+        result: Value = self._results[key]
+        return result
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +90,7 @@ class Recipe:
     seed: int
     balance: bool = False
     reduction: Reduction = field(default_factory=Reduction)
+    shared: Shared = field(default_factory=Shared)
 
     def using(self, columns: Array) -> Recipe:
         """The same recipe on other features."""
@@ -85,6 +105,10 @@ class Recipe:
         return self.set(
             {k: min(cap, self.params[k]) for k, cap in caps.items() if k in self.params}
         )
+
+    def unreduced(self) -> Recipe:
+        """The same recipe on the features themselves. Components mix them, so cannot rank them."""
+        return replace(self, reduction=Reduction())
 
     def reseeded(self, index: int) -> Recipe:
         """The same recipe with the random numbers of another resample."""
@@ -101,13 +125,23 @@ class Recipe:
             scaling = Standardise.fit(preparation.transform(samples.X))
             preparation = replace(preparation, stages=(scaling,))
         if self.reduction.steps:
-            scaled = preparation.transform(samples.X)
-            steps = tuple(self.reduction.fit(scaled, y if samples.legend else None, self.seed))
+            steps = self._project(samples, preparation.transform(samples.X), y)
             stages = (*preparation.stages, *(step.stage for step in steps))
             preparation = replace(preparation, stages=stages, projections=steps)
         weights = balancing_weights(y) if self.balance else None
         X = preparation.transform(samples.X)
         return preparation, Problem(X, y, len(classes), samples.groups, weights, self.seed)
+
+    def _project(self, samples: Samples, scaled: Array, y: Array) -> tuple[Projection, ...]:
+        """Fit each step of the reduction once for these rows, whichever recipe asks first."""
+        rows = samples.rows.tobytes(), *(samples.features[column] for column in self.columns)
+        steps: tuple[Projection, ...] = ()
+        for kind in self.reduction.steps:
+            key = rows, self.seed, *(step.kind for step in steps), kind
+            labels = y if samples.legend else None
+            work = partial(self.reduction.fit_step, kind, steps, scaled, labels, self.seed)
+            steps += (self.shared.once(key, work),)
+        return steps
 
     def fit(self, samples: Samples, job: Job, *, is_final: bool = False) -> Pipeline:
         """Carry the recipe out on these rows."""
@@ -125,6 +159,12 @@ def balancing_weights(y: Array) -> Array:
     """Row weights, with mean 1, under which every class present counts the same."""
     counts = np.bincount(y)
     return len(y) / (np.count_nonzero(counts) * counts[y])
+
+
+def filled(X: Array) -> Array:
+    """The (rows, features) with their own medians in any gaps."""
+    missing = np.isnan(X)
+    return np.where(missing, _medians(X), X) if missing.any() else X
 
 
 def _medians(X: Array) -> Array:

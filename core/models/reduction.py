@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -68,19 +69,23 @@ class Reduction:
     def fit(self, X: Array, y: Array | None, seed: int) -> list[Projection]:
         """The steps for standardised (rows, features). Only LDA looks at the class indices `y`."""
         projections: list[Projection] = []
-        for step in self.steps:
-            if projections:
-                X = apply_stages([projections[-1].stage], X.T).T
-            wanted = 0 if projections else self.components
-            if step == "pca":
-                projections.append(_pca(X, wanted or _USUAL_SHARE))
-            elif step == "kpca":
-                projections.append(_kernel_pca(X, wanted, self.gamma or 1 / X.shape[1], seed))
-            elif y is None:
-                raise LandlearnError("LDA needs classes. Give labels, or use pca or kpca.")
-            else:
-                projections.append(_lda(X.astype(np.float64), y, wanted or X.shape[1]))
+        for kind in self.steps:
+            projections.append(self.fit_step(kind, projections, X, y, seed))
         return projections
+
+    def fit_step(
+        self, kind: str, earlier: Sequence[Projection], X: Array, y: Array | None, seed: int
+    ) -> Projection:
+        """One step, on what the `earlier` ones make of the rows."""
+        wanted = 0 if earlier else self.components
+        X = apply_stages([step.stage for step in earlier], X.T).T if earlier else X
+        if kind == "pca":
+            return _pca(X, wanted or _USUAL_SHARE)
+        if kind == "kpca":
+            return _kernel_pca(X, wanted, self.gamma or 1 / X.shape[1], seed)
+        if y is None:
+            raise LandlearnError("LDA needs classes. Give labels, or use pca or kpca.")
+        return _lda(X.astype(np.float64), y, wanted or X.shape[1])
 
 
 def _pca(X: Array, wanted: float) -> Projection:

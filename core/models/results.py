@@ -26,6 +26,7 @@ class Trained:
     search: Search | None
     out_of_bag: OutOfBag | None
     remarks: tuple[str, ...]
+    fit_seconds: float
 
     @property
     def inputs(self) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -80,7 +81,7 @@ def _run(
         if (grid := method.grid(plan.final)) and folds.count:
             plan, search = tune(samples, folds, plan, grid, job.part(0, 0.5))
             job = job.part(0.5, 1)
-        pipeline, fitted, predicted = _fit_all(plan, samples, folds, job)
+        pipeline, fitted, predicted, seconds = _fit_all(plan, samples, folds, job)
     for step in pipeline.preparation.projections:
         kept = len(step.names)
         job.info(
@@ -99,6 +100,7 @@ def _run(
         search=search,
         out_of_bag=fitted.out_of_bag,
         remarks=(*fitted.remarks, *_caveats(samples, folds)),
+        fit_seconds=seconds,
     )
     return trained, predicted, answers
 
@@ -114,16 +116,17 @@ def bounded_iterations() -> Iterator[None]:
 
 def _fit_all(
     plan: Plan, samples: Samples, folds: Folds, job: Job
-) -> tuple[Pipeline, Fitted, Array]:
-    """The final fit, calibrated if it has margins, and each sample's held-out prediction."""
+) -> tuple[Pipeline, Fitted, Array, float]:
+    """The final fit, calibrated if it has margins, the held-out predictions, and the fit's time."""
     predicted = np.zeros_like(samples.y)
     margins = np.full((samples.n_classes, len(samples)), -np.inf, np.float32)
-    final: list[Pipeline] = []
+    final: list[tuple[Pipeline, float]] = []
 
     def fit(task: tuple[Recipe, int | None, bool], job: Job) -> None:
         recipe, fold, is_scored = task
         if fold is None:
-            final.append(recipe.fit(samples, job, is_final=True))
+            start = time.perf_counter()
+            final.append((recipe.fit(samples, job, is_final=True), time.perf_counter() - start))
             return
         rows, held = folds.split(fold)
         pipeline = recipe.fit(samples.take(rows), job)
@@ -140,7 +143,7 @@ def _fit_all(
             fit(task, job.part(done / len(tasks), (done + 1) / len(tasks)))
     else:
         list(job.part(0, 0.9).map(lambda task: fit(task, job), tasks))
-    (pipeline,) = final
+    ((pipeline, seconds),) = final
     fitted = pipeline.fitted
     if fitted is None:
         raise LandlearnError(f"'{samples.name}' has only one class. Label at least two.")
@@ -152,7 +155,7 @@ def _fit_all(
             list(job.part(0.9, 1).map(lambda task: fit(task, job), extra))
         temperature = job.part(1, 1).call(lambda: fit_temperature(margins, samples.y))
         fitted = fitted._replace(stage=replace(fitted.stage, temperature=temperature))
-    return pipeline, fitted, predicted
+    return pipeline, fitted, predicted, seconds
 
 
 def _model(pipeline: Pipeline, fitted: Fitted, samples: Samples) -> Model:

@@ -15,6 +15,8 @@ _REPORTS = {
     "Components": "components",
     "Exploration": "exploration",
     "Regression": "regression",
+    "Comparison": "comparison",
+    "Explanation": "explanation",
     "Selection": "selection",
     "Training": "training",
 }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
@@ -68,6 +69,12 @@ class Samples:
     def strata(self) -> Array:
         """What folds and subsets keep in balance: the class, if there is one."""
         return self.y if self.legend else np.zeros(len(self), np.int64)
+
+    def with_features(self, columns: Sequence[int]) -> Samples:
+        """The same rows with some of the features, given by rising index."""
+        test = self.test and replace(self.test, X=self.test.X[:, columns])
+        names = [self.features[column] for column in columns]
+        return replace(self, features=names, X=self.X[:, columns], test=test)
 
     def take(self, rows: Array) -> Samples:
         """Some of the rows, with the same legend."""
@@ -137,9 +144,9 @@ def prepare_samples(
     )
     if test_samples is None:
         return samples
-    return replace(
-        samples, test=_test_set(read_table(test_samples, job=job), samples, ignore_classes, job)
-    )
+    other = read_table(test_samples, job=job)
+    test = held_out_rows(other, target, names, legend, samples.impute, ignore_classes, job)
+    return replace(samples, test=test)
 
 
 SamplesLike: TypeAlias = Samples | TableLike
@@ -257,14 +264,22 @@ def _require_classes(
         )
 
 
-def _test_set(table: Table, samples: Samples, ignore: Names, job: Job) -> TestSet:
-    trained = samples.legend
-    target = table.require(samples.target, "CLASS_FIELD" if trained else "TARGET_FIELD")
+def held_out_rows(
+    table: Table,
+    field: str,
+    features: list[str],
+    trained: Legend,
+    impute: bool,
+    ignore: Names,
+    job: Job,
+) -> TestSet:
+    """The usable rows of a table, labelled in the terms of a model or of other samples."""
+    target = table.require(field, "CLASS_FIELD" if trained else "TARGET_FIELD")
     y, legend = (
         read_classes(table, target, ignore, job) if trained else _read_target(table, target, job)
     )
-    X = feature_matrix(table, samples.features, job)
-    rows = _usable_rows(table.name, X, y, samples.features, legend, samples.impute, job)
+    X = feature_matrix(table, features, job)
+    rows = _usable_rows(table.name, X, y, features, legend, impute, job)
     if not trained:
         return TestSet(table.name, X[rows], y[rows], [])
     index, names = np.array([trained.find(label) for label in legend.labels]), trained.names

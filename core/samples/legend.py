@@ -96,6 +96,12 @@ class Legend:
         return [entry.name for entry in self.classes]
 
     @property
+    def field_names(self) -> list[str]:
+        """Each class's name for use in a field's; its code where two have one name."""
+        uses = Counter(map(folded, self.names))
+        return [str(code) if uses[folded(name)] > 1 else name for code, name, _ in self.classes]
+
+    @property
     def labels(self) -> Array:
         """Each class as its samples were labelled: by name or by code."""
         return np.array(self.names, object) if self.is_text else np.array(self.codes, np.int64)

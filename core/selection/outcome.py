@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
+
+import numpy as np
 
 from ..arrays import Array
 from ..models.recipe import Recipe
@@ -22,9 +25,14 @@ class Question:
     tolerance: float
     rerank: bool
 
+    def parts(self) -> list[Samples]:
+        """All the rows, then each fold's training rows."""
+        rows = (self.folds.split(fold)[0] for fold in range(self.folds.count))
+        return [self.samples, *map(self.samples.take, rows)]
+
 
 class Curve(NamedTuple):
-    """The selection score at each size, and its standard deviation over resamples.
+    """The selection score at each size, its standard deviation, and the index of the chosen one.
 
     These scores chose the size, so their peak overstates the accuracy.
     """
@@ -32,6 +40,15 @@ class Curve(NamedTuple):
     sizes: Array
     scores: Array
     spread: Array
+    chosen: int
+
+
+class Choice(NamedTuple):
+    """What a method that needs no folds made of one set of rows."""
+
+    selected: Array
+    importance: Array
+    curve: Curve
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,3 +66,27 @@ class Outcome:
     importance_sd: Array
     kept_share: Array
     curve: Curve
+
+    @classmethod
+    def of(cls, choices: Sequence[Choice]) -> Outcome:
+        """From the choice on each of `Question.parts`. Selected features rank first."""
+        final, *folds = choices
+        columns = np.arange(len(final.importance))
+        order = np.lexsort((-final.importance, ~np.isin(columns, final.selected)))
+        return cls(
+            order=order,
+            selected=order[: len(final.selected)],
+            # A fold that finds nothing still has to be predicted, or the accuracy would flatter.
+            by_fold=[
+                c.selected if len(c.selected) else descending(c.importance)[:1] for c in folds
+            ],
+            importance=final.importance,
+            importance_sd=np.std([choice.importance for choice in folds], axis=0),
+            kept_share=np.mean([np.isin(columns, choice.selected) for choice in folds], axis=0),
+            curve=final.curve,
+        )
+
+
+def descending(scores: Array) -> Array:
+    """Indices from the highest score down; ties keep their order."""
+    return np.argsort(-scores, kind="stable")

@@ -3,29 +3,76 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from ..errors import LandlearnError, listing, require_choice
 from ..job import Job
+from ..limits import SEARCH_ROWS
 from ..models.method import MethodLike, as_method
 from ..models.model import Model
+from ..models.recipe import Recipe
 from ..models.results import Training
 from ..models.search import Plan
 from ..models.training import bounded_iterations, carry_out
 from ..options import SELECTORS
-from ..samples.dataset import SamplesLike, as_samples
+from ..samples.dataset import Samples, SamplesLike, as_samples
 from ..samples.folds import make_folds, search_subset
 from ..samples.table import Table
 from ..text import counted
+from .cfs import cfs
+from .nested import mda, rfe
 from .outcome import Outcome, Question
-from .rfe import rfe
+from .vsurf import vsurf
 
-_SELECT = {"rfe": rfe}
 _MOST_REPEATS = 100
 _RESAMPLED_ROWS = 2500
+
+
+class _Selector(NamedTuple):
+    """A method, the rows that it looks at, and whether its answer depends on the classifier."""
+
+    answer: Callable[[Question, Job], Outcome]
+    rows: int
+    is_wrapper: bool
+
+
+_SELECTORS = {
+    "rfe": _Selector(rfe, SEARCH_ROWS, is_wrapper=True),
+    "mda": _Selector(mda, SEARCH_ROWS, is_wrapper=True),
+    "cfs": _Selector(cfs, 10 * SEARCH_ROWS, is_wrapper=False),
+    "vsurf": _Selector(vsurf, SEARCH_ROWS // 2, is_wrapper=False),
+}
+
+
+class NothingSelected(LandlearnError):
+    """A selection kept no feature."""
+
+    def __init__(self, table: str, selector: str) -> None:
+        super().__init__(
+            f"No feature of '{table}' informs the class, according to {selector}. Check the "
+            "labels, or add samples or other bands."
+        )
+
+
+class SelectionSettings(NamedTuple):
+    """The options of `select_features` of the same names."""
+
+    sizes: str | Iterable[int] | None = None
+    repeats: int = 0
+    tolerance: float = 0.0
+    rerank: bool = False
+
+
+class Selected(NamedTuple):
+    """An outcome, the question that it answers, and the plan of training that follows."""
+
+    question: Question
+    outcome: Outcome
+    plan: Plan
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,38 +128,64 @@ def select_features(
     ranks again after each cut. `repeats=0` means 5 on small tables and fewer on large ones.
     """
     job, method = job or Job(), as_method(method)
-    require_choice("METHOD", selector, SELECTORS)
     samples = as_samples(samples, job)
+    settings = SelectionSettings(sizes, repeats, tolerance, rerank)
+    recipe = method.recipe(samples, seed)
+    question, outcome, plan = select_with(
+        selector, recipe, samples, settings, folds, job.part(0, 0.7)
+    )
+    training = carry_out(plan, method, samples, make_folds(samples, folds, seed), job.part(0.7, 1))
+    effort = len(question.samples), question.folds.count, len(question.folds.fold)
+    return Selection(selector, outcome, training, *effort)
+
+
+def select_with(
+    selector: str,
+    recipe: Recipe,
+    samples: Samples,
+    settings: SelectionSettings,
+    folds: int,
+    job: Job,
+) -> Selected:
+    """Run one method. The first repeat of its folds is what `make_folds` gives for the seed."""
+    require_choice("METHOD", selector, SELECTORS)
     if not samples.legend:
         raise LandlearnError("Features can be selected for classes, not for a continuous target.")
-    recipe, subset = method.recipe(samples, seed), search_subset(samples, seed)
-    if not 0 <= repeats <= _MOST_REPEATS:
-        raise LandlearnError(f"REPEATS is {repeats}; use 0 to {_MOST_REPEATS}.")
-    repeats = repeats or int(np.clip(-(-_RESAMPLED_ROWS // len(subset)), 2, 5))
-    partition = make_folds(samples, folds, seed, repeats)
+    if not 0 <= settings.repeats <= _MOST_REPEATS:
+        raise LandlearnError(f"REPEATS is {settings.repeats}; use 0 to {_MOST_REPEATS}.")
+    answer, most_rows, is_wrapper = _SELECTORS[selector]
+    subset = search_subset(samples, recipe.seed, most_rows)
+    repeats = settings.repeats or int(np.clip(-(-_RESAMPLED_ROWS // len(subset)), 2, 5))
+    partition = make_folds(samples, folds, recipe.seed, repeats)
     if partition.count < 2:
         raise LandlearnError(f"'{samples.name}' has too few samples to select features. Add more.")
     if not (np.fmax.reduce(samples.X) > np.fmin.reduce(samples.X)).any():
-        raise LandlearnError(
-            f"No feature of '{samples.name}' informs the class: all are constant. Use other bands."
+        raise NothingSelected(samples.name, selector.upper())
+    sizes = subset_sizes(settings.sizes, len(samples.features))
+    job.info(f"{selector.upper()} on {counted(len(subset), 'sample')}.")
+    if is_wrapper:
+        job.info(
+            f"{counted(repeats, 'repeat')} of {partition.count} folds, at the sizes "
+            f"{listing(sizes, 40)}."
         )
-    sizes = subset_sizes(sizes, len(samples.features))
-    job.info(
-        f"{selector.upper()} on {counted(len(subset), 'sample')}: {counted(repeats, 'repeat')} of "
-        f"{partition.count} folds, at the sizes {listing(sizes, 40)}."
-    )
     question = Question(
-        samples.take(subset), partition.take(subset), recipe, sizes, tolerance, rerank
+        samples.take(subset),
+        partition.take(subset),
+        recipe,
+        sizes,
+        settings.tolerance,
+        settings.rerank,
     )
+    key = selector, recipe.learner.title * is_wrapper, *samples.features
     with bounded_iterations():
-        outcome = _SELECT[selector](question, job.part(0, 0.7))
-    kept = [samples.features[column] for column in outcome.selected]
+        outcome = recipe.shared.once(key, lambda: answer(question, job))
+    if not (kept := [samples.features[column] for column in outcome.selected]):
+        raise NothingSelected(samples.name, selector.upper())
     job.info(
         f"Kept {len(kept)} of {counted(len(samples.features), 'feature')}: {listing(kept, 100)}."
     )
     plan = Plan(recipe.using(outcome.selected), [recipe.using(own) for own in outcome.by_fold])
-    training = carry_out(plan, method, samples, partition, job.part(0.7, 1))
-    return Selection(selector, outcome, training, len(subset), partition.count, repeats)
+    return Selected(question, outcome, plan)
 
 
 def subset_sizes(sizes: str | Iterable[int] | None, n_features: int) -> list[int]:

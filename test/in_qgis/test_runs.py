@@ -50,6 +50,13 @@ def quick(stripes, tmp_path):
             "OUTPUT": maps["OUTPUT"],
             "REPORT": trained["REPORT"],
         },
+        "compareclassifiers": {
+            **table,
+            "CLASSIFIERS": ["knn", "cart"],
+            "METHODS": ["none", "cfs"],
+            "OUTPUT": out / "comparison.xlsx",
+        },
+        "explainmodel": {**table, "MODEL": stripes.model, "OUTPUT": out / "importance.csv"},
         "splitsamples": {
             "SAMPLES": stripes.samples,
             "OUTPUT_TRAIN": out / "train.gpkg",

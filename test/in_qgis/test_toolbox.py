@@ -52,6 +52,12 @@ INTERFACE = {
         "SAMPLES TARGET_FIELD",
         "MODEL REPORT CV_RMSE CV_R2",
     ),
+    "compareclassifiers": (
+        f"{TABLE} CLASSIFIERS METHODS REDUCTIONS FEATURE_SETS",
+        "SAMPLES",
+        f"{TRAINED} OUTPUT",
+    ),
+    "explainmodel": ("MODEL SAMPLES SEED THREADS", "MODEL SAMPLES", "OUTPUT REPORT"),
     "splitsamples": (
         "SAMPLES CLASS_FIELD GROUP_FIELD TEST_SHARE SEED",
         "SAMPLES",
@@ -104,7 +110,7 @@ def test_defaults_are_the_same_everywhere(algorithm):
     defaults = {each.name(): each.defaultValue() for each in algorithm.parameterDefinitions()}
     for name in defaults.keys() & DEFAULTS.keys():
         assert defaults[name] == DEFAULTS[name], name
-    if defaults.keys() >= {"SAMPLES", "CLASS_FIELD"}:
+    if defaults.keys() >= {"SAMPLES", "CLASS_FIELD", "GROUP_FIELD"}:
         assert defaults["CLASS_FIELD"] == "class"
 
 

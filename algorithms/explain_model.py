@@ -1,0 +1,62 @@
+"""landlearn:explainmodel"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from .. import core
+from .framework import declare, shared, steps
+from .framework.algorithm import Algorithm, Group, Results
+from .framework.declare import advanced, optional
+
+if TYPE_CHECKING:
+    from .framework.run import Run
+
+
+class ExplainModel(Algorithm):
+    """Shows which features a model relies on, and how its answers change with them.
+
+    A feature's importance is the accuracy lost when its values are shuffled, overall and by class.
+    Strongly correlated features share their importance, and are pointed out.
+
+    The report also draws the partial dependence of each class's probability on the top features,
+    in their own units. Samples that the model was not trained on give the truest picture.
+    """
+
+    title = "Explain model"
+    folder = Group.MODELS
+    keywords = "permutation importance, partial dependence, interpretation, correlated features"
+
+    def declare(self) -> list[Any]:
+        label = "The field of true classes or values. By default: the one the model was trained on."
+        drawn = "The features whose partial dependence to draw. By default: the top six."
+        return [
+            shared.model(),
+            shared.samples(),
+            optional(declare.field("FEATURES", "Features to draw", drawn, "SAMPLES", several=True)),
+            *advanced(
+                optional(declare.field("CLASS_FIELD", "Class field", label, "SAMPLES")),
+                declare.integer("REPEATS", "Repeats", "How often to shuffle each one.", 5, 1, 50),
+            ),
+            *shared.seed_and_threads(),
+            optional(
+                declare.vector_output(
+                    "OUTPUT",
+                    "Importance",
+                    "A row a feature: its importance, the probability of the true class that it "
+                    "is worth (p_drop), its importance for each class (i_), and a similar feature.",
+                )
+            ),
+            shared.report(),
+        ]
+
+    def work(self, run: Run) -> Results:
+        explanation = core.explain_model(
+            run["MODEL"],
+            run.table("SAMPLES", with_geometry=False),
+            job=run.job.part(0, 0.9),
+            **run.options("CLASS_FIELD", "FEATURES", "REPEATS", "SEED"),
+        )
+        steps.report(run, explanation)
+        run.write("OUTPUT", explanation.table())
+        return {}

@@ -1,0 +1,151 @@
+"""The report of what a model relies on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..errors import listing
+from ..selection.explanation import STRONG_CORRELATION
+from ..text import counted
+from .blocks import Cell, bars, paragraph, table, warning
+from .confusion import class_cells
+from .formats import number, percent, quoted
+from .lines import Axis, round_steps, scale, tick_labels
+from .matrix import Side, matrix
+from .page import Block, Page, Section
+
+if TYPE_CHECKING:
+    from ..selection.explanation import Dependence, Explanation
+
+_MATRIX_ROWS = 20
+_LEFT, _RIGHT, _TOP, _BOTTOM = 56, 410, 10, 190
+
+
+def page(explanation: Explanation) -> Page:
+    """Importance overall and by class, and partial dependence."""
+    model = explanation.model
+    importance = [_ranking(explanation), *([_by_class(explanation)] if model.legend else [])]
+    sections = [
+        Section("Summary", list(_summary(explanation))),
+        Section("Importance", importance),
+        Section("Partial dependence", [_dependences(explanation)]),
+    ]
+    subtitle = (
+        f"{counted(len(model.features), 'feature')}, each shuffled "
+        f"{counted(explanation.repeats, 'time')} on {counted(explanation.rows, 'sample')} of "
+        f"{quoted(explanation.name)}"
+    )
+    return Page("What the model relies on", subtitle, sections)
+
+
+def _summary(explanation: Explanation) -> Iterator[Block]:
+    model, order = explanation.model, explanation.order
+    first, *others = (quoted(model.features[index]) for index in order[:4])
+    loss = explanation.importance[order[0]]
+    if model.legend:
+        text = (
+            f"The model is right on {percent(explanation.score)} of these samples. It relies most "
+            f"on {first}: shuffling that feature costs {number(100 * loss, 1)} points of accuracy."
+        )
+    else:
+        text = (
+            f"The model’s mean squared error on these samples is {number(-explanation.score)}. It "
+            f"relies most on {first}: shuffling that feature adds {number(loss)}."
+        )
+    yield paragraph(text + f" Next: {listing(others)}." * bool(others), "What matters?")
+    if twins := int((np.abs(explanation.correlation) >= STRONG_CORRELATION).sum()):
+        yield warning(
+            f"{twins:,} of the {counted(len(order), 'feature')} have a correlation of at least "
+            f"{STRONG_CORRELATION} with another, which the table names. A model can lean on either "
+            "of such a pair, so they share their importance: a low value does not prove one useless.",
+            "Correlated features.",
+        )
+    yield paragraph(
+        "Importance describes this model, not the landscape. On the samples that it was trained "
+        "on, a model recalls the answers from many features, and each seems to matter less than "
+        "it does on new ones.",
+        "Before you quote it.",
+    )
+
+
+def _ranking(explanation: Explanation) -> Block:
+    model, order = explanation.model, explanation.order
+    unit, names = 100 if model.legend else 1, model.features
+    columns: dict[str, list[Cell] | list[str]] = {
+        "Feature": [names[index] for index in order],
+        "Accuracy lost" if model.legend else "Squared error added": bars(unit * explanation.importance[order]),
+        "±": [number(unit * sd, 2 if model.legend else None) for sd in explanation.importance_sd[order]],
+    }
+    caption = "What shuffling the feature costs, with the standard deviation over the repeats."
+    if model.legend:
+        columns["Probability lost"] = bars(100 * explanation.confidence[order])
+        caption += (
+            " Both losses are in percentage points. That of the true class’s probability still "
+            "tells features apart where no answer changes."
+        )
+    pairs = zip(explanation.twin[order], explanation.correlation[order], strict=True)
+    columns["Strongly correlated with"] = [
+        Cell(names[twin], note=f"r = {number(r, 2)}") if abs(r) >= STRONG_CORRELATION else Cell("")
+        for twin, r in pairs
+    ]
+    rows = zip(*columns.values(), strict=True)
+    return table("Permutation importance", list(columns), rows, caption=caption, fold=True, ranked=True)
+
+
+def _by_class(explanation: Explanation) -> Block:
+    model, by_class = explanation.model, np.nan_to_num(explanation.by_class)
+    leading = np.argsort(-by_class.max(axis=0), kind="stable")[:_MATRIX_ROWS]
+    shown = explanation.order[np.isin(explanation.order, leading)]
+    losses = explanation.by_class[:, shown].T
+    return matrix(
+        "Importance by class",
+        Side("Feature", [Cell(model.features[index]) for index in shown]),
+        Side("Class", class_cells(model.legend)),
+        [[number(100 * loss, 0) for loss in row] for row in losses],
+        losses / (np.abs(by_class).max() or 1),
+        caption=(
+            "The points of each class’s recall that are lost when the feature is shuffled, for the "
+            f"{counted(len(shown), 'feature')} that matter most to some class. A dash marks a "
+            "class without samples."
+        ),
+    )
+
+
+def _dependences(explanation: Explanation) -> Block:
+    model, curves = explanation.model, explanation.dependences
+    outputs = np.hstack([curve.outputs for curve in curves])
+    levels = round_steps(0 if model.legend else outputs.min(), outputs.max(), 5)
+    y = Axis("Mean probability" if model.legend else model.target, levels, bool(model.legend))
+    up = scale(levels[0], levels[-1], _BOTTOM, _TOP)
+    classes = class_cells(model.legend)
+    colours = [cell.colour for cell in classes] or ["#175c96"]
+
+    def panel(curve: Dependence) -> dict[str, object]:
+        across = scale(curve.values[0], curve.values[-1], _LEFT + 6, _RIGHT - 6)
+        ticks = round_steps(curve.values[0], curve.values[-1], 5)
+        ticks = ticks[(ticks >= curve.values[0]) & (ticks <= curve.values[-1])]
+        xs = across(curve.values)
+        lines = (" ".join(f"{x:g},{y:g}" for x, y in zip(xs, up(row), strict=True)) for row in curve.outputs)
+        return {
+            "feature": curve.feature,
+            "ticks": list(zip(across(ticks), tick_labels(ticks, Axis("", ticks)), strict=True)),
+            "rug": xs,
+            "lines": list(zip(colours, lines, strict=True)),
+        }
+
+    values = {
+        "title": f"{y.title} against each feature",
+        "caption": (
+            "The model’s mean answer when every sample is given the same value of one feature. The "
+            "marks on the axis are quantiles of the samples: where they are sparse, and for "
+            "correlated features, the curve describes combinations that hardly occur."
+        ),
+        "frame": (_LEFT, _RIGHT, _BOTTOM),
+        "y_ticks": list(zip(up(levels), tick_labels(levels, y), strict=True)),
+        "classes": classes,
+        "panels": list(map(panel, curves)),
+    }
+    return Block("dependence", values)
