@@ -1,9 +1,9 @@
 """Toolbox entries: each declares its parameters, converts them and calls the core."""
 
 from .classify_image import ClassifyImage
-from .explore_samples import ExploreSamples
 from .compare_classifiers import CompareClassifiers
 from .explain_model import ExplainModel
+from .explore_samples import ExploreSamples
 from .predict import Predict
 from .predict_features import PredictFeatures
 from .reduce_dimensions import ReduceDimensions

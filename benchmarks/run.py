@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable
 import estimators
 import prediction
 import searches
+import selection
 import workloads
 from case import Row, Settings
 
@@ -24,6 +25,9 @@ CASES: dict[str, Callable[[Settings], Iterable[Row]]] = {
     "regressors": estimators.regressors,
     "kernel_pca": estimators.kernel_pca,
     "svm_grid": searches.svm_grid,
+    "rfe": selection.rfe,
+    "permutation": selection.permutation,
+    "cfs": selection.cfs,
 }
 
 

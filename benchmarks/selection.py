@@ -67,8 +67,14 @@ def permutation(settings: Settings) -> Iterator[Row]:
     # The second call finds its worker processes started.
     theirs = min(seconds(lambda: permutation_importance(forest, X, y, **options)) for _ in range(2))
     one = training.model.features[:1]
-    ours = seconds(lambda: core.explain_model(training.model, held, features=one, repeats=1, job=job))
-    yield {"scikit-learn": f"{theirs:.2f} s", "Landlearn": f"{ours:.2f} s", "Ratio": f"{theirs / ours:.1f}x"}
+    ours = seconds(
+        lambda: core.explain_model(training.model, held, features=one, repeats=1, job=job)
+    )
+    yield {
+        "scikit-learn": f"{theirs:.2f} s",
+        "Landlearn": f"{ours:.2f} s",
+        "Ratio": f"{theirs / ours:.1f}x",
+    }
 
 
 def cfs(settings: Settings) -> Iterator[Row]:
@@ -82,10 +88,20 @@ def cfs(settings: Settings) -> Iterator[Row]:
             path = Path(folder, "samples.arff")
             header = [f"@attribute {name} numeric" for name in samples.features]
             header += [f"@attribute class {{{','.join(map(str, np.unique(samples.y)))}}}", "@data"]
-            _save(path, np.column_stack([samples.X, samples.y]), "\n".join(["@relation r", *header]))
+            _save(
+                path, np.column_stack([samples.X, samples.y]), "\n".join(["@relation r", *header])
+            )
             java, printed = ["java", "-cp", str(_WEKA)], []
-            search = ["weka.attributeSelection.CfsSubsetEval", "-s", "weka.attributeSelection.BestFirst"]
-            whole = seconds(lambda: printed.append(subprocess.check_output([*java, *search, "-i", path], text=True)))
+            search = [
+                "weka.attributeSelection.CfsSubsetEval",
+                "-s",
+                "weka.attributeSelection.BestFirst",
+            ]
+            whole = seconds(
+                lambda: printed.append(
+                    subprocess.check_output([*java, *search, "-i", path], text=True)
+                )
+            )
             loading = seconds(lambda: subprocess.check_output([*java, "weka.core.Instances", path]))
         numbers = printed[0].partition("Selected attributes:")[2].partition(":")[0].split(",")
         row["Weka"], row["Ratio"] = f"{whole - loading:.2f} s", f"{(whole - loading) / ours:.1f}x"
@@ -96,7 +112,9 @@ def cfs(settings: Settings) -> Iterator[Row]:
 def _pixels(count: int, bands: slice) -> tuple[core.Table, core.Table]:
     """Random labelled pixels of Indian Pines, and all the others."""
     folder = workloads.DATA / "indian_pines"
-    table = core.sample_rasters(folder / "indian_pines.tif", label_raster=folder / "ground_truth.tif")
+    table = core.sample_rasters(
+        folder / "indian_pines.tif", label_raster=folder / "ground_truth.tif"
+    )
     names = ["class", *[name for name in table.columns if name[1:].isdigit()][bands]]
     table = core.Table("pines", {name: table.columns[name] for name in names})
     order = np.random.default_rng(0).permutation(len(table))
@@ -104,7 +122,9 @@ def _pixels(count: int, bands: slice) -> tuple[core.Table, core.Table]:
 
 
 def _score(features: list[str], train: core.Table, rest: core.Table, job: core.Job) -> str:
-    X, other = (np.column_stack([t.columns[name] for name in sorted(features)]) for t in (train, rest))
+    X, other = (
+        np.column_stack([t.columns[name] for name in sorted(features)]) for t in (train, rest)
+    )
     forest = RandomForestClassifier(2 * workloads.TREES, random_state=0, n_jobs=job.workers)
     accuracy = forest.fit(X, train.columns["class"]).score(other, rest.columns["class"])
     return f"{len(features)} features, {accuracy:.1%}"

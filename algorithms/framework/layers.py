@@ -68,14 +68,15 @@ class Vector:
         if self._sheet:
             return replace(read_sheet(*self._sheet, job), styles=self._styles)
         header, self.ids = self.source.fields().names(), []
-        count = self.source.featureCount()
-        require_table_size(count, len(header), f"'{self.name}' has", "Use a part of it.")
+        count = self.source.featureCount()  # -1 if the provider does not know
         with_geometry = with_geometry and self.source.wkbType() != Qgis.WkbType.NoGeometry
         rows: list[list[Any]] = []
         geometries: list[bytes | None] = []
         for feature in self.features(with_geometry):
             if len(rows) % 1000 == 0:
                 job.check()
+                size = max(count, len(rows)), len(header)
+                require_table_size(*size, f"'{self.name}' has", "Use a part of it.")
             row = feature.attributes()
             self.ids.append(feature.id())
             rows.append(row if _PLAIN.issuperset(map(type, row)) else list(map(_plain, row)))
@@ -85,6 +86,7 @@ class Vector:
             self.name,
             header,
             rows,
+            job,
             geometries=geometries if with_geometry else None,
             crs=crs_of(self.source.sourceCrs()),
             key=self._key,

@@ -42,7 +42,7 @@ def predict(
     job = job or Job()
     require_choice("PROBABILITY_TYPE", probability_type, PROBABILITY_TYPES)
     with outputs() as files:
-        model, stack = load_model(model), as_stack(rasters)
+        model, stack = load_model(model, job), as_stack(rasters)
         files.protect(stack.files)
         files.reserve([output, probability, uncertainty])
         products = _products(model, output, probability, uncertainty, probability_type, job)

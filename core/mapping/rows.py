@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -17,7 +16,7 @@ from ..samples.fields import PREDICTED
 from ..samples.legend import Legend
 from ..samples.reading import TableLike, read_table
 from ..samples.table import Table
-from ..text import counted, folded
+from ..text import counted
 from .ranges import require_table_units
 
 _ROWS_A_TASK = 1 << 16
@@ -59,11 +58,8 @@ def predict_features(
 def _class_columns(legend: Legend, outputs: Array) -> dict[str, Array]:
     labels = legend.labels.astype(object)[most_probable(np.nan_to_num(outputs))]
     labels[np.isnan(outputs[0])] = None
-    columns, uses = {PREDICTED: labels}, Counter(map(folded, legend.names))
-    for (code, name, _), shares in zip(legend.classes, outputs, strict=True):
-        title = code if uses[folded(name)] > 1 else name
-        columns[f"p_{title}"] = shares.astype(np.float64).round(6)
-    return columns
+    shares = zip(legend.field_names, outputs.astype(np.float64).round(6), strict=True)
+    return {PREDICTED: labels, **{f"p_{name}": column for name, column in shares}}
 
 
 def _value_columns(outputs: Array) -> dict[str, Array]:

@@ -60,7 +60,10 @@ class Method:
     def grid(self, recipe: Recipe) -> Grid:
         """The settings to search, with their values."""
         given = parse(self.hyperparameters, recipe.learner.hyperparameters)
-        built_in = recipe.learner.grid(len(recipe.columns), recipe.params)
+        inputs = len(recipe.columns)
+        if recipe.reduction.steps and self.components >= 1:
+            inputs = int(self.components)
+        built_in = recipe.learner.grid(inputs, recipe.params)
         wanted = built_in if self.tune else recipe.learner.always_tuned
         grid = {name: values for name, values in built_in.items() if name in wanted} | given
         if (count := math.prod(map(len, grid.values()))) > MAX_CANDIDATES:

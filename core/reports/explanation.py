@@ -60,7 +60,8 @@ def _summary(explanation: Explanation) -> Iterator[Block]:
         yield warning(
             f"{twins:,} of the {counted(len(order), 'feature')} have a correlation of at least "
             f"{STRONG_CORRELATION} with another, which the table names. A model can lean on either "
-            "of such a pair, so they share their importance: a low value does not prove one useless.",
+            "of such a pair, so they share their importance: a low value does not prove "
+            "one useless.",
             "Correlated features.",
         )
     yield paragraph(
@@ -76,8 +77,13 @@ def _ranking(explanation: Explanation) -> Block:
     unit, names = 100 if model.legend else 1, model.features
     columns: dict[str, list[Cell] | list[str]] = {
         "Feature": [names[index] for index in order],
-        "Accuracy lost" if model.legend else "Squared error added": bars(unit * explanation.importance[order]),
-        "±": [number(unit * sd, 2 if model.legend else None) for sd in explanation.importance_sd[order]],
+        "Accuracy lost" if model.legend else "Squared error added": bars(
+            unit * explanation.importance[order]
+        ),
+        "±": [
+            number(unit * sd, 2 if model.legend else None)
+            for sd in explanation.importance_sd[order]
+        ],
     }
     caption = "What shuffling the feature costs, with the standard deviation over the repeats."
     if model.legend:
@@ -92,7 +98,9 @@ def _ranking(explanation: Explanation) -> Block:
         for twin, r in pairs
     ]
     rows = zip(*columns.values(), strict=True)
-    return table("Permutation importance", list(columns), rows, caption=caption, fold=True, ranked=True)
+    return table(
+        "Permutation importance", list(columns), rows, caption=caption, fold=True, ranked=True
+    )
 
 
 def _by_class(explanation: Explanation) -> Block:
@@ -128,7 +136,10 @@ def _dependences(explanation: Explanation) -> Block:
         ticks = round_steps(curve.values[0], curve.values[-1], 5)
         ticks = ticks[(ticks >= curve.values[0]) & (ticks <= curve.values[-1])]
         xs = across(curve.values)
-        lines = (" ".join(f"{x:g},{y:g}" for x, y in zip(xs, up(row), strict=True)) for row in curve.outputs)
+        lines = (
+            " ".join(f"{x:g},{y:g}" for x, y in zip(xs, up(row), strict=True))
+            for row in curve.outputs
+        )
         return {
             "feature": curve.feature,
             "ticks": list(zip(across(ticks), tick_labels(ticks, Axis("", ticks)), strict=True)),

@@ -23,14 +23,14 @@ def choose_features(
     `taken` holds the label and group fields, and `labels` each row's class or -1, or as floats the
     target's values.
     """
-    if len(table.columns) > MAX_FEATURES + 100:
-        raise LandlearnError(
-            f"'{table.name}' has {len(table.columns):,} columns; the limit is {MAX_FEATURES:,} "
-            "features. Remove some."
-        )
     offered = [name for name in table.columns if name not in taken and _measures(table, name)]
     entries = split_names(wanted, table.columns)
     named = {name for entry in entries for name in _resolve(table, entry, offered, taken)}
+    if (count := len({*named, *offered})) > MAX_FEATURES:
+        raise LandlearnError(
+            f"'{table.name}' has {count:,} numeric columns; the limit is {MAX_FEATURES:,} "
+            "features. Remove some."
+        )
     values = {}
     for name in table.columns:
         if name in (named if entries else offered):

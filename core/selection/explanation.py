@@ -104,7 +104,8 @@ def explain_model(
     `class_field` defaults to the field that the model was trained on. Samples that the model has
     not seen give the truest picture.
     """
-    job, model = job or Job(), load_model(model)
+    job = job or Job()
+    model = load_model(model, job)
     table, names = read_table(samples, job=job), list(model.features)
     chosen = _chosen(features, names)
     field = class_field or model.target or CLASS
