@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from importlib.util import find_spec
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -57,19 +58,23 @@ def regressors(settings: Settings) -> Iterator[Row]:
 
 
 def kernel_pca(settings: Settings) -> Iterator[Row]:
-    """Kernel PCA on the same landmarks, then logistic regression."""
-    method = Method("logistic", reduction="kpca", components=_COMPONENTS)
-    for workload in workloads.main_ones(settings.workloads):
-        scaler = StandardScaler().fit(workload.samples)
-        rows = np.random.default_rng(0).permutation(len(workload.samples))[:LANDMARKS]
-        reduction = _BlockedKernelPCA(_COMPONENTS, kernel="rbf", random_state=0)
-        reduction.fit(scaler.transform(workload.samples[rows]))
-        estimator = _scaled(FrozenEstimator(reduction), _logistic())
-        yield _row(workload, method, estimator, "class", settings)
+    """Kernel PCA on as many landmarks, then logistic regression or naive Bayes.
+
+    The baseline takes whole windows, as for every estimator, or else blocks that fit the cache.
+    """
+    finals = {"logistic": _logistic, "naive_bayes": GaussianNB}
+    kinds = {"windows": KernelPCA, "blocks": _BlockedKernelPCA}
+    for workload, final, rows in product(workloads.main_ones(settings.workloads), finals, kinds):
+        scaled = StandardScaler().fit_transform(workload.samples)
+        reduction = kinds[rows](_COMPONENTS, kernel="rbf", random_state=0)
+        reduction.fit(np.random.default_rng(0).permutation(scaled)[:LANDMARKS])
+        estimator = _scaled(FrozenEstimator(reduction), finals[final]())
+        method = Method(final, reduction="kpca", components=_COMPONENTS)
+        yield {"Baseline takes": rows, **_row(workload, method, estimator, "class", settings)}
 
 
 class _BlockedKernelPCA(KernelPCA):
-    """A whole window's kernel matrix would take gigabytes, and be slower."""
+    """Keeps the kernel matrix small: that of a whole window takes hundreds of megabytes."""
 
     def transform(self, X: Array) -> Array:
         blocks = np.array_split(X, -(-len(X) // _KERNEL_ROWS))

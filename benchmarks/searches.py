@@ -49,5 +49,5 @@ def _compare(workload: Workload, job: Job) -> Row:
         "Samples": f"{len(samples):,}",
         "GridSearchCV": f"{base:.1f} s",
         "Python API": f"{api:.1f} s, {base / api:.1f}x",
-        "Best accuracy, theirs and ours": f"{theirs.best_score_:.2%}, {np.max(found[1].scores):.2%}",
+        "Best accuracy of each": f"{theirs.best_score_:.2%}, {np.max(found[1].scores):.2%}",
     }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from ..arrays import Array
 from ..job import checkpoint
 from ..limits import MAX_FEATURES
 from ..samples.legend import Legend
+from .predictors.shortening import shorten
 from .predictors.stage import Columns, Stage, require, require_array
 
 
@@ -67,7 +69,11 @@ class Model:
 
     def apply(self, columns: Columns) -> Array:
         """Float32 (outputs, rows) for one complete vector a feature."""
-        return apply_stages(self.stages, columns)
+        return apply_stages(self._shortened, columns)
+
+    @cached_property
+    def _shortened(self) -> list[Stage]:
+        return shorten(self.stages)
 
 
 def apply_stages(stages: Sequence[Stage], columns: Columns) -> Array:

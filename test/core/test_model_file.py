@@ -4,14 +4,46 @@ import pickle
 import subprocess
 import sys
 import zipfile
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from builders import blobs
 from landlearn.core import LandlearnError, Method, load_model, prepare_samples, save_model, train
+from landlearn.core.models.file import STAGES
 
 PROBES = np.random.default_rng(0).normal(2, 3, (5, 200))
+TRIALS = 250
+# A field to predict, and a method.
+EVERY_STAGE = [
+    ("class", Method("random_forest", "trees=5")),
+    ("class", Method("svm", "C=1; gamma=0.1")),
+    ("class", Method("xgboost", "trees=3")),
+    ("class", Method("cart", "alpha=0")),
+    ("class", Method("knn", reduction="pca", components=3)),
+    ("class", Method("knn", reduction="kpca", components=16)),
+    ("class", Method("maximum_likelihood", reduction="lda")),
+    ("class", Method("naive_bayes")),
+    ("class", Method("logistic", reduction="kpca_lda", components=6)),
+    ("height", Method("random_forest", "trees=5")),
+    ("height", Method("svm", "C=1; gamma=0.1")),
+    ("height", Method("xgboost", "trees=3")),
+    ("height", Method("cart", "alpha=0")),
+    ("height", Method("linear", reduction="kpca", components=6)),
+]
+
+
+@pytest.fixture(scope="module")
+def models():
+    table = blobs(rows=60)
+    height = 10 * table.columns["f0"] + table.columns["f1"] ** 2
+    measured = replace(table, columns={**table.columns, "height": height})
+    samples = {
+        "class": prepare_samples(table, missing="impute"),
+        "height": prepare_samples(measured, target_field="height"),
+    }
+    return [train(samples[field], method, folds=2).model for field, method in EVERY_STAGE]
 
 
 @pytest.fixture(scope="module", params=[("random_forest", "trees=5"), ("svm", "C=1; gamma=0.1")])
@@ -80,13 +112,13 @@ def test_a_newer_format_asks_for_an_update(tmp_path):
         load_model(packed(tmp_path / "m.landlearn", {"model.json": header}))
 
 
-def mutated_header(content, rng):
+def mutated_header(content, rng, deeper=0.8):
     """The JSON with one value, at any depth, replaced or removed."""
     header = node = json.loads(content)
     while True:
         keys = list(node) if isinstance(node, dict) else range(len(node))
         key = keys[rng.integers(len(keys))]
-        if not (isinstance(node[key], dict | list) and node[key] and rng.random() < 0.8):
+        if not (isinstance(node[key], dict | list) and node[key] and rng.random() < deeper):
             break
         node = node[key]
     values = [None, -1, 0, 2, 1e308, 2**70, float("nan"), "", "x", [], {}, [[]], True, 0.5]
@@ -99,8 +131,10 @@ def mutated_header(content, rng):
 
 def mutated_array(content, rng):
     array = np.load(io.BytesIO(content))
-    change = rng.integers(4)
-    if change == 0:
+    change = rng.integers(5)
+    if array.tobytes().startswith(b'{"learner"') and rng.random() < 0.8:
+        array = np.frombuffer(mutated_header(array.tobytes(), rng, 0.97), np.uint8)
+    elif change == 0:
         array = array[: rng.integers(len(array))]
     elif change == 1:
         array = array.astype(rng.choice(["i1", "u8", "f2", "f8", ">i4", "c8", "U3", "?"]))
@@ -112,7 +146,7 @@ def mutated_array(content, rng):
             if array.dtype.kind == "f"
             else [2**31 - 1, -2, -1, 0, 1, 7]
         )
-        array.flat[rng.integers(array.size)] = rng.choice(extremes)
+        array.flat[rng.integers(array.size)] = np.array(rng.choice(extremes)).astype(array.dtype)
     buffer = io.BytesIO()
     np.save(buffer, array)
     return buffer.getvalue()
@@ -124,14 +158,24 @@ def flipped(content, rng):
     return bytes(content)
 
 
+def test_every_kind_of_stage_is_mutated(models):
+    assert {stage.kind for model in models for stage in model.stages} == set(STAGES)
+
+
 @pytest.mark.filterwarnings("ignore")
-def test_a_mutated_file_is_refused_or_is_a_working_model(saved, tmp_path):
-    rng, path, loaded = np.random.default_rng(0), tmp_path / "mutant.landlearn", 0
-    sound = members(saved[1])
-    for trial in range(900):
+@pytest.mark.parametrize(
+    "index",
+    range(len(EVERY_STAGE)),
+    ids=[f"{field}-{method.estimator}-{method.reduction}" for field, method in EVERY_STAGE],
+)
+def test_a_mutated_file_is_refused_or_is_a_working_model(models, index, tmp_path):
+    rng, path, loaded = np.random.default_rng(index), tmp_path / "mutant.landlearn", 0
+    save_model(models[index], path)
+    whole, sound = path.read_bytes(), members(path)
+    for trial in range(TRIALS):
         name = "model.json" if trial % 3 == 0 else rng.choice(list(sound)[1:])
         if trial % 10 == 1:
-            path.write_bytes(flipped(saved[1].read_bytes(), rng))
+            path.write_bytes(flipped(whole, rng))
         else:
             mutate = mutated_header if name == "model.json" else mutated_array
             packed(path, {**sound, name: (flipped if trial % 5 == 0 else mutate)(sound[name], rng)})
@@ -140,9 +184,13 @@ def test_a_mutated_file_is_refused_or_is_a_working_model(saved, tmp_path):
         except LandlearnError:
             continue
         loaded += 1
-        shares = model.apply(np.tile(PROBES, 1 if trial % 20 else 100))
-        assert np.allclose(shares.sum(axis=0), 1, atol=1e-4), trial
-    assert 50 < loaded < 600
+        # Few rows and many take different paths through trees.
+        for probes in PROBES[:, :1], np.tile(PROBES, 1 if loaded % 10 else 50):
+            outputs = model.apply(probes)
+            assert outputs.shape == (model.n_outputs, probes.shape[1]), trial
+            assert np.isfinite(outputs).all(), trial
+            assert not model.legend or np.allclose(outputs.sum(axis=0), 1, atol=1e-4), trial
+    assert 0.05 < loaded / TRIALS < 0.7
 
 
 def test_an_archive_that_unpacks_to_terabytes_is_refused_unread(saved, tmp_path):

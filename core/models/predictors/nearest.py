@@ -12,7 +12,9 @@ from ...job import checkpoint
 from .stage import Columns
 
 _FARTHEST = 1e12  # keeps squares within float32
-_MOST_TREE_FEATURES = 8
+_FEW_FEATURES = 8
+_SEVERAL_FEATURES = 15
+_MANY_POINTS = 5000
 _ROWS = 1 << 12
 _BLOCK_SCORES = 1 << 18
 _LEAST_WIDTH = 96
@@ -31,8 +33,9 @@ class Nearest:
 
     def __init__(self, points: Array) -> None:
         points = np.asarray(points, np.float64).clip(-_FARTHEST, _FARTHEST)
-        is_narrow = points.shape[1] <= _MOST_TREE_FEATURES
-        self._search = _Tree(points) if is_narrow else _Products(points)
+        # A tree skips less the more features there are, and more the more points.
+        most = _SEVERAL_FEATURES if len(points) > _MANY_POINTS else _FEW_FEATURES
+        self._search = _Tree(points) if points.shape[1] <= most else _Products(points)
 
     def find(self, columns: Columns, k: int) -> Found:
         """The k nearest points of each row, rounded to float32. There must be as many points.
