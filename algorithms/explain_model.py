@@ -36,7 +36,9 @@ class ExplainModel(Algorithm):
             optional(declare.field("FEATURES", "Features to draw", drawn, "SAMPLES", several=True)),
             *advanced(
                 optional(declare.field("CLASS_FIELD", "Class field", label, "SAMPLES")),
-                declare.integer("REPEATS", "Repeats", "How often to shuffle each one.", 5, 1, 50),
+                declare.integer(
+                    "REPEATS", "Repeats", "How often to shuffle each feature; 0 for 5.", 0, 0, 50
+                ),
             ),
             *shared.seed_and_threads(),
             optional(

@@ -23,6 +23,7 @@ from ..text import Names, matches, split_names
 from .permutation import permuted, permuted_votes
 
 STRONG_CORRELATION = 0.9
+_REPEATS = 5
 _ROWS = 2000
 _LEAST_ROWS_A_CLASS = 100
 _VALUES_A_TASK = 1 << 22
@@ -95,19 +96,19 @@ def explain_model(
     class_field: str | None = None,
     *,
     features: Names = None,
-    repeats: int = 5,
+    repeats: int = 0,
     seed: int = 0,
     job: Job | None = None,
 ) -> Explanation:
     """Permutation importance, and the partial dependence on `features` or on the top six.
 
     `class_field` defaults to the field that the model was trained on. Samples that the model has
-    not seen give the truest picture.
+    not seen give the truest picture. `repeats=0` means 5.
     """
     job = job or Job()
     model = load_model(model, job)
     table, names = read_table(samples, job=job), list(model.features)
-    chosen = _chosen(features, names)
+    chosen, repeats = _chosen(features, names), repeats or _REPEATS
     field = class_field or model.target or CLASS
     held = held_out_rows(
         table, field, names, model.legend, model.fill is not None, None, job.quiet()

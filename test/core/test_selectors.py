@@ -103,16 +103,19 @@ def test_each_method_keeps_the_informative_features(tmp_path, selector, classifi
     assert "kept 2 of the 8 features" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
-def test_vsurf_drops_copies_that_it_needed_for_interpretation():
-    rng = np.random.default_rng(0)
-    y = np.arange(300) % 3
-    strong, weak = 9 * (y == 0) + rng.normal(size=(3, 300)), 4 * (y == 1) + rng.normal(size=300)
-    faint = 0.8 * (y == 0) + rng.normal(size=(4, 300))
-    columns = {f"f{index}": row for index, row in enumerate([*strong, weak, *faint])}
-    samples = prepare_samples(Table("t", {"class": y, **columns}))
-    choice = vsurf.choose_by_forests(samples, vsurf.Effort(4, 50, 3, 30), 0, Job())
-    assert len(choice.selected) == 2
-    assert min(choice.selected) < 3 == max(choice.selected)
+def test_vsurfs_three_steps_on_an_example_worked_by_hand(monkeypatch):
+    # Feature 6 is below the noise. The error stops falling at four features and then moves by
+    # 0.01 a step, which is more than feature 1 is worth.
+    importances = np.array([9, 8, 7, 6, 5, 4, 0.1])
+    gains = np.array([0.5, 0.005, 0.2, 0.1, -0.01, -0.01, 0])
+    monkeypatch.setattr(vsurf, "accuracy_drops", lambda *_: importances)
+    monkeypatch.setattr(vsurf, "noise_level", lambda *_: 1)
+    monkeypatch.setattr(vsurf, "group_oob_error", lambda p, *_: 1 - gains[p.X[0].astype(int)].sum())
+    columns = {f"f{index}": np.full(6, index) for index in range(7)}
+    samples = prepare_samples(Table("t", {"class": np.arange(6) % 2, **columns}))
+    choice = vsurf.choose_by_forests(samples, vsurf.Effort(2, 1, 2, 1), 0, Job())
+    assert (choice.curve.sizes.tolist(), choice.curve.chosen) == ([1, 2, 3, 4, 5, 6], 3)
+    assert choice.selected.tolist() == [0, 2, 3]
 
 
 @pytest.mark.parametrize("selector", ["rfe", "mda", "cfs", "vsurf"])
