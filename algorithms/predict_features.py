@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from .. import core
 from .framework import declare, shared, steps
 from .framework.algorithm import Algorithm, Group, Results
-from .framework.declare import advanced
+from .framework.declare import advanced, on_request, optional
 
 if TYPE_CHECKING:
     from .framework.run import Run
@@ -19,7 +19,8 @@ class PredictFeatures(Algorithm):
     The input needs a field for each of the model's features, with the same name. The output is a
     copy with the field 'predicted' and a probability 'p_' for each class.
 
-    They are NULL in a row that lacks a value, unless the model imputes.
+    They are NULL in a row that lacks a value, unless the model imputes. The predictions can also
+    be painted into a raster, to assess its accuracy or areas like those of any other map.
     """
 
     title = "Predict features"
@@ -30,16 +31,35 @@ class PredictFeatures(Algorithm):
         return [
             shared.model(),
             declare.table("INPUT", "Features or table", "The rows to predict."),
+            optional(
+                declare.raster(
+                    "GRID",
+                    "Paint on the pixels of",
+                    "The raster whose pixels the painted map takes, such as the segments.",
+                )
+            ),
             *advanced(shared.check_ranges(), shared.threads()),
             declare.vector_output("OUTPUT", "Predicted", "The input with its predictions."),
+            on_request(
+                declare.raster_output(
+                    "MAP", "Painted map", "The predictions, on the pixels of GRID."
+                )
+            ),
         ]
 
     def work(self, run: Run) -> Results:
+        path, grid = run.path("MAP"), run.raster("GRID")
+        if path and not grid:
+            raise core.LandlearnError(
+                "MAP needs pixels to paint. Set GRID to the segments or image."
+            )
         model = core.load_model(run["MODEL"], run.job)
-        table = run.required_table("INPUT", with_geometry=False)
+        table = run.required_table("INPUT", with_geometry=bool(path))
         predicted = core.predict_features(
-            model, table, check_ranges=run["CHECK_RANGES"], job=run.job.part(0, 0.9)
+            model, table, check_ranges=run["CHECK_RANGES"], job=run.job.part(0, 0.6)
         )
+        if path:
+            core.paint_predictions(model, predicted, grid, path, job=run.job.part(0.6, 0.9))
         added = [
             name for name, new in predicted.columns.items() if new is not table.columns.get(name)
         ]

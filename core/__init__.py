@@ -31,6 +31,7 @@ _HOMES = {
     "mapping.area": ("Extent",),
     "mapping.components": ("Components", "reduce_dimensions"),
     "mapping.predict": ("predict",),
+    "mapping.painting": ("paint_predictions",),
     "mapping.rows": ("predict_features",),
     "reports.write": ("write_report",),
 }

@@ -66,6 +66,8 @@ def quick(stripes, tmp_path):
             "MODEL": stripes.model,
             "INPUT": stripes.samples,
             "OUTPUT": out / "predicted.gpkg",
+            "GRID": stripes.image,
+            "MAP": out / "painted.tif",
         },
     }
 
