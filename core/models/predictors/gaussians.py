@@ -47,7 +47,7 @@ class Gaussians(Stage):
     def apply(self, columns: Columns) -> Array:
         # A multiple of every BLAS kernel's width, and narrow enough to stay in the cache.
         width = 192 * min(16, max(1, _BLOCK_VALUES // (192 * (3 * self.n_inputs + self.n_outputs))))
-        return softmax(map_blocks(self._logits, columns, self.n_outputs, width))
+        return softmax(map_blocks(self._logits, columns, self.n_outputs, width, lengths=False))
 
     def _logits(self, block: Array) -> Array:
         if self.whiteners.ndim == 2:

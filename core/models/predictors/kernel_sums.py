@@ -95,11 +95,16 @@ class KernelSums:
 
 
 def map_blocks(
-    work: Callable[[Array], Array], columns: Columns, n_outputs: int, width: int
+    work: Callable[[Array], Array],
+    columns: Columns,
+    n_outputs: int,
+    width: int,
+    *,
+    lengths: bool = True,
 ) -> Array:
     """Join `work(block)` (n_outputs, width) over all rows, as finite float32 (n_outputs, rows).
 
-    A block is (features + 2, width): the values, their sum of squares, and 1.
+    A block is (features + 2, width): the values, their sum of squares if `lengths`, and 1.
     """
     rows = len(columns[0])
     result = np.empty((n_outputs, rows), np.float32)
@@ -109,10 +114,13 @@ def map_blocks(
         for start in range(0, rows, width):
             checkpoint()
             count = min(width, rows - start)
-            values[:, :count] = _float32_rows(columns, slice(start, start + count))
+            part = _float32_rows(columns, slice(start, start + count))
+            if part.min() < -_FARTHEST or part.max() > _FARTHEST:
+                part = part.clip(-_FARTHEST, _FARTHEST)
+            values[:, :count] = part
             values[:, count:] = 0
-            values.clip(-_FARTHEST, _FARTHEST, out=values)
-            np.einsum("fr,fr->r", values, values, out=block[-2])
+            if lengths:
+                np.einsum("fr,fr->r", values, values, out=block[-2])
             result[:, start : start + count] = work(block)[:, :count]
     if not np.isfinite(result).all():
         np.nan_to_num(result, copy=False)

@@ -36,7 +36,7 @@ class Linear(Stage):
         return len(self.weights)
 
     def apply(self, columns: Columns) -> Array:
-        sums = map_blocks(self._sums, columns, self.n_outputs, _WIDTH)
+        sums = map_blocks(self._sums, columns, self.n_outputs, _WIDTH, lengths=False)
         return softmax(sums) if self.is_logits else sums
 
     def _sums(self, block: Array) -> Array:

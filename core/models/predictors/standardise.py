@@ -48,4 +48,6 @@ class Standardise(Stage):
             scaled -= self.mean[:, None]
             scaled /= self.scale[:, None]
         # A wild value must not overflow the squares and products of later stages.
-        return np.clip(scaled, -_FARTHEST, _FARTHEST, out=scaled)
+        if scaled.min(initial=0) < -_FARTHEST or scaled.max(initial=0) > _FARTHEST:
+            scaled.clip(-_FARTHEST, _FARTHEST, out=scaled)
+        return scaled
