@@ -36,6 +36,7 @@ class Group(Enum):
     SAMPLES = "1. Samples"
     MODELS = "2. Models"
     MAPS = "3. Maps"
+    OBJECTS = "4. Objects"
 
 
 class Algorithm(QgsProcessingAlgorithm):

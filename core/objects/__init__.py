@@ -1,0 +1,1 @@
+"""Image objects: segmentation, outlines and features."""
