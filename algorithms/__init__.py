@@ -9,6 +9,7 @@ from .predict_features import PredictFeatures
 from .reduce_dimensions import ReduceDimensions
 from .sample_rasters import SampleRasters
 from .select_features import SelectFeatures
+from .smooth_map import SmoothMap
 from .split_samples import SplitSamples
 from .train_classifier import TrainClassifier
 from .train_random_forest import TrainRandomForest
@@ -29,5 +30,6 @@ ALGORITHMS = (
     ExplainModel,
     Predict,
     PredictFeatures,
+    SmoothMap,
     ReduceDimensions,
 )

@@ -32,6 +32,7 @@ _HOMES = {
     "mapping.components": ("Components", "reduce_dimensions"),
     "mapping.predict": ("predict",),
     "mapping.painting": ("paint_predictions",),
+    "mapping.smoothing": ("smooth_map",),
     "mapping.rows": ("predict_features",),
     "reports.write": ("write_report",),
 }

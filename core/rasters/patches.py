@@ -9,10 +9,72 @@ from scipy import ndimage, sparse
 
 from ..arrays import Array
 from ..job import Job, checkpoint
+from ..samples.drawing import Runs
 from .grid import Window
 from .source import Plane
 
 _TILE = 1024
+
+
+class Seams:
+    """Joins the patches of neighbouring tiles, keeping only what lies along their edges.
+
+    With `corners`, pixels that touch only at a corner are connected.
+    """
+
+    def __init__(self, area: Window, corners: bool) -> None:
+        self._area, self._corners = area, corners
+        # For either side of a seam, the patch numbers and their codes.
+        self._seams: dict[tuple[int, int], Array] = {}
+
+    def label(self, window: Window, plane: Plane) -> tuple[Array, int]:
+        """A tile's patches numbered from 1, 0 where missing, and what makes them unique if added.
+
+        Any thread may call this.
+        """
+        codes, missing = plane
+        patches, count = np.zeros(codes.shape, np.int32), 0
+        valid = np.ones(codes.shape, bool) if missing is None else ~missing
+        structure = ndimage.generate_binary_structure(2, 1 + self._corners)
+        for code in np.unique(Runs.of(codes, missing).owners):
+            checkpoint()
+            own = valid & (codes == code)
+            labels, found = ndimage.label(own, structure)
+            labels += own * np.int32(count)
+            patches += labels
+            count += found
+        return patches, window.row * self._area.width + window.column * window.height
+
+    def add(self, window: Window, patches: Array, offset: int, codes: Array) -> None:
+        """Note the edges of a labelled tile."""
+        down, across = window.slices(self._area)
+        for axis, start, stop, along in (
+            (0, window.row, window.bottom, across),
+            (1, window.column, window.right, down),
+        ):
+            for seam, side, edge in ((start, 1, 0), (stop, 0, -1)):
+                blank = np.zeros((2, 2, self._area.shape[1 - axis]), np.int64)
+                numbers = patches.take(edge, axis).astype(np.int64)
+                line = (numbers + offset) * (numbers > 0), codes.take(edge, axis)
+                self._seams.setdefault((axis, seam), blank)[side, :, along] = line
+
+    def join(self, numbers: Array) -> Array:
+        """For unique patch numbers, others that are equal within a patch of the whole raster."""
+        links = np.hstack([self._links(*seam) for seam in self._seams.values()])
+        nodes, index = np.unique(np.append(links, numbers), return_inverse=True)
+        # The graph routines of some SciPy versions take only 32-bit indices.
+        ends = index[: links.size].reshape(2, -1).astype(np.int32)
+        graph = sparse.coo_array((np.ones(ends.shape[1], bool), tuple(ends)), (len(nodes),) * 2)
+        return sparse.csgraph.connected_components(graph, directed=False)[1][index[links.size :]]
+
+    def _links(self, before: Array, after: Array) -> Array:
+        """Pairs (2, links) of patch numbers that meet across a seam."""
+        level, ahead, behind, pairs = slice(None), slice(1, None), slice(-1), []
+        for here, there in [(level, level), *[(ahead, behind), (behind, ahead)] * self._corners]:
+            (first, first_code), (second, second_code) = before[:, here], after[:, there]
+            meet = (first > 0) & (second > 0) & (first_code == second_code)
+            pairs.append(np.stack([first[meet], second[meet]]))
+        return np.unique(np.hstack(pairs), axis=1)
 
 
 def patch_ids(read: Callable[[Window], Plane], area: Window, pixels: Array, job: Job) -> Array:
@@ -21,58 +83,18 @@ def patch_ids(read: Callable[[Window], Plane], area: Window, pixels: Array, job:
     Pixels that touch at a corner are connected.
     """
     rows, columns = np.divmod(pixels, area.width)
-    # Row 0 holds the patch numbers on either side of a seam between tiles; row 1 their codes.
-    seams: dict[tuple[int, int], Array] = {}
-    ids = np.zeros(len(pixels), np.int64)
+    seams, ids = Seams(area, corners=True), np.zeros(len(pixels), np.int64)
 
-    def label(window: Window) -> Array:
-        codes, missing = read(window)
-        patches = _label(codes, missing)
-        patches[patches > 0] += window.row * area.width + window.column * window.height
+    def label(window: Window) -> tuple[Array, int, Array]:
+        plane = read(window)
+        patches, offset = seams.label(window, plane)
         band = slice(*rows.searchsorted([window.row, window.bottom]))
         inside = band.start + np.flatnonzero(columns[band] // _TILE == window.column // _TILE)
         ids[inside] = patches[rows[inside] - window.row, columns[inside] - window.column]
-        return np.stack([patches, np.where(patches > 0, codes, 0).astype(np.int64)])
+        ids[inside] += offset
+        return patches, offset, plane.values
 
     windows = area.tiles(_TILE, _TILE)
-    for window, both in zip(windows, job.map(label, windows), strict=True):
-        down, across = window.slices(area)
-        for axis, start, stop, along, edges in (
-            (0, window.row, window.bottom, across, both),
-            (1, window.column, window.right, down, both.swapaxes(1, 2)),
-        ):
-            for seam, side, edge in ((start, 1, edges[:, 0]), (stop, 0, edges[:, -1])):
-                shape = 2, 2, area.shape[1 - axis]
-                seams.setdefault((axis, seam), np.zeros(shape, np.int64))[side, :, along] = edge
-    links = np.hstack([_links(*seam) for seam in seams.values()])
-    nodes, index = np.unique(np.append(links, ids), return_inverse=True)
-    # The graph routines of some SciPy versions take only 32-bit indices.
-    ends = index[: links.size].reshape(2, -1).astype(np.int32)
-    graph = sparse.coo_array((np.ones(ends.shape[1], bool), tuple(ends)), (len(nodes),) * 2)
-    return sparse.csgraph.connected_components(graph, directed=False)[1][index[links.size :]]
-
-
-def _label(codes: Array, missing: Array | None) -> Array:
-    patches, count = np.zeros(codes.shape, np.int64), 0
-    valid = np.ones(codes.shape, bool) if missing is None else ~missing
-    for code in np.unique(codes[valid]):
-        checkpoint()
-        own = valid & (codes == code)
-        labels, found = ndimage.label(own, np.ones((3, 3)))
-        np.add(labels, count, out=patches, where=own)
-        count += found
-    return patches
-
-
-def _links(before: Array, after: Array) -> Array:
-    """Pairs (2, links) of patch numbers that meet across a seam."""
-    pairs = []
-    for here, there in (
-        (slice(None),) * 2,
-        (slice(1, None), slice(-1)),
-        (slice(-1), slice(1, None)),
-    ):
-        (first, first_code), (second, second_code) = before[:, here], after[:, there]
-        meet = (first > 0) & (second > 0) & (first_code == second_code)
-        pairs.append(np.stack([first[meet], second[meet]]))
-    return np.unique(np.hstack(pairs), axis=1)
+    for window, labelled in zip(windows, job.map(label, windows), strict=True):
+        seams.add(window, *labelled)
+    return seams.join(ids)

@@ -147,7 +147,7 @@ def qgis_process():
 
 @pytest.fixture(scope="session")
 def stripes(run, tmp_path_factory):
-    """The files of `builders.scene`, with its samples and a small forest. Do not change them.
+    """The files of `builders.scene`, with its samples, a small forest and its maps. Do not edit.
 
     `truth` holds the map's codes, and `sampling` the parameters that sample the scene.
     """
@@ -156,7 +156,11 @@ def stripes(run, tmp_path_factory):
     sampling = {"RASTERS": [image], "TRAINING": training, "CLASS_FIELD": "class"}
     samples = run("samplerasters", **sampling, OUTPUT=folder / "samples.gpkg")["OUTPUT"]
     model = run("trainrandomforest", SAMPLES=samples, TREES=10, MODEL=folder / "forest")["MODEL"]
+    maps = {"OUTPUT": folder / "map.tif", "PROBABILITY": folder / "probability.tif"}
+    mapped = run("predict", MODEL=model, RASTERS=[image], **maps)
     return SimpleNamespace(
+        map=mapped["OUTPUT"],
+        probability=mapped["PROBABILITY"],
         image=image,
         training=training,
         truth=index + 1,

@@ -57,6 +57,7 @@ def quick(stripes, tmp_path):
             "OUTPUT": out / "comparison.xlsx",
         },
         "explainmodel": {**table, "MODEL": stripes.model, "OUTPUT": out / "importance.csv"},
+        "smoothmap": {"MAP": stripes.map, "MIN_AREA": 0.1, "OUTPUT": maps["OUTPUT"]},
         "splitsamples": {
             "SAMPLES": stripes.samples,
             "OUTPUT_TRAIN": out / "train.gpkg",

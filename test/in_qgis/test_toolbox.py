@@ -58,6 +58,7 @@ INTERFACE = {
         f"{TRAINED} OUTPUT",
     ),
     "explainmodel": ("MODEL SAMPLES SEED THREADS", "MODEL SAMPLES", "OUTPUT REPORT"),
+    "smoothmap": ("PROBABILITY MAP RADIUS MIN_AREA THREADS", "", "OUTPUT"),
     "splitsamples": (
         "SAMPLES CLASS_FIELD GROUP_FIELD TEST_SHARE SEED",
         "SAMPLES",

@@ -1,0 +1,63 @@
+"""landlearn:smoothmap"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from .. import core
+from ..core.limits import MAX_RADIUS
+from .framework import declare, shared
+from .framework.algorithm import Algorithm, Group, Results
+from .framework.declare import advanced, optional
+
+if TYPE_CHECKING:
+    from .framework.run import Run
+
+
+class SmoothMap(Algorithm):
+    """Takes the speckle out of a class map, and removes patches below a minimum mapping unit.
+
+    Given class probabilities, each pixel takes the class with the highest mean probability around
+    it. Given a class map, it takes the majority. Probabilities usually give the better result.
+
+    The legend and the unmapped pixels stay as they are. Smooth a map before you assess it.
+    """
+
+    title = "Smooth map"
+    folder = Group.MAPS
+    keywords = "majority filter, sieve, minimum mapping unit, generalise, salt and pepper"
+
+    def declare(self) -> list[Any]:
+        shares = "A band a class, such as the output of 'Predict map'."
+        return [
+            optional(declare.raster("PROBABILITY", "Class probabilities", shares)),
+            optional(
+                declare.raster("MAP", "Class map (instead of probabilities)", "Any class raster.")
+            ),
+            declare.integer(
+                "RADIUS",
+                "Radius (pixels)",
+                "How far the square around a pixel reaches: 1 for 3 x 3, and 0 for no smoothing.",
+                1,
+                0,
+                MAX_RADIUS,
+            ),
+            declare.number(
+                "MIN_AREA",
+                "Minimum mapping unit (hectares)",
+                "After smoothing, the classes around a smaller patch grow into it. 0 keeps all.",
+                0,
+            ),
+            *advanced(shared.threads()),
+            declare.raster_output("OUTPUT", "Smoothed map", "The class map, with its legend."),
+        ]
+
+    def work(self, run: Run) -> Results:
+        core.smooth_map(
+            run.path("OUTPUT"),
+            class_map=run.raster("MAP"),
+            probability=run.raster("PROBABILITY"),
+            job=run.job,
+            **run.options("RADIUS", "MIN_AREA"),
+        )
+        return {}
