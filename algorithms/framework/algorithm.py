@@ -21,6 +21,7 @@ from qgis.PyQt.QtGui import QIcon
 from ...core.errors import LandlearnError
 from ...provider.packages import advice
 from .rejections import rejection
+from .values import normalised
 
 if TYPE_CHECKING:
     from .run import Run
@@ -92,6 +93,7 @@ class Algorithm(QgsProcessingAlgorithm):
     def checkParameterValues(
         self, parameters: Results, context: QgsProcessingContext
     ) -> tuple[bool, str]:
+        parameters = normalised(self, parameters)
         is_sound, message = super().checkParameterValues(parameters, context)
         return is_sound, message and (rejection(self, parameters, context) or message)
 
@@ -112,7 +114,7 @@ class Algorithm(QgsProcessingAlgorithm):
     def processAlgorithm(
         self, parameters: Results, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> Results:
-        feedback = feedback or QgsProcessingFeedback()
+        feedback, parameters = feedback or QgsProcessingFeedback(), normalised(self, parameters)
         with _explained():
             from ...core.outputs import outputs
             from .run import Run

@@ -38,6 +38,8 @@ def rejection(
 def _unacceptable(definition: Parameter, given: Any) -> str | None:
     match definition.type():
         case "enum":
+            several = given if isinstance(given, list) and definition.allowMultiple() else []
+            given = next((each for each in several if each not in definition.options()), given)
             return f"'{given}' is not an option. Use one of: {listing(definition.options())}."
         case "number":
             low, high = definition.minimum(), definition.maximum()

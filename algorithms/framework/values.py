@@ -8,6 +8,7 @@ from typing import Any
 from qgis.core import Qgis, QgsProcessingAlgorithm, QgsProcessingContext
 from qgis.PyQt.QtCore import QVariant
 
+from ...core.text import split_names
 from .declare import Parameter
 
 
@@ -23,6 +24,24 @@ def read_values(
             value = None if is_unset else read(parameters, name, context)
             values[name] = None if _is_empty(value) else value
     return values
+
+
+def normalised(algorithm: QgsProcessingAlgorithm, parameters: dict[str, Any]) -> dict[str, Any]:
+    """The parameters with several values spelt as QGIS expects, however they were given.
+
+    It would read a repeated key of a text as no text at all, and splits choices only at commas.
+    """
+    parameters = dict(parameters)
+    for definition in algorithm.parameterDefinitions():
+        name, kind = definition.name(), definition.type()
+        given = parameters.get(name)
+        if kind == "enum" and definition.allowMultiple() and isinstance(given, str | list):
+            parameters[name] = split_names(given)
+        elif isinstance(given, list) and (
+            kind == "string" or (kind == "field" and not definition.allowMultiple())
+        ):
+            parameters[name] = ";".join(map(str, given))
+    return parameters
 
 
 def _reader(algorithm: QgsProcessingAlgorithm, definition: Parameter) -> Callable[..., Any] | None:

@@ -17,6 +17,14 @@ def is_well_determined(covariance: Array, rows: int) -> bool:
     return bool(variances[0] > max(variances[-1] / _WORST_CONDITION, 1e-14))
 
 
+def varying_axes(X: Array) -> Array:
+    """Orthonormal (features, axes) that span what varies among the rows; the features if all do."""
+    centred = X - X.mean(axis=0)
+    variances, axes = np.linalg.eigh(centred.T @ centred)
+    varies = variances >= variances[-1] / _WORST_CONDITION
+    return np.eye(len(axes)) if varies.all() else axes[:, varies]
+
+
 def pooled_covariance(X: Array, y: Array) -> tuple[Array, Array]:
     """The class means of float64 (rows, features), and the covariance within classes.
 

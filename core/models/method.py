@@ -36,13 +36,14 @@ class Method:
     kpca_gamma: float = 0
 
     def recipe(self, samples: Samples, seed: int) -> Recipe:
-        """The recipe on all features, with the first given or the default value of each setting."""
+        """The recipe on all features. A setting that is to be searched has its default until then."""
         learners = CLASSIFIERS if samples.legend else REGRESSORS
         require_choice("CLASSIFIER" if samples.legend else "REGRESSOR", self.estimator, learners)
         import_module(learners[self.estimator].package)  # to fail before any work, if at all
         known = learners[self.estimator].hyperparameters
         params = {name: setting.default for name, setting in known.items()}
-        params |= {name: values[0] for name, values in parse(self.hyperparameters, known).items()}
+        given = parse(self.hyperparameters, known)
+        params |= {name: values[0] for name, values in given.items() if len(values) == 1}
         if params.get("mtry", 0) > len(samples.features):
             raise LandlearnError(
                 f"MTRY is {params['mtry']}, but '{samples.name}' has only {len(samples.features)} "
@@ -57,13 +58,10 @@ class Method:
             reduction=Reduction(self.reduction, self.components, self.kpca_gamma),
         )
 
-    def grid(self, recipe: Recipe) -> Grid:
-        """The settings to search, with their values."""
+    def grid(self, recipe: Recipe, inputs: int = 0) -> Grid:
+        """The settings to search, with their values. `inputs` counts a reduction's components."""
         given = parse(self.hyperparameters, recipe.learner.hyperparameters)
-        inputs = len(recipe.columns)
-        if recipe.reduction.steps and self.components >= 1:
-            inputs = int(self.components)
-        built_in = recipe.learner.grid(inputs, recipe.params)
+        built_in = recipe.learner.grid(inputs or len(recipe.columns), recipe.params)
         wanted = built_in if self.tune else recipe.learner.always_tuned
         grid = {name: values for name, values in built_in.items() if name in wanted} | given
         if (count := math.prod(map(len, grid.values()))) > MAX_CANDIDATES:

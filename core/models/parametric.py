@@ -9,7 +9,7 @@ from sklearn.naive_bayes import GaussianNB
 from ..arrays import Array
 from ..job import Job, checkpoint
 from ..text import counted
-from .covariance import is_well_determined, pooled_covariance
+from .covariance import is_well_determined, pooled_covariance, varying_axes
 from .learner import Fitted, Params, Problem
 from .predictors.gaussians import Gaussians
 from .predictors.linear import Linear
@@ -57,13 +57,16 @@ def fit_maximum_likelihood(problem: Problem, params: Params, job: Job) -> Fitted
     """One normal distribution a class.
 
     A covariance that its samples cannot determine is blended with that of all the classes.
+    Directions in which no sample varies say nothing about any class, and are left out.
     """
-    X, y = problem.X.astype(np.float64), problem.y
+    whole, y = problem.X.astype(np.float64), problem.y
+    basis = varying_axes(whole)
+    X = whole @ basis
     counts, n_features = np.bincount(y), X.shape[1]
     means, pooled = pooled_covariance(X, y)
     is_equal = params["priors"] == "equal" or problem.weights is not None
     offsets = np.zeros(len(counts)) if is_equal else np.log(counts / len(y))
-    whiteners, blended = np.empty((len(counts), n_features, n_features)), 0
+    whiteners, blended = np.zeros((len(counts), len(basis), len(basis))), 0
     for index, count in enumerate(counts.tolist()):
         checkpoint()
         centred = X[y == index] - means[index]
@@ -72,14 +75,22 @@ def fit_maximum_likelihood(problem: Problem, params: Params, job: Job) -> Fitted
             share, blended = n_features / (n_features + count), blended + 1
         variances, axes = np.linalg.eigh((1 - share) * own + share * pooled)
         variances = np.maximum(variances, _LEAST_VARIANCE)
-        whiteners[index] = (axes / np.sqrt(variances)).T
+        whiteners[index, :n_features] = (basis @ axes / np.sqrt(variances)).T
         offsets[index] -= np.log(variances).sum() / 2
-    remark = (
-        f"Maximum likelihood was regularised for {counted(blended, 'class')} with too few samples "
-        f"for {counted(n_features, 'feature')}, or with constant or duplicated features: their "
-        "covariance is blended with that of all classes. A REDUCTION would avoid that."
-    )
-    return Fitted(Gaussians(means, whiteners, offsets), (remark,) if blended else ())
+    remarks = []
+    if blended:
+        remarks.append(
+            f"Maximum likelihood was regularised for {counted(blended, 'class')} whose samples "
+            f"cannot determine a covariance of {counted(len(basis), 'input')}: it is blended with "
+            "that of all classes. Fewer features or components would avoid that."
+        )
+    if n_features < len(basis):
+        remarks.append(
+            "Maximum likelihood was regularised by leaving out "
+            f"{counted(len(basis) - n_features, 'direction')} in which the samples do not vary, as "
+            "with constant or duplicated features."
+        )
+    return Fitted(Gaussians(means @ basis.T, whiteners, offsets), tuple(remarks))
 
 
 def fit_neighbours(problem: Problem, params: Params, job: Job) -> Fitted:

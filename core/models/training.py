@@ -78,7 +78,10 @@ def _run(
     )
     search = None
     with bounded_iterations():
-        if (grid := method.grid(plan.final)) and folds.count:
+        inputs = 0
+        if method.tune and plan.final.reduction.steps:
+            inputs = job.part(0, 0).call(lambda: plan.final.prepare(samples)[1].X.shape[1])
+        if (grid := method.grid(plan.final, inputs)) and folds.count:
             plan, search = tune(samples, folds, plan, grid, job.part(0, 0.5))
             job = job.part(0.5, 1)
         pipeline, fitted, predicted, seconds = _fit_all(plan, samples, folds, job)
@@ -174,6 +177,15 @@ def _model(pipeline: Pipeline, fitted: Fitted, samples: Samples) -> Model:
 
 
 def _caveats(samples: Samples, folds: Folds) -> Iterator[str]:
+    if test := samples.test:
+        seen = {row.tobytes() for row in samples.X}
+        share = np.mean([row.tobytes() in seen for row in test.X])
+        # With few bands, unrelated pixels coincide too, about as often as training rows do.
+        if share > 0.05 + 2 * (1 - len(seen) / len(samples)) or share == 1:
+            yield (
+                f"{share:.0%} of the test samples equal a training sample, so their figure is too "
+                "good. Keep them apart, as 'Split samples' does."
+            )
     if not (folds.is_honest or samples.legend):
         yield "Accuracy cannot be assessed, because the samples are one group. Add others."
     elif not folds.is_honest:

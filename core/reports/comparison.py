@@ -12,7 +12,6 @@ from ..models.learners import CLASSIFIERS
 from ..models.validation import NOT_MAP_ACCURACY
 from ..text import counted
 from .blocks import Cell, Headline, headlines, names, paragraph, table, warning
-from .confusion import share_bars
 from .formats import UNDEFINED, number, percent, points, quoted
 from .matrix import Side, matrix
 from .page import Block, Page, Section
@@ -94,7 +93,7 @@ def _ranked(comparison: Comparison) -> list[Row]:
 def _verdict(p: float | None) -> Cell:
     if p is None:
         return Cell(UNDEFINED)
-    return Cell("yes" if p < LEVEL else "no", note="p < 0.001" if p < 0.001 else f"p = {p:.3f}")
+    return Cell(f"{'yes' if p < LEVEL else 'no'}\u00a0({max(p, 0.001):.3f})")
 
 
 def _share(value: float | None) -> str:
@@ -105,7 +104,7 @@ def _accuracies(comparison: Comparison) -> Block:
     rows = _ranked(comparison)
     columns = {
         "Model": [_title(row, comparison) for row in rows],
-        "Accuracy": share_bars(np.array([row.accuracy for row in rows])),
+        "Accuracy": [percent(row.accuracy) for row in rows],
         "±": [points(row.accuracy_sd) for row in rows],
         "Test": [_share(row.test_accuracy) for row in rows],
         "Features": [f"{row.n_features:,}" for row in rows],
@@ -123,7 +122,8 @@ def _accuracies(comparison: Comparison) -> Block:
         f"and a = {comparison.cos_weight:g}. The last columns test each model against the most "
         "accurate one, and against its classifier on all features, by "
         f"{'a paired bootstrap of whole groups' if is_grouped else 'McNemar’s test'} at the "
-        f"{LEVEL:.0%} level, with no correction for the number of tests."
+        f"{LEVEL:.0%} level, with the p-value in brackets and no correction for the number of "
+        "tests."
     )
     cells = zip(*columns.values(), strict=True)
     return table(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import astuple, replace
 from itertools import product
 
 import numpy as np
@@ -74,9 +74,10 @@ def compare_classifiers(
     shared = Shared()
     for done, (features, selector, method) in enumerate(combinations):
         step = job.part(done / len(combinations), (done + 1) / len(combinations)).quiet()
-        title = f"{method.estimator}, {selector}, {method.reduction}, on {features.name}"
+        title = _title(method.estimator, selector, method.reduction, features.name)
         part = samples.with_features(features.columns)
-        recipe = replace(method.recipe(part, seed), shared=shared)
+        recipe = replace(method.recipe(samples, seed), shared=shared)
+        recipe = recipe.using(np.arange(len(part.features)))
         plan = Plan.fixed(recipe, partition)
         try:
             if selector != "none":
@@ -101,10 +102,15 @@ def compare_classifiers(
     rows = tested_rows(entries, samples, partition, cos_weight, seed)
     winner, accuracy = choose_winner(entries, samples, partition, choose_by, cos_weight)
     job.info(
-        f"The winner by {choose_by} is row {winner + 1}. With each fold scored at the choice of "
-        f"the others, choosing in this way has an accuracy of {accuracy:.1%}."
+        f"The winner by {choose_by} is {_title(*astuple(rows[winner])[:4])}. With each fold "
+        f"scored at the choice of the others, such a choice has an accuracy of {accuracy:.1%}."
     )
     return Comparison(rows, sets, winner, choose_by, cos_weight, accuracy, contenders[winner])
+
+
+def _title(classifier: str, selector: str, reduction: str, feature_set: str) -> str:
+    steps = [step for step in (classifier, selector, reduction) if step != "none"]
+    return f"{' + '.join(steps)} on '{feature_set}'"
 
 
 def _choices(argument: str, given: Names, options: Sequence[str]) -> list[str]:

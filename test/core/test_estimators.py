@@ -247,3 +247,17 @@ def test_kernel_pca_keeps_only_landmarks():
     (projection,) = Reduction("kpca", 3).fit(X, None, 0)
     assert projection.stage.vectors.shape == (LANDMARKS, 4)
     assert np.allclose(np.corrcoef(projection.stage.apply(X[:20_000].T)), np.eye(3), atol=0.1)
+
+
+def test_a_band_that_was_constant_in_training_does_not_sway_maximum_likelihood():
+    table = blobs(rows=300).take(np.r_[np.arange(30), np.flatnonzero(np.arange(300) // 5 % 3)])
+    plain = train(table, "maximum_likelihood").model
+    flagged = train(Table("t", {**table.columns, "z": np.zeros(len(table))}), "maximum_likelihood")
+    shares = flagged.model.apply([*NEW.T, np.full(len(NEW), 4)])
+    assert np.allclose(shares, plain.apply(NEW.T), atol=0.05)
+    assert "1 direction" in flagged.remarks[-1]
+
+
+def test_mtry_is_searched_among_the_components():
+    method = Method("random_forest", "trees=5", tune=True, reduction="lda")
+    assert train(blobs(noise=20), method, folds=2).search.grid == {"mtry": [1, 2]}

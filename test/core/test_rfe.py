@@ -60,3 +60,11 @@ def test_sizes():
     for text in ("0", "2.5", "5-1", "few"):
         with pytest.raises(LandlearnError, match="SIZES cannot be read"):
             subset_sizes(text, 10)
+
+
+def test_the_order_of_values_to_search_does_not_steer_the_selection():
+    rising, falling = (
+        select_features(blobs(gap=1), "rfe", Method("svm", text), **QUICK).outcome.curve.scores
+        for text in ("C=0.001,10; gamma=0.001,0.1", "C=10,0.001; gamma=0.1,0.001")
+    )
+    assert np.array_equal(rising, falling)

@@ -188,3 +188,9 @@ def test_training_stops_at_the_first_progress_after_a_cancel(method):
     with pytest.raises(Cancelled):
         train(blobs(), method, job=job)
     assert len(shares) == 3
+
+
+def test_test_samples_that_were_trained_on_are_pointed_out():
+    same, other = (prepare_samples(blobs(), test_samples=blobs(seed=seed)) for seed in (0, 1))
+    assert "100% of the test samples equal a training sample" in train(same, "knn").remarks[0]
+    assert not train(other, "knn").remarks
