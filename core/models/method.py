@@ -36,7 +36,7 @@ class Method:
     kpca_gamma: float = 0
 
     def recipe(self, samples: Samples, seed: int) -> Recipe:
-        """The recipe on all features. A setting that is to be searched has its default until then."""
+        """The recipe on all features. A setting to be searched has its default until then."""
         learners = CLASSIFIERS if samples.legend else REGRESSORS
         require_choice("CLASSIFIER" if samples.legend else "REGRESSOR", self.estimator, learners)
         import_module(learners[self.estimator].package)  # to fail before any work, if at all
