@@ -1,16 +1,20 @@
 """Toolbox entries: each declares its parameters, converts them and calls the core."""
 
+from .applicability import Applicability
 from .classify_image import ClassifyImage
 from .compare_classifiers import CompareClassifiers
 from .explain_model import ExplainModel
 from .explore_samples import ExploreSamples
+from .object_features import ObjectFeatures
 from .predict import Predict
 from .predict_features import PredictFeatures
 from .reduce_dimensions import ReduceDimensions
 from .sample_rasters import SampleRasters
+from .segment import Segment
 from .select_features import SelectFeatures
 from .smooth_map import SmoothMap
 from .split_samples import SplitSamples
+from .suggest_samples import SuggestSamples
 from .train_classifier import TrainClassifier
 from .train_random_forest import TrainRandomForest
 from .train_regressor import TrainRegressor
@@ -21,6 +25,7 @@ ALGORITHMS = (
     SampleRasters,
     SplitSamples,
     ExploreSamples,
+    SuggestSamples,
     TrainRandomForest,
     TrainSvm,
     TrainClassifier,
@@ -31,5 +36,8 @@ ALGORITHMS = (
     Predict,
     PredictFeatures,
     SmoothMap,
+    Applicability,
     ReduceDimensions,
+    Segment,
+    ObjectFeatures,
 )

@@ -10,8 +10,11 @@ import argparse
 from collections.abc import Callable, Iterable
 
 import estimators
+import guidance
+import objects
 import prediction
 import searches
+import segmentation
 import selection
 import workloads
 from case import Row, Settings
@@ -28,6 +31,10 @@ CASES: dict[str, Callable[[Settings], Iterable[Row]]] = {
     "rfe": selection.rfe,
     "permutation": selection.permutation,
     "cfs": selection.cfs,
+    "object_features": objects.features,
+    "applicability": guidance.area_of_applicability,
+    "suggestions": guidance.suggestions,
+    "segment": segmentation.mean_shift,
 }
 
 

@@ -28,12 +28,16 @@ _HOMES = {
     "selection.explanation": ("Explanation", "explain_model"),
     "selection.compare": ("compare_classifiers",),
     "selection.comparison": ("Comparison",),
+    "mapping.applicability": ("Applicability", "applicability"),
     "mapping.area": ("Extent",),
     "mapping.components": ("Components", "reduce_dimensions"),
     "mapping.predict": ("predict",),
     "mapping.painting": ("paint_predictions",),
     "mapping.smoothing": ("smooth_map",),
     "mapping.rows": ("predict_features",),
+    "mapping.suggestions": ("Suggestions", "suggest_samples"),
+    "objects.segmentation": ("Segments", "segment"),
+    "objects.features": ("object_features",),
     "reports.write": ("write_report",),
 }
 _MODULES = {name: module for module, names in _HOMES.items() for name in names}

@@ -9,9 +9,17 @@ DEFAULT_EXCLUDED = (
 KERNELS = ("rbf", "linear", "polynomial", "sigmoid")
 MISSING = ("skip", "impute")
 MODEL_EXTENSION = "landlearn"
+OBJECT_STATISTICS = (
+    *("min", "max", "range", "mean", "stddev", "variance", "sum"),
+    *("q1", "median", "q3", "cv"),
+)
 PROBABILITY_TYPES = ("byte", "float32")
 PROJECTIONS = ("pca", "kpca", "lda")
 RASTER_EXTENSIONS = ("tif", "tiff")
 REDUCTIONS = ("none", "pca", "kpca", "lda", "pca_lda", "kpca_lda")
+SEGMENT_COMPACTNESS = 0.2
+SEGMENT_SIZE = 100
+SEGMENTERS = ("slic", "felzenszwalb")
 SELECTORS = ("rfe", "mda", "cfs", "vsurf")
 VALIDATIONS = ("groups", "random")
+WEIGHTINGS = ("importance", "equal")

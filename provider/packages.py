@@ -11,6 +11,8 @@ PACKAGES = {
     "threadpoolctl": "scikit-learn",
     "scipy": "scipy",
     "xgboost": "xgboost",
+    "distributed": "distributed",
+    "skimage": "scikit-image",
     "jinja2": "jinja2",
     "matplotlib": "matplotlib",
 }

@@ -80,7 +80,7 @@ def _corners(read: Callable[[Window], Plane], window: Window, area: Window) -> _
     down = (ids[1:] == ids[:-1]) & valid[1:] & valid[:-1]
     # Whether each quadrant is of one object with the next one clockwise.
     joined = [across[1:], down[:, :-1], across[:-1], down[:, 1:]]
-    ids, flat_valid = ids.ravel(), valid.ravel()
+    flat_ids, flat_valid = ids.ravel(), valid.ravel()
     steps = [row * width + column for row, column in _QUADRANTS]
     pieces = []
     for heading, (row, column) in enumerate(_QUADRANTS):
@@ -93,9 +93,9 @@ def _corners(read: Callable[[Window], Plane], window: Window, area: Window) -> _
             y = places // np.int32(width - 1)
             places = (places + y).astype(np.intp)
             x = places.astype(np.int32) - y * np.int32(width)
-            owners = ids[places + opposite]
+            owners = flat_ids[places + opposite]
             if is_outer:
-                facing, owners = owners, ids[places + own]
+                facing, owners = owners, flat_ids[places + own]
                 pinched = (facing == owners) & flat_valid[places + opposite]
             else:
                 pinched = np.zeros(len(x), bool)

@@ -24,7 +24,7 @@ def traced(ids, missing=None, transform=NORTH_UP, threads=2):
 def union_of_pixels(grid, pixels):
     squares = ogr.Geometry(ogr.wkbMultiPolygon)
     for row, column in np.argwhere(pixels):
-        ring = grid.to_map(np.array([(0, 0), (1, 0), (1, 1), (0, 1), (0, 0)]) + (column, row))
+        ring = grid.to_map(np.add([(0, 0), (1, 0), (1, 1), (0, 1), (0, 0)], (column, row)))
         text = ",".join(f"{x} {y}" for x, y in ring)
         squares.AddGeometry(ogr.CreateGeometryFromWkt(f"POLYGON(({text}))"))
     return squares.UnionCascaded()

@@ -57,11 +57,34 @@ def quick(stripes, tmp_path):
             "OUTPUT": out / "comparison.xlsx",
         },
         "explainmodel": {**table, "MODEL": stripes.model, "OUTPUT": out / "importance.csv"},
+        "applicability": {
+            "MODEL": stripes.model,
+            "SAMPLES": stripes.samples,
+            "RASTERS": [stripes.image],
+            "OUTPUT": maps["OUTPUT"],
+            "DISSIMILARITY": out / "dissimilarity.tif",
+        },
+        "suggestsamples": {
+            "PROBABILITY": write_raster(
+                Path(stripes.image).with_name("ties.tif"), np.full((2, 30, 30), 50, np.uint8)
+            ),
+            "OUTPUT": out / "points.gpkg",
+        },
         "smoothmap": {"MAP": stripes.map, "MIN_AREA": 0.1, "OUTPUT": maps["OUTPUT"]},
+        "segment": {
+            "RASTERS": [stripes.image],
+            "OUTPUT": maps["OUTPUT"],
+            "POLYGONS": out / "segments.gpkg",
+        },
         "splitsamples": {
             "SAMPLES": stripes.samples,
             "OUTPUT_TRAIN": out / "train.gpkg",
             "OUTPUT_TEST": out / "test.csv",
+        },
+        "objectfeatures": {
+            **stripes.sampling,
+            "ZONES": stripes.training,
+            "OUTPUT": out / "objects.gpkg",
         },
         "predictfeatures": {
             "MODEL": stripes.model,

@@ -1,0 +1,172 @@
+"""Dividing a band stack into segments, a tile at a time."""
+
+from __future__ import annotations
+
+import math
+import zlib
+from contextlib import closing
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+from osgeo import gdal
+
+from ..errors import LandlearnError, require_choice
+from ..job import Job
+from ..limits import MAX_SEGMENT_SIZE
+from ..options import SEGMENT_COMPACTNESS, SEGMENT_SIZE, SEGMENTERS
+from ..outputs import PathLike, outputs, write_errors
+from ..rasters.grid import Grid, Window
+from ..rasters.source import Plane
+from ..rasters.stack import StackLike, as_stack
+from ..rasters.writer import Layout, require_geotiff, write_raster
+from ..samples.table import Table
+from ..spatial import gdal_errors
+from ..text import counted
+from .polygons import trace
+from .scaling import ScaledImage
+from .segmenters import Segmenter, calibrated
+from .stitching import Stitcher, Tile, cut
+
+# Fixed, because where tiles disagree the result depends on their edges.
+TILE = 768
+_MARGIN_SEGMENTS = 6
+_MARGINS = 48, 400
+_PIXEL_BYTES = {"slic": 200, "felzenszwalb": 400}
+_BYTES_IN_FLIGHT = 1200 << 20
+_FAR_OFF = 2
+# Lit from straight above, ids are white where they are level and black where they change, and
+# multiplying leaves just those outlines over the layers below. No palette holds a million ids.
+_STYLE = """<qgis version="3.40.0" styleCategories="Symbology|Rendering">
+<pipe>
+<rasterrenderer type="hillshade" band="1" opacity="0.6" alphaBand="-1" angle="90" azimuth="0" \
+zfactor="1000000" multidirection="0"/>
+</pipe>
+<blendMode>6</blendMode>
+</qgis>
+"""
+
+
+@dataclass(frozen=True, eq=False)
+class Segments:
+    """Segments 1 to `count` cover `pixels`. `polygons` has a row for each, if it was asked for."""
+
+    count: int
+    pixels: int
+    polygons: Table | None
+
+    @property
+    def mean_size(self) -> float:
+        return self.pixels / self.count
+
+
+def segment(
+    rasters: StackLike,
+    output: PathLike,
+    method: str = "slic",
+    *,
+    size: int = SEGMENT_SIZE,
+    min_size: int | None = None,
+    compactness: float = SEGMENT_COMPACTNESS,
+    polygons: bool = False,
+    job: Job | None = None,
+) -> Segments:
+    """Write a raster of ids from 1, each one 4-connected region, with 0 where a band is missing.
+
+    Segments have about `size` pixels on average, and at least `min_size` (by default a quarter of
+    that) unless nodata surrounds them. A higher `compactness` makes those of "slic" squarer.
+    """
+    job = job or Job()
+    min_size = max(size // 4, 1) if min_size is None else min_size
+    _require_settings(method, size, min_size, compactness)
+    require_geotiff(output)
+    import_module("skimage.segmentation")  # a missing package is reported before the work
+    with outputs() as files:
+        stack = as_stack(rasters)
+        stack.require_bands()
+        files.protect(stack.files)
+        files.reserve([output])
+        stack.describe(job)
+        image = ScaledImage.fit(stack, job.part(0, 0.05))
+        segmenter = calibrated(image, method, size, min_size, compactness, job.part(0.05, 0.1))
+        margin = int(np.clip(_MARGIN_SEGMENTS * math.sqrt(size), *_MARGINS))
+        end, table = 0.85 if polygons else 1, None
+        with write_errors(output):
+            count, pixels = _write(
+                image, segmenter, margin, files.scratch(output), output, job.part(0.1, end)
+            )
+        if polygons:
+            table = _outlines(files.draft(output), stack.grid, job.part(end, 1))
+        segments = Segments(count, pixels, table)
+        _log(segments, size, stack.grid, job)
+    return segments
+
+
+def _require_settings(method: str, size: int, min_size: int, compactness: float) -> None:
+    require_choice("METHOD", method, SEGMENTERS)
+    if not 4 <= size <= MAX_SEGMENT_SIZE:
+        raise LandlearnError(
+            f"SIZE is {size:,}, but must be from 4 to {MAX_SEGMENT_SIZE:,} pixels. For larger "
+            "objects, give a GRID with larger pixels."
+        )
+    if not 1 <= min_size <= size:
+        raise LandlearnError(f"MIN_SIZE is {min_size:,}. Set it from 1 to SIZE ({size:,}).")
+    if not 0.001 <= compactness <= 100:
+        raise LandlearnError(f"COMPACTNESS is {compactness:g}. Set it from 0.001 to 100.")
+
+
+def _write(
+    image: ScaledImage, segmenter: Segmenter, margin: int, scratch: Path, output: PathLike, job: Job
+) -> tuple[int, int]:
+    """The numbers of segments and of their pixels. Tiles wait on disk until ids are settled."""
+    grid, stitcher, lengths = image.stack.grid, Stitcher(), []
+    windows = grid.window.tiles(TILE, TILE)
+
+    def work(window: Window) -> tuple[bytes, Tile]:
+        frame = segmenter.frame(window.grown(margin).overlap(grid.window))
+        pieces, tile = cut(segmenter(*image.read(frame)), frame, window, segmenter.min_size)
+        return zlib.compress(pieces.tobytes(), 1), tile
+
+    room = _BYTES_IN_FLIGHT // (_PIXEL_BYTES[segmenter.method] * (TILE + 2 * margin) ** 2)
+    results = job.part(0, 0.95).map(work, windows, most_threads=max(room, 1))
+    with scratch.open("w+b") as store, closing(results):
+        for window, (packed, tile) in zip(windows, results, strict=True):
+            lengths.append(store.write(packed))
+            stitcher.add(window, tile)
+        ids = stitcher.ids(segmenter.min_size)
+        store.seek(0)
+        with write_raster(output, grid, Layout(["segment_id"], np.uint32, 0, _STYLE)) as writer:
+            for index, window in enumerate(windows):
+                pieces = np.frombuffer(zlib.decompress(store.read(lengths[index])), np.int32)
+                writer.write(window, ids[index][pieces].reshape(1, *window.shape))
+                job.progress(0.95 + 0.05 * (index + 1) / len(windows))
+    return max(int(own.max()) for own in ids), stitcher.pixels
+
+
+def _outlines(path: Path, grid: Grid, job: Job) -> Table:
+    def read(window: Window) -> Plane:
+        # Opened each time: a file that is left open cannot be renamed on Windows.
+        with gdal_errors("The segments cannot be read back"), gdal.Open(str(path)) as dataset:
+            ids = dataset.ReadAsArray(*window)
+        return Plane(ids, ids == 0)
+
+    ids, shapes = trace(read, grid, job)
+    return Table("segments", {"segment_id": ids}, shapes, grid.crs)
+
+
+def _log(segments: Segments, size: int, grid: Grid, job: Job) -> None:
+    mean = segments.mean_size
+    job.info(f"{counted(segments.count, 'segment')}, of {mean:,.0f} pixels on average.")
+    if left_out := grid.window.size - segments.pixels:
+        job.info(f"Left out for lack of a band: {counted(left_out, 'pixel')}.")
+    if mean > size * _FAR_OFF:
+        job.warn(
+            f"Segments are much larger than SIZE ({size:,}). Lower MIN_SIZE, or use METHOD=slic, "
+            "which also divides uniform areas."
+        )
+    elif mean < size / _FAR_OFF:
+        job.warn(
+            f"Segments are much smaller than SIZE ({size:,}). Raise MIN_SIZE, and check that "
+            "nodata does not break the image up."
+        )
