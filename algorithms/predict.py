@@ -46,6 +46,12 @@ class Predict(Algorithm):
                     "2023=2024, with semicolons between replacements.",
                 ),
                 shared.check_ranges(),
+                declare.text(
+                    "SCHEDULER",
+                    "Dask scheduler",
+                    "The address of a cluster that you trust, such as tcp://host:8786. Its workers "
+                    "need Landlearn, and must see the rasters at the same paths.",
+                ),
                 shared.threads(),
             ),
             optional(shared.class_map()),
@@ -53,5 +59,5 @@ class Predict(Algorithm):
         ]
 
     def work(self, run: Run) -> Results:
-        matching = run.options("BAND_MATCHING", "RENAME", "CHECK_RANGES")
-        return steps.predict(run, run["MODEL"], run.stack(), run.job, **matching)
+        given = run.options("BAND_MATCHING", "RENAME", "CHECK_RANGES", "SCHEDULER")
+        return steps.predict(run, run["MODEL"], run.stack(), run.job, **given)

@@ -32,12 +32,14 @@ def predict(
     band_matching: str = "name",
     rename: str = "",
     check_ranges: bool = True,
+    scheduler: str = "",
     job: Job | None = None,
 ) -> Coverage:
     """Write the outputs that have a path, in one pass, each with a QGIS style beside it.
 
     A regressor writes its values to `output` and, if it is a forest, their spread to `uncertainty`.
     `mask` is polygons, or a raster that is 0 outside. `rename` is text like `2023=2024`.
+    `scheduler` is the address of a Dask cluster to run the tiles on.
     """
     job = job or Job()
     require_choice("PROBABILITY_TYPE", probability_type, PROBABILITY_TYPES)
@@ -63,7 +65,7 @@ def predict(
             products=[products[path] for path in paths],
             mask=None if mask is None else open_mask(mask, stack.grid, job),
         )
-        coverage = write_tiles(work, paths, area, job.part(0.02, 1))
+        coverage = write_tiles(work, paths, area, job.part(0.02, 1), scheduler.strip())
         log_coverage(coverage, work, job)
     return coverage
 

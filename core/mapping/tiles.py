@@ -34,6 +34,10 @@ class Coverage(NamedTuple):
         return 1 - self.mapped / self.wanted if self.wanted else 0.0
 
 
+Tile = tuple[list[Array], Coverage]
+"""Each product's (bands, rows, columns) in one window."""
+
+
 @dataclass(frozen=True, eq=False)
 class TileWork:
     """Read `bands`, fill gaps with `fill` if given, `apply` a model and derive the products."""
@@ -46,8 +50,13 @@ class TileWork:
     products: Sequence[Product]
     mask: Mask | None = None
 
-    def __call__(self, window: Window) -> tuple[list[Array], Coverage]:
-        """Each product's (bands, rows, columns)."""
+    @property
+    def pixel_bytes(self) -> int:
+        """The size of a pixel in all the products."""
+        layouts = (product.layout for product in self.products)
+        return sum(len(each.descriptions) * np.dtype(each.dtype).itemsize for each in layouts)
+
+    def __call__(self, window: Window) -> Tile:
         outside = self.mask(window) if self.mask else None
         wanted = window.size - (0 if outside is None else int(np.count_nonzero(outside)))
         columns, kept = self._complete(window, outside) if wanted else ([np.zeros(0)], None)
@@ -89,8 +98,13 @@ class TileWork:
         return [band.ravel()[kept] for band in values], kept
 
 
-def write_tiles(work: TileWork, paths: Sequence[PathLike], area: Window, job: Job) -> Coverage:
-    """Write each product to its path. Workers read and predict while this thread compresses."""
+def write_tiles(
+    work: TileWork, paths: Sequence[PathLike], area: Window, job: Job, scheduler: str = ""
+) -> Coverage:
+    """Write each product to its path. Workers read and predict while this thread compresses.
+
+    The workers are threads, or those of the Dask cluster at `scheduler`.
+    """
     windows, most_threads = work.stack.tiling(work.bands, area, extra_bytes=5 * work.n_outputs)
     grid, wanted, mapped = work.stack.grid.crop(area), 0, 0
     with outputs(work.stack.files), ExitStack() as files:
@@ -98,7 +112,13 @@ def write_tiles(work: TileWork, paths: Sequence[PathLike], area: Window, job: Jo
             files.enter_context(write_raster(path, grid, product.layout))
             for path, product in zip(paths, work.products, strict=True)
         ]
-        results = files.enter_context(closing(job.map(work, windows, most_threads=most_threads)))
+        if scheduler:
+            from .cluster import on_cluster  # Dask is optional
+
+            results = on_cluster(scheduler, work, windows, job)
+        else:
+            results = job.map(work, windows, most_threads=most_threads)
+        files.enter_context(closing(results))
         for window, (blocks, coverage) in zip(windows, results, strict=True):
             for writer, block in zip(writers, blocks, strict=True):
                 writer.write(window.relative_to(area), block)

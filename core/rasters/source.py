@@ -7,7 +7,7 @@ import re
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 from typing import NamedTuple, TypeAlias
 
@@ -102,6 +102,23 @@ class Source:
             self.alpha = next((n for n in numbers[1:] if is_true_alpha(dataset, n)), None)
             self.bands = {n: self._describe(dataset, n) for n in numbers if n != self.alpha}
             self.is_striped = dataset.GetRasterBand(1).GetBlockSize()[0] >= self.grid.width
+
+    def portable(self) -> Raster:
+        """The raster as another process can open it, from any folder."""
+        if self._shared is not None or self.path.startswith("/vsimem/"):
+            raise LandlearnError(
+                f"The raster '{self.name}' is open in this program only, so a cluster cannot read "
+                "it. Give the path of a file on shared storage."
+            )
+        is_file = os.path.exists(self.path)
+        return replace(self.raster, source=os.path.abspath(self.path) if is_file else self.path)
+
+    def __getstate__(self) -> dict[str, object]:
+        """Handles and locks stay behind when the source is sent to a cluster."""
+        return {**vars(self), "path": self.portable().source, "_lock": None, "_idle": []}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state, _lock=threading.Lock())
 
     @contextmanager
     def dataset(self) -> Iterator[gdal.Dataset]:

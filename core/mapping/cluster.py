@@ -1,0 +1,132 @@
+"""Running the tiles of a prediction on a Dask cluster that already exists."""
+
+from __future__ import annotations
+
+import time
+import warnings
+from collections import deque
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import distributed
+from threadpoolctl import threadpool_limits
+
+from ..errors import LandlearnError, listing
+from ..job import Job
+from ..rasters.grid import Grid, Window
+from ..rasters.source import Raster, Source
+from ..versions import versions
+from .tiles import Tile, TileWork
+
+_CONNECT_SECONDS = 4
+_SECONDS_WITHOUT_WORKERS = 60
+_POLL_SECONDS = 0.02
+_BYTES_IN_FLIGHT = 1 << 30
+
+
+def on_cluster(
+    address: str, work: TileWork, windows: Sequence[Window], job: Job
+) -> Generator[Tile, None, None]:
+    """Yield `work(window)` in order. Workers read the rasters themselves, and never write."""
+    rasters = [(source.portable(), source.grid) for source in work.stack.sources]
+    with _connected(address, job) as client:
+        threads = job.part(0, 0).call(lambda: _check_workers(client, address, rasters))
+        job.info(f"Predicting on {threads:,} threads of the cluster at {address}.")
+        ahead = max(2, min(2 * threads, _BYTES_IN_FLIGHT // (windows[0].size * work.pixel_bytes)))
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            # As a task, it is sent once and the scheduler can make it again. Scattered data would
+            # be lost with the last worker that held it.
+            shipped = client.submit(partial(_same, work), pure=False)
+
+        def submit(window: Window) -> Any:
+            return client.submit(_run, shipped, *window, pure=False)
+
+        waiting = deque(map(submit, windows[:ahead]))
+        for done in range(len(windows)):
+            tile = _result(waiting.popleft(), client, address, job)
+            waiting.extend(map(submit, windows[done + ahead : done + ahead + 1]))
+            job.progress((done + 1) / len(windows))
+            yield tile
+
+
+@contextmanager
+def _connected(address: str, job: Job) -> Iterator[Any]:
+    def connect() -> Any:
+        return distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+
+    try:
+        client = job.part(0, 0).call(connect)
+    except (OSError, ValueError) as error:
+        raise LandlearnError(
+            f"No Dask scheduler answers at '{address}' ({error}). Start one, or correct SCHEDULER, "
+            "which looks like tcp://host:8786."
+        ) from error
+    try:
+        yield client
+    except (OSError, CancelledError, distributed.KilledWorker) as error:
+        raise LandlearnError(
+            f"The cluster at {address} failed: {error}. Check its logs and its workers' memory."
+        ) from error
+    finally:
+        client.close(timeout=_CONNECT_SECONDS)
+
+
+def _check_workers(client: Any, address: str, rasters: list[tuple[Raster, Grid]]) -> int:
+    """Make sure that every worker can do the work, and count their threads."""
+    if not (threads := sum(client.nthreads().values())):
+        raise LandlearnError(f"The cluster at {address} has no workers. Start at least one.")
+    version = versions()["landlearn"]
+    try:
+        client.run_on_scheduler(versions)
+        problems = client.run(_prepare_worker, rasters, version)
+    except Exception as error:  # Dask passes on a failed import as a plain Exception
+        raise LandlearnError(
+            f"The cluster at {address} cannot run Landlearn ({error}). Install version {version} "
+            "for its scheduler and for every worker."
+        ) from error
+    if unfit := {worker: problem for worker, problem in problems.items() if problem}:
+        raise LandlearnError(f"On the worker {listing(unfit, 3)}: {next(iter(unfit.values()))}")
+    return int(threads)
+
+
+def _prepare_worker(rasters: list[tuple[Raster, Grid]], version: str) -> str:
+    """What keeps this worker from giving the same tiles as the client would; empty if nothing."""
+    threadpool_limits(1)
+    if (own := versions()["landlearn"]) != version:
+        return f"Landlearn is version {own}, not {version}. Install the same everywhere."
+    remedy = "Every worker must see the same rasters at the same paths, on shared storage."
+    for raster, grid in rasters:
+        try:
+            found = Source(raster).grid
+        except LandlearnError:
+            return f"{raster.source} cannot be read. {remedy}"
+        if (found.window, found.transform) != (grid.window, grid.transform):
+            return f"{raster.source} is another raster. {remedy}"
+    return ""
+
+
+def _same(work: TileWork) -> TileWork:
+    return work
+
+
+def _run(work: TileWork, *window: int) -> Tile:
+    return work(Window(*window))
+
+
+def _result(future: Any, client: Any, address: str, job: Job) -> Tile:
+    asked = staffed = time.monotonic()
+    while not future.done():
+        job.check()
+        time.sleep(_POLL_SECONDS)
+        if client.status != "running":
+            raise OSError("the scheduler has gone")
+        if (now := time.monotonic()) > asked + 1:
+            asked, staffed = now, now if client.nthreads() else staffed
+        if now > staffed + _SECONDS_WITHOUT_WORKERS:
+            raise LandlearnError(f"The cluster at {address} has lost all its workers.")
+    tile: Tile = future.result()
+    return tile
