@@ -16,6 +16,7 @@ from qgis.core import (
     QgsField,
     QgsFields,
     QgsGeometry,
+    QgsWkbTypes,
 )
 from qgis.PyQt.QtCore import QMetaType
 
@@ -45,12 +46,11 @@ class Features:
 
     @classmethod
     def of(cls, table: Table) -> Features:
-        """The features of one of the core's tables, whose geometries are all of one type."""
-        first = _geometry(table.geometries[0]) if table.geometries else None
-        geometries = map(_geometry, table.geometries or [None] * len(table))
+        """The features of one of the core's tables."""
+        kind, geometries = _geometries(table)
         return cls(
             _fields(table.columns),
-            first.wkbType() if first else Qgis.WkbType.NoGeometry,
+            kind,
             QgsCoordinateReferenceSystem.fromWkt(table.crs),
             len(table),
             zip(geometries, _rows(table.columns, len(table)), strict=True),
@@ -121,6 +121,23 @@ def _chunk_rows(width: int) -> int:
 
 def _cell(value: Any) -> Any:
     return value if value == value else None
+
+
+def _geometries(table: Table) -> tuple[Qgis.WkbType, Iterator[QgsGeometry | None]]:
+    """A type that holds them all, and each geometry. Layers mix single and multiple parts."""
+    geometries = map(_geometry, table.geometries or [None] * len(table))
+    examples = {wkb[:5]: wkb for wkb in table.geometries or () if wkb}
+    kinds = {each.wkbType() for each in map(_geometry, examples.values()) if each is not None}
+    if len(kinds) < 2:
+        return next(iter(kinds), Qgis.WkbType.NoGeometry), geometries
+    multiple = set(map(QgsWkbTypes.multiType, kinds))
+    if any(map(QgsWkbTypes.isCurvedType, kinds)):
+        multiple = set(map(QgsWkbTypes.curveType, multiple))
+    if len(flat := set(map(QgsWkbTypes.flatType, multiple))) > 1:
+        return Qgis.WkbType.Unknown, geometries
+    has = (any(map(test, kinds)) for test in (QgsWkbTypes.hasZ, QgsWkbTypes.hasM))
+    kind = QgsWkbTypes.zmType(flat.pop(), *has)
+    return kind, (each and next(iter(each.coerceToType(kind)), None) for each in geometries)
 
 
 def _geometry(wkb: bytes | None) -> QgsGeometry | None:

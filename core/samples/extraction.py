@@ -10,7 +10,7 @@ from ..arrays import Array
 from ..errors import LandlearnError, listing
 from ..job import Job
 from ..rasters.classmap import ClassMap
-from ..rasters.grid import Window
+from ..rasters.grid import Grid, Window
 from ..rasters.source import RasterLike
 from ..rasters.stack import Stack, StackLike, as_stack
 from ..text import Names, counted, split_names
@@ -39,7 +39,7 @@ class _Picks:
     pixels: Array
     classes: Array
     groups: Array
-    legend: Legend | None
+    legend: Legend
     looks: Looks
     attributes: dict[str, Array] = field(default_factory=dict)
 
@@ -78,7 +78,7 @@ def sample_rasters(
     values = stack.values_at(picks.pixels, stack.bands, job.part(0.4, 1))
     _report(picks, stack, np.isnan(values), job)
     columns = {
-        **_class_columns(picks),
+        **class_columns(picks.legend, picks.looks, picks.classes),
         GROUP: picks.groups,
         **picks.attributes,
         **dict(zip(stack.names, values, strict=True)),
@@ -96,44 +96,56 @@ def _pick_features(
     job: Job,
 ) -> _Picks:
     grid = request.stack.grid
+    classes, legend, looks = read_labels(table, class_field, request.ignore_classes, grid, job)
+    kept = [table.require(name, "KEEP_FIELDS") for name in split_names(keep_fields, table.columns)]
+    group_field = group_field and table.require(group_field, "GROUP_FIELD")
+    footprints = Footprints(table, classes, grid, job)
+    census = count_pixels(footprints, job.part(0, 0.6))
+    _report_unused(table, classes, footprints, census, job)
+    owner_classes = np.where(census.owners == CONTESTED, -1, classes[census.owners.clip(0)])
+    # Unlabelled points have no class to cap, and whoever samples them wants them all.
+    capped = bool(class_field) or not footprints.is_point.all()
+    pixels, rows = _draw(request, census, owner_classes, capped, job.part(0.6, 1))
+    groups = in_order_of_appearance(np.where(footprints.is_point[rows], -1 - pixels, rows))
+    if group_field:
+        groups = user_groups(table.columns[group_field][rows], groups)
+    attributes = {SOURCE_PREFIX + name: table.columns[name][rows] for name in kept}
+    return _Picks(table.name, pixels, classes[rows], groups, legend, looks, attributes)
+
+
+def read_labels(
+    table: Table, class_field: str | None, ignore_classes: Names, grid: Grid, job: Job
+) -> tuple[Array, Legend, Looks]:
+    """Each training feature's index into the legend or -1, that legend, and the layer's style.
+
+    Without a class field all are of one class, and the legend is empty.
+    """
     if not len(table) or table.geometries is None:
         raise LandlearnError(
             f"'{table.name}' has no features with a geometry. Choose a layer of points, lines or "
             "polygons, and check its filter and selection."
         )
-    kept = [table.require(name, "KEEP_FIELDS") for name in split_names(keep_fields, table.columns)]
-    group_field = group_field and table.require(group_field, "GROUP_FIELD")
-    classes, legend, looks = np.zeros(len(table), np.int64), None, {}
-    if class_field:
-        class_field = table.require(class_field, "CLASS_FIELD")
-        where, looks = (
-            f"the field '{class_field}' of '{table.name}'",
-            dict(table.looks(class_field)),
-        )
-        if class_field == table.key:
-            job.warn(f"Each feature is a class, as {where} is the layer's own id.")
-        labels = table.columns[class_field]
-        classes, legend = encode_labels(labels, where, job, request.ignore_classes, looks)
     if bool(table.crs) != bool(grid.crs):
         unplaced = "the rasters have" if table.crs else f"'{table.name}' has"
         job.warn(f"As {unplaced} no CRS, features and rasters are taken to share one.")
-    footprints = Footprints(table, classes, grid, job)
-    census = _count(footprints, job.part(0, 0.6))
-    _report_unused(table, classes, footprints, census, job)
-    owner_classes = np.where(census.owners == CONTESTED, -1, classes[census.owners.clip(0)])
-    # Unlabelled points have no class to cap, and whoever samples them wants them all.
-    capped = legend is not None or not footprints.is_point.all()
-    pixels, rows = _draw(request, census, owner_classes, capped, job.part(0.6, 1))
-    groups = in_order_of_appearance(np.where(footprints.is_point[rows], -1 - pixels, rows))
-    if group_field:
-        own = table.columns[group_field][rows]
-        complete = all(label_key(value) is not None for value in set(own.tolist()))
-        groups = own if complete else in_order_of_appearance(encode_groups(own, groups))
-    attributes = {SOURCE_PREFIX + name: table.columns[name][rows] for name in kept}
-    return _Picks(table.name, pixels, classes[rows], groups, legend, looks, attributes)
+    if not class_field:
+        return np.zeros(len(table), np.int64), Legend(()), {}
+    class_field = table.require(class_field, "CLASS_FIELD")
+    where, looks = f"the field '{class_field}' of '{table.name}'", table.looks(class_field)
+    if class_field == table.key:
+        job.warn(f"Each feature is a class, as {where} is the layer's own id.")
+    return *encode_labels(table.columns[class_field], where, job, ignore_classes, looks), looks
 
 
-def _count(footprints: Footprints, job: Job) -> Census:
+def user_groups(values: Array, fallback: Array) -> Array:
+    """The values of a group field, or new numbers if some rows have to follow `fallback`."""
+    complete = all(label_key(value) is not None for value in set(values.tolist()))
+    return values if complete else in_order_of_appearance(encode_groups(values, fallback))
+
+
+def count_pixels(footprints: Footprints, job: Job) -> Census:
+    """Each feature's pixels, once those that cover none have been given the one they lie in."""
+
     def runs(window: Window) -> Runs:
         owners = footprints.owners(window)
         return Runs.of(owners, owners == NOBODY)
@@ -211,17 +223,16 @@ def _draw(
     return census.draw(quotas, stack.grid.width, request.seed, job)
 
 
-def _class_columns(picks: _Picks) -> dict[str, Array]:
+def class_columns(legend: Legend, looks: Looks, classes: Array) -> dict[str, Array]:
     """The labels, and the names and colours of a style, which no table format would keep."""
-    if picks.legend is None:
+    if not legend:
         return {}
-    legend = picks.legend
     columns = {CLASS: legend.labels}
     if not legend.is_text and legend.names != [str(code) for code in legend.codes]:
         columns[CLASS_NAME] = np.array(legend.names, object)
-    if any(look.colour for look in picks.looks.values()):
+    if any(look.colour for look in looks.values()):
         columns[CLASS_COLOUR] = np.array([entry.colour for entry in legend.classes], object)
-    return {name: column[picks.classes] for name, column in columns.items()}
+    return {name: column[classes] for name, column in columns.items()}
 
 
 def _report(picks: _Picks, stack: Stack, missing: Array, job: Job) -> None:
@@ -236,7 +247,7 @@ def _report(picks: _Picks, stack: Stack, missing: Array, job: Job) -> None:
             f"Missing values, written as NULL, in {counted(int(incomplete.sum()), 'sample')}: "
             f"{listing(f'{name} ({count:,})' for name, count in gaps if count)}."
         )
-    for index, name in enumerate(picks.legend.names if picks.legend else ()):
+    for index, name in enumerate(picks.legend.names):
         own = picks.classes == index
         if (own & ~incomplete).any():
             job.info(f"Class '{name}': {counted(int(own.sum()), 'sample')}.")

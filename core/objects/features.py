@@ -1,0 +1,178 @@
+"""The table of objects: a polygon for each, with the statistics of the rasters under it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..arrays import Array
+from ..errors import LandlearnError, listing
+from ..job import Job, checkpoint
+from ..models.file import ModelLike, load_model
+from ..options import OBJECT_STATISTICS
+from ..rasters.source import RasterLike
+from ..rasters.stack import Stack, StackLike, as_stack
+from ..samples.reading import TableLike, read_table
+from ..samples.table import Table, require_table_size
+from ..text import Names, counted, split_names
+from . import wanted
+from .labels import label_objects
+from .measuring import measure
+from .members import Objects, from_segments, from_zones
+from .shape import Neighbours, shape_features
+from .texture import usual_step
+from .wanted import NEIGHBOURS, SHAPES, Feature, Layer, Sources
+
+_PROBE_SIDE = 128
+_MOST_PROBES = 64
+
+
+def object_features(
+    rasters: StackLike,
+    segments: RasterLike | None = None,
+    *,
+    zones: TableLike | None = None,
+    statistics: Names = OBJECT_STATISTICS,
+    red: str | int | None = None,
+    green: str | int | None = None,
+    nir: str | int | None = None,
+    shape: bool = True,
+    texture: bool = False,
+    grey_step: float | None = None,
+    context: bool = False,
+    keep_fields: Names = None,
+    model: ModelLike | None = None,
+    band_matching: str = "name",
+    rename: str = "",
+    training: TableLike | None = None,
+    class_field: str | None = None,
+    group_field: str | None = None,
+    ignore_classes: Names = None,
+    min_overlap: float = 0.5,
+    job: Job | None = None,
+) -> Table:
+    """Describe each id of the raster `segments`, or each polygon of `zones`.
+
+    `red`, `green` and `nir` name or number the bands of NDVI and NDWI. A `model` decides the
+    features by itself. `training` adds `class` and `group_id`. Values are NaN only for an object
+    that has no pixel with data.
+    """
+    job, stack = job or Job(), as_stack(rasters)
+    if (segments is None) == (zones is None):
+        raise LandlearnError("Give the objects in exactly one of SEGMENTS and ZONES.")
+    if training is not None and not class_field:
+        raise LandlearnError("TRAINING needs CLASS_FIELD. Set it to the field of the classes.")
+    if not 0 <= min_overlap <= 1 or not 0 <= (grey_step or 0) < np.inf:
+        raise LandlearnError("MIN_OVERLAP must lie from 0 to 1, and GREY_STEP must be positive.")
+    if segments is not None and split_names(keep_fields):
+        raise LandlearnError("KEEP_FIELDS copies fields of ZONES. Unset it for SEGMENTS.")
+    stack.require_bands()
+    stack.describe(job)
+    roles = {"RED": red, "GREEN": green, "NIR": nir}
+    if model is None:
+        sources = wanted.chosen_sources(stack, roles, job)
+        steps = _grey_steps(stack, sources, grey_step, job) if texture else {}
+        features = wanted.chosen_features(sources, split_names(statistics), shape, steps, context)
+    else:
+        model = load_model(model, job)
+        features = wanted.model_features(model, job)
+        sources = wanted.model_sources(model, stack, roles, (band_matching, rename), job)
+
+    def require_room(count: int) -> None:
+        remedy = "Choose fewer STATISTICS or bands, give a MODEL, or use larger objects."
+        require_table_size(count, len(features), "The objects would give", remedy)
+
+    if segments is not None:
+        objects = from_segments(segments, stack.grid, require_room, job.part(0, 0.3))
+    elif zones is not None:
+        layer = read_table(zones, job=job)
+        require_room(len(layer))
+        objects = from_zones(layer, stack.grid, keep_fields, job.part(0, 0.3))
+    _require_overlap(objects, stack, job)
+    labels = {}
+    if training is not None and class_field:
+        labelling = class_field, group_field, ignore_classes, min_overlap
+        labels = label_objects(objects, read_table(training), *labelling, job.part(0.3, 0.4))
+    columns = _compute(objects, stack, sources, features, job.part(0.4, 1))
+    job.info(f"Described {counted(len(objects.table), 'object')} by: {listing(columns, 100)}.")
+    return replace(objects.table, columns={**objects.table.columns, **labels, **columns})
+
+
+def _compute(
+    objects: Objects, stack: Stack, sources: Sources, features: Sequence[Feature], job: Job
+) -> dict[str, Array]:
+    count, measures = len(objects.table), {feature.measure for feature in features}
+    needs = {f: f._replace(measure="mean") if f.measure == NEIGHBOURS else f for f in features}
+    layers = _layers(sources, [need for need in needs.values() if need.layer])
+    found = measure(objects.pixels, count, stack, layers, job.part(0, 0.8))
+    gaps = {layer.name: np.isnan(found[layer.name, layer.wanted[0]]) for layer in layers}
+    if counts := [f"{n} ({c:,})" for n in gaps if (c := gaps[n][objects.pixels.present].sum())]:
+        job.warn(f"Objects with no data, written as NULL, in: {listing(counts)}.")
+    if measures.intersection(SHAPES):
+        shapes = shape_features(objects.cells, count, job.part(0.8, 0.9))
+        found |= {("", name): values for name, values in shapes.items()}
+    if NEIGHBOURS in measures:
+        neighbours = Neighbours(objects.cells, count, job.part(0.9, 1))
+        found["", NEIGHBOURS] = neighbours.counts
+        for layer, name, _ in features:
+            if layer and name == NEIGHBOURS:
+                found[layer, name] = neighbours.average(found[layer, "mean"])
+    return {feature.name: found[feature.layer, feature.measure] for feature in features}
+
+
+def _layers(sources: Sources, features: Sequence[Feature]) -> list[Layer]:
+    layers = {name: Layer(name, bands) for name, bands in sources.items()}
+    for name, what, step in dict.fromkeys(features):
+        layer = layers[name]
+        if step and layer.step not in (0, step):
+            raise LandlearnError(
+                f"MODEL uses the texture of '{name}' at two steps, {layer.step:g} and {step:g}. "
+                "Train it on the output of a single run."
+            )
+        layers[name] = replace(layer, wanted=(*layer.wanted, what), step=step or layer.step)
+    return [layer for layer in layers.values() if layer.wanted]
+
+
+def _require_overlap(objects: Objects, stack: Stack, job: Job) -> None:
+    table, inside = objects.table, len(objects.pixels.present)
+    if bool(table.crs) != bool(stack.grid.crs):
+        unplaced = "the rasters have" if table.crs else f"'{table.name}' has"
+        job.warn(f"As {unplaced} no CRS, objects and rasters are taken to share one.")
+    if not inside:
+        raise LandlearnError(
+            f"No object of '{table.name}' lies on the rasters. Check the CRS of each layer."
+        )
+    if outside := len(table) - inside:
+        job.warn(f"Left NULL, with no polygon on the rasters: {counted(outside, 'object')}.")
+
+
+def _grey_steps(stack: Stack, sources: Sources, given: float | None, job: Job) -> dict[str, float]:
+    """32 levels over the whole range of bytes and indices, and over the usual one of the rest."""
+    steps = {}
+    for name, (band, *other) in sources.items():
+        info = band.source.bands[band.number]
+        is_byte = info.stored == np.uint8 and not info.is_scaled
+        steps[name] = usual_step(2) if other else given or usual_step(256) * is_byte
+    unknown = [name for name, step in steps.items() if not step]
+    spreads = job.call(lambda: _spreads(stack, [sources[name] for name in unknown]))
+    steps |= {name: usual_step(spread) for name, spread in zip(unknown, spreads, strict=True)}
+    job.info(f"Width of a grey level: {listing(f'{n} {step:g}' for n, step in steps.items())}.")
+    return steps
+
+
+def _spreads(stack: Stack, sources: Sequence[tuple]) -> list[float]:
+    """From the 2nd to the 98th percentile of each band, in the same few windows on every run."""
+    windows, bands = stack.grid.window.tiles(_PROBE_SIDE, _PROBE_SIDE), [s[0] for s in sources]
+    found: list[list[Array]] = [[np.zeros(0)] for _ in bands]
+    for place in np.random.default_rng(0).permutation(len(windows))[:_MOST_PROBES]:
+        checkpoint()
+        for parts, plane in zip(found, stack.read(windows[place], bands), strict=True):
+            values = plane.floats().ravel()
+            parts.append(values[~np.isnan(values)][::7].copy())
+    spreads = []
+    for values in map(np.concatenate, found):
+        lowest, low, high, highest = np.percentile(values if len(values) else 0, [0, 2, 98, 100])
+        spreads.append(float(high - low or highest - lowest))
+    return spreads

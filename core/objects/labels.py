@@ -1,0 +1,151 @@
+"""Giving objects the class of the training features that they overlap."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+from osgeo import ogr
+
+from ..arrays import Array
+from ..errors import LandlearnError
+from ..job import Job
+from ..rasters.grid import Window
+from ..samples.extraction import class_columns, count_pixels, read_labels, user_groups
+from ..samples.fields import GROUP
+from ..samples.footprints import CONTESTED, NOBODY, Footprints
+from ..samples.groups import in_order_of_appearance
+from ..samples.table import Table
+from ..spatial import gdal_errors, reproject
+from ..text import Names, counted
+from .members import Objects
+from .spans import Spans, meetings
+
+_MOST_DISSENT = 0.25
+
+
+def label_objects(
+    objects: Objects,
+    training: Table,
+    class_field: str,
+    group_field: str | None,
+    ignore_classes: Names,
+    min_overlap: float,
+    job: Job,
+) -> dict[str, Array]:
+    """The class and group columns, with None for an object that has no class or is contested.
+
+    A class claims an object with a point or a line in it, with polygons that cover `min_overlap`
+    of it, or with a polygon that has that share inside it. An object is contested if two classes
+    claim it, or if over a quarter of its labelled pixels are not of the class that does.
+    """
+    count, grid = len(objects.table), objects.cells.grid
+    group_field = group_field and training.require(group_field, "GROUP_FIELD")
+    classes, legend, looks = read_labels(training, class_field, ignore_classes, grid, job)
+    owners, rows, shared, sizes = _overlaps(objects, training, classes, job)
+    is_mixed = rows == CONTESTED
+    labelled = np.bincount(owners, shared, count)
+    is_touched_by_two = np.bincount(owners[is_mixed], minlength=count) > 0
+    owners, rows, shared = owners[~is_mixed], rows[~is_mixed], shared[~is_mixed]
+    area, dimensions = np.ones(count), _dimensions(training, rows)
+    area[objects.cells.present] = objects.cells.sizes
+
+    keys, index = np.unique(owners * len(legend) + classes[rows], return_inverse=True)
+    claimed = keys // max(len(legend), 1)
+    covered = np.bincount(index, shared)
+    holds = np.bincount(index, (dimensions < 2) | (shared >= min_overlap * sizes[rows])) > 0
+    is_claim = holds | (covered >= min_overlap * area[claimed])
+    claims = np.bincount(claimed[is_claim], minlength=count)
+    wins = is_claim & (claims[claimed] == 1) & (covered >= (1 - _MOST_DISSENT) * labelled[claimed])
+
+    # Of the winning class, the feature with the most pixels in the object gives its group.
+    best = np.flatnonzero(wins[index])
+    best = best[np.lexsort([rows[best], -shared[best], owners[best]])]
+    best = best[np.diff(owners[best], prepend=-1) > 0]
+    is_contested = (
+        (claims > 0) | is_touched_by_two | (labelled >= min_overlap * area) & (labelled > 0)
+    )
+    is_contested[owners[best]] = False
+    _report(training.name, legend.names, classes[rows[best]], int(is_contested.sum()), count, job)
+    is_point = dimensions[best] == 0
+    groups = in_order_of_appearance(np.where(is_point, -1 - owners[best], rows[best]))
+    if group_field:
+        groups = user_groups(training.columns[group_field][rows[best]], groups)
+    columns = {}
+    for name, values in {
+        **class_columns(legend, looks, classes[rows[best]]),
+        GROUP: groups,
+    }.items():
+        columns[name] = np.full(count, np.nan if values.dtype.kind == "f" else None)
+        columns[name][owners[best]] = values
+    return columns
+
+
+def _overlaps(
+    objects: Objects, training: Table, classes: Array, job: Job
+) -> tuple[Array, Array, Array, Array]:
+    """Objects, training rows (or `CONTESTED`) and the pixels they share; and each row's pixels."""
+    cells, found = objects.cells, []
+    width = len(training) - CONTESTED
+    if objects.zones:
+        # Near a zone's edge, a point's pixel may belong to the zone next door.
+        rows, xy = training.plain_points()
+        rows, xy = rows[classes[rows] >= 0], xy[classes[rows] >= 0]
+        zones, points = objects.zones.holding(reproject(xy, training.crs, objects.table.crs), job)
+        found.append((zones * width + rows[points] - CONTESTED, np.ones(len(zones))))
+        classes = classes.copy()
+        classes[rows] = -1
+    footprints = Footprints(training, classes, cells.grid, job)
+    census = count_pixels(footprints, job.part(0, 0.4))
+    sizes = np.zeros(len(training))
+    sizes[census.owners[census.owners >= 0]] = census.counts[census.owners >= 0]
+
+    def read(window: Window) -> tuple[Array, Array, Array]:
+        owners = footprints.owners(window)
+        return Spans.of(cells.grid, window, owners, owners == NOBODY).columns
+
+    marks = Spans.joined(cells.grid, job.part(0.4, 0.7).map(read, footprints.windows()))
+    marks = marks.take(np.argsort(marks.starts))
+
+    def meet(piece: Spans) -> Iterator[tuple[Array, Array]]:
+        piece = piece.take(np.argsort(piece.starts))
+        for own, mark, _, shared in meetings(*piece.columns[1:], *marks.columns[1:]):
+            keys = piece.owners[own].astype(np.int64) * width + marks.owners[mark] - CONTESTED
+            yield _summed(keys, shared)
+
+    for tallies in job.part(0.7, 1).map(lambda piece: list(meet(piece)), cells.pieces()):
+        found += tallies
+    nothing = np.zeros(0, np.int64), np.zeros(0)
+    keys, shared = _summed(*map(np.concatenate, zip(nothing, *found, strict=True)))
+    return keys // width, keys % width + CONTESTED, shared, sizes
+
+
+def _summed(keys: Array, weights: Array) -> tuple[Array, Array]:
+    distinct, index = np.unique(keys, return_inverse=True)
+    return distinct, np.bincount(index, weights)
+
+
+def _dimensions(training: Table, rows: Array) -> Array:
+    distinct, index = np.unique(rows, return_inverse=True)
+    shapes = training.take(distinct).geometries or ()
+    with gdal_errors(f"A geometry of '{training.name}' cannot be used"):
+        return np.array([ogr.CreateGeometryFromWkb(wkb).GetDimension() for wkb in shapes])[index]
+
+
+def _report(
+    layer: str, names: list[str], classes: Array, contested: int, count: int, job: Job
+) -> None:
+    if not len(classes):
+        cause = f"{counted(contested, 'object')} would have two classes. " if contested else ""
+        raise LandlearnError(
+            f"'{layer}' labels no object. {cause}Check its labels, that it lies on the objects "
+            "with the right CRS set on each, and MIN_OVERLAP."
+        )
+    job.info(f"'{layer}' labels {len(classes):,} of the {counted(count, 'object')}.")
+    if contested:
+        job.warn(f"Left unlabelled, as classes contest them: {counted(contested, 'object')}.")
+    for name, own in zip(names, np.bincount(classes, minlength=len(names)).tolist(), strict=True):
+        if own:
+            job.info(f"Class '{name}': {counted(own, 'object')}.")
+        else:
+            job.warn(f"The class '{name}' is left without objects.")

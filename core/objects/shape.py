@@ -1,0 +1,79 @@
+"""The shape of objects, counted in cells as by GRASS's r.object.geometry, and their neighbours."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ..arrays import Array
+from ..job import Job, checkpoint
+from .spans import Spans, meetings
+
+# A single cell would have 2,774. Nothing larger reaches 6, even if all its cells lie apart.
+_HIGHEST_DIMENSION = 6.0
+_STRIP_SPANS = 1 << 19
+
+
+def shape_features(cells: Spans, count: int, job: Job) -> dict[str, Array]:
+    """The five measures for each of `count` objects; NaN for one without a cell."""
+    area, perimeter = np.full((2, count), np.nan)
+    area[cells.present] = cells.sizes
+    for owners, lengths in job.map(_perimeters, cells.pieces()):
+        perimeter[owners] = lengths
+    dimension = 2 * np.log(perimeter) / np.log(area + 0.001)
+    return {
+        "area": area,
+        "perimeter": perimeter,
+        "compact_circle": perimeter / (2 * np.sqrt(np.pi * area)),
+        "compact_square": 4 * np.sqrt(area) / perimeter,
+        "fractal_dimension": np.minimum(dimension, _HIGHEST_DIMENSION),
+    }
+
+
+def _perimeters(cells: Spans) -> tuple[Array, Array]:
+    """A stretch has two ends and two sides, less what it shares with the rows next to it."""
+    starts, edges = cells.apart(), 2.0 + 2 * cells.lengths
+    for own, _, _, shared in meetings(starts + cells.stride, cells.lengths, starts, cells.lengths):
+        edges -= 2 * np.bincount(own, shared, len(edges))
+    return cells.present, np.add.reduceat(edges, cells.firsts[:-1])
+
+
+class Neighbours:
+    """Which objects share a cell or the edge of one."""
+
+    def __init__(self, cells: Spans, count: int, job: Job) -> None:
+        stride, height = cells.stride, cells.grid.height
+        step = max(height * _STRIP_SPANS // max(len(cells), 1), 1)
+
+        def pairs(row: int) -> Array:
+            low, high = row * stride, (row + step + 1) * stride
+            strip = cells.take(np.flatnonzero((cells.starts >= low) & (cells.starts < high)))
+            owners, starts, lengths = strip.take(np.argsort(strip.starts)).columns
+            found = np.zeros(0, np.int64)
+            for reach in ((starts, lengths + 1), (starts + stride, lengths)):
+                for own, other, _, _ in meetings(*reach, starts, lengths):
+                    checkpoint()
+                    low, high = np.sort([owners[own], owners[other]], axis=0).astype(np.int64)
+                    found = _distinct(np.append(found, (low * count + high)[low < high]))
+            return found
+
+        found = _distinct(np.concatenate(list(job.map(pairs, range(0, height, step)))))
+        ends = np.array(np.divmod(found, count), np.int32)
+        links = sparse.csr_matrix((np.ones(len(found), np.int8), tuple(ends)), (count, count))
+        self._links: Any = links + links.T
+        self.counts = np.full(count, np.nan)
+        self.counts[cells.present] = np.diff(self._links.indptr)[cells.present]
+
+    def average(self, values: Array) -> Array:
+        """The mean over each object's neighbours that have a value; without any, its own."""
+        is_known = ~np.isnan(values)
+        totals, counts = self._links @ np.where(is_known, values, 0), self._links @ (1.0 * is_known)
+        return np.divide(totals, counts, out=values.copy(), where=counts > 0)
+
+
+def _distinct(keys: Array) -> Array:
+    """Quicker than `np.unique`, which hashes in some versions."""
+    keys = np.sort(keys)
+    return keys[np.diff(keys, prepend=-1) > 0]
