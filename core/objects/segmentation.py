@@ -32,16 +32,18 @@ from .stitching import Stitcher, Tile, cut
 # Fixed, because where tiles disagree the result depends on their edges.
 TILE = 768
 _MARGIN_SEGMENTS = 6
+_MARGIN_SEEDS = 8
 _MARGINS = 48, 400
 _PIXEL_BYTES = {"slic": 200, "felzenszwalb": 400}
 _BYTES_IN_FLIGHT = 1200 << 20
 _FAR_OFF = 2
-# Lit from straight above, ids are white where they are level and black where they change, and
+# Shaded as relief, ids are white where they are level and dark where they change, and
 # multiplying leaves just those outlines over the layers below. No palette holds a million ids.
 _STYLE = """<qgis version="3.40.0" styleCategories="Symbology|Rendering">
 <pipe>
-<rasterrenderer type="hillshade" band="1" opacity="0.6" alphaBand="-1" angle="90" azimuth="0" \
-zfactor="1000000" multidirection="0"/>
+<rasterrenderer type="hillshade" band="1" opacity="1" alphaBand="-1" angle="45" azimuth="0" \
+zfactor="1000000" multidirection="1"/>
+<brightnesscontrast brightness="60" contrast="20" gamma="1"/>
 </pipe>
 <blendMode>6</blendMode>
 </qgis>
@@ -90,7 +92,8 @@ def segment(
         stack.describe(job)
         image = ScaledImage.fit(stack, job.part(0, 0.05))
         segmenter = calibrated(image, method, size, min_size, compactness, job.part(0.05, 0.1))
-        margin = int(np.clip(_MARGIN_SEGMENTS * math.sqrt(size), *_MARGINS))
+        reach = max(_MARGIN_SEGMENTS * math.sqrt(size), _MARGIN_SEEDS * segmenter.step)
+        margin = int(np.clip(reach, *_MARGINS))
         end, table = 0.85 if polygons else 1, None
         with write_errors(output):
             count, pixels = _write(
