@@ -41,7 +41,7 @@ _FAR_OFF = 2
 # multiplying leaves just those outlines over the layers below. No palette holds a million ids.
 _STYLE = """<qgis version="3.40.0" styleCategories="Symbology|Rendering">
 <pipe>
-<rasterrenderer type="hillshade" band="1" opacity="1" alphaBand="-1" angle="45" azimuth="0" \
+<rasterrenderer type="hillshade" band="1" opacity="0.7" alphaBand="-1" angle="45" azimuth="0" \
 zfactor="1000000" multidirection="1"/>
 <brightnesscontrast brightness="60" contrast="20" gamma="1"/>
 </pipe>
