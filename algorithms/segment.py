@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING, Any
 from qgis.core import (
     Qgis,
     QgsFillSymbol,
-    QgsProcessingContext,
-    QgsProcessingFeedback,
     QgsProcessingOutputNumber,
     QgsSingleSymbolRenderer,
     QgsVectorLayer,
@@ -94,18 +92,12 @@ class Segment(Algorithm):
             QgsProcessingOutputNumber("MEAN_SIZE", "Mean area of a segment, in pixels"),
         ]
 
-    def processAlgorithm(
-        self, parameters: Results, context: QgsProcessingContext, feedback: QgsProcessingFeedback
-    ) -> Results:
-        self._wants_polygons = bool(parameters.get("POLYGONS"))
-        return super().processAlgorithm(parameters, context, feedback)
-
     def work(self, run: Run) -> Results:
         segments = core.segment(
             run.stack(),
             run.path("OUTPUT"),
-            polygons=self._wants_polygons,
-            job=run.job.part(0, 0.9 if self._wants_polygons else 1),
+            polygons=run.wants("POLYGONS"),
+            job=run.job.part(0, 0.9 if run.wants("POLYGONS") else 1),
             **run.options("METHOD", "SIZE", "MIN_SIZE", "COMPACTNESS"),
         )
         if segments.polygons is not None:

@@ -57,6 +57,10 @@ class Run:
         """Whether the algorithm declares this result."""
         return self._algorithm.outputDefinition(name) is not None
 
+    def wants(self, name: str) -> bool:
+        """Whether an optional output was asked for."""
+        return bool(self._parameters.get(name))
+
     def raster(self, name: str) -> Raster | None:
         return self._layers.rasters.get(name, [None])[0]
 
