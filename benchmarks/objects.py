@@ -1,6 +1,7 @@
 """Object features against QGIS's own zonal statistics.
 
-Run as a script, this file is that baseline: `objects.py ZONES IMAGE OUTPUT`.
+Run as a script, this file is that baseline: `objects.py ZONES IMAGE OUTPUT`. It takes one band
+after another in a single QGIS, through layers in memory.
 """
 
 from __future__ import annotations
@@ -31,11 +32,7 @@ _COMPARED = "sum", "median", "min", "max"
 
 
 def features(settings: Settings) -> Iterator[Row]:
-    """Eight statistics of four bands, written as a GeoPackage of polygons.
-
-    The baseline is one QGIS session that runs zonal statistics for each band, through layers in
-    memory. Both it and qgis_process include starting QGIS. The Python API writes nothing.
-    """
+    """Eight statistics of four bands. All but the Python API start QGIS and write a GeoPackage."""
     image, segments = scene(settings.scale)
     job, plain = Job(threads=settings.threads), {"statistics": [*_SHARED], "shape": False}
     with TemporaryDirectory(dir=workloads.CACHE) as name:

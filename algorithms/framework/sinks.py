@@ -96,7 +96,7 @@ def fill(sink: QgsFeatureSink, features: Features, where: str, job: Job) -> None
         for geometry, attributes in chunk:
             feature = QgsFeature()
             feature.setAttributes(list(map(as_text_cell, attributes)) if is_csv else attributes)
-            if geometry:
+            if geometry is not None:
                 feature.setGeometry(geometry)
             batch.append(feature)
         if not sink.addFeatures(batch, QgsFeatureSink.Flag.FastInsert):

@@ -18,7 +18,6 @@ from ..samples.fields import SEGMENT, SOURCE_PREFIX
 from ..samples.table import Table
 from ..spatial import same_crs
 from ..text import Names, counted, split_names
-from .polygons import trace
 from .spans import Spans
 from .zones import Zones
 
@@ -42,6 +41,8 @@ def from_segments(
     segments: RasterLike, grid: Grid, require_room: Callable[[int], None], job: Job
 ) -> Objects:
     """An object for each id. `require_room` may refuse their number before they are traced."""
+    from .polygons import trace  # SciPy is slow to load, and only this needs it
+
     source = ClassMap(segments)
     with outputs(source.source.files):
         own = source.grid

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
-from scipy import sparse
 
 from ..arrays import Array
 from ..job import Job, checkpoint
@@ -60,17 +57,19 @@ class Neighbours:
             return found
 
         found = _distinct(np.concatenate(list(job.map(pairs, range(0, height, step)))))
-        ends = np.array(np.divmod(found, count), np.int32)
-        links = sparse.csr_matrix((np.ones(len(found), np.int8), tuple(ends)), (count, count))
-        self._links: Any = links + links.T
+        self._pairs = np.array(np.divmod(found, count), np.int32)
         self.counts = np.full(count, np.nan)
-        self.counts[cells.present] = np.diff(self._links.indptr)[cells.present]
+        self.counts[cells.present] = self._total(np.ones(count))[cells.present]
 
     def average(self, values: Array) -> Array:
         """The mean over each object's neighbours that have a value; without any, its own."""
         is_known = ~np.isnan(values)
-        totals, counts = self._links @ np.where(is_known, values, 0), self._links @ (1.0 * is_known)
+        totals, counts = self._total(np.where(is_known, values, 0)), self._total(is_known)
         return np.divide(totals, counts, out=values.copy(), where=counts > 0)
+
+    def _total(self, values: Array) -> Array:
+        (low, high), count = self._pairs, len(values)
+        return np.bincount(low, values[high], count) + np.bincount(high, values[low], count)
 
 
 def _distinct(keys: Array) -> Array:

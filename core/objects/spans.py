@@ -35,8 +35,8 @@ class Spans:
     def joined(cls, grid: Grid, parts: Iterable[tuple[Array, Array, Array]]) -> Spans:
         """Pieces of (owners, starts, lengths) end to end."""
         empty = np.zeros(0, np.int32), np.zeros(0, np.int64), np.zeros(0, np.int32)
-        columns = zip(empty, zip(empty, *parts, strict=True), strict=True)
-        return cls(grid, *(np.concatenate(c, dtype=e.dtype, casting="unsafe") for e, c in columns))
+        columns = zip(empty, *parts, strict=True)
+        return cls(grid, *(np.concatenate(column, dtype=column[0].dtype) for column in columns))
 
     @classmethod
     def of(cls, grid: Grid, window: Window, owners: Array, missing: Array | None) -> Spans:

@@ -42,7 +42,8 @@ class _Rings:
     @classmethod
     def of(cls, shapes: Iterable[tuple[int, bytes]]) -> _Rings:
         """From plain, little-endian polygons and multipolygons."""
-        bodies, rings, polygon = [], [], 0
+        bodies, polygon = [], 0
+        rings: list[int] = []
         for zone, wkb in shapes:
             count, at = (_COUNT(wkb, 5)[0], 9) if wkb.startswith(_MULTIPOLYGON) else (1, 0)
             for _ in range(count):
