@@ -36,9 +36,6 @@ class Applicability(Algorithm):
             "'importance' weights each feature by what shuffling it costs on held-out samples. "
             "'equal' also notices changes in features that the model all but ignores."
         )
-        folds = "The number of cross-validation folds that the threshold comes from."
-        matching = "'name' or 'position', as in 'Predict map'."
-        rename = "Text to replace in the model's feature names, such as 2023=2024."
         area = "1 where the model has seen similar samples, and 0 where it has not."
         index = (
             "The distance to the most similar sample: 0 for an identical one, and 1 for the mean "
@@ -52,10 +49,9 @@ class Applicability(Algorithm):
             *advanced(
                 declare.choice("WEIGHTING", "Weight features by", weighting, options.WEIGHTINGS),
                 shared.group_field("SAMPLES"),
-                declare.integer("FOLDS", "Folds", folds, 5, 2, 100),
+                shared.folds(),
                 *shared.holding_out(),
-                declare.choice("BAND_MATCHING", "Match bands by", matching, options.BAND_MATCHINGS),
-                declare.text("RENAME", "Rename features", rename),
+                *shared.band_matching(),
                 shared.check_ranges(),
             ),
             *shared.seed_and_threads(),

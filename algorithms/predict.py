@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ..core import options
 from .framework import declare, shared, steps
 from .framework.algorithm import Algorithm, Group, Results
 from .framework.declare import advanced, optional
@@ -32,19 +31,7 @@ class Predict(Algorithm):
             *shared.rasters(),
             *shared.map_area(),
             *advanced(
-                declare.choice(
-                    "BAND_MATCHING",
-                    "Match bands by",
-                    "'name' finds each feature's band by its name. 'position' takes the bands in "
-                    "the order in which they were sampled, before any selection.",
-                    options.BAND_MATCHINGS,
-                ),
-                declare.text(
-                    "RENAME",
-                    "Rename features",
-                    "Text to replace in the model's feature names before matching, such as "
-                    "2023=2024, with semicolons between replacements.",
-                ),
+                *shared.band_matching(),
                 shared.check_ranges(),
                 declare.text(
                     "SCHEDULER",

@@ -116,6 +116,10 @@ def sample_table(label: Parameter | None = None) -> list[Parameter]:
     ]
 
 
+def folds() -> Parameter:
+    return declare.integer("FOLDS", "Folds", "The number of cross-validation folds.", 5, 2, 100)
+
+
 def holding_out() -> list[Parameter]:
     """BLOCK_SIZE and VALIDATION."""
     return [
@@ -139,7 +143,7 @@ def holding_out() -> list[Parameter]:
 def validation() -> list[Parameter]:
     """FOLDS, BLOCK_SIZE, VALIDATION and MISSING."""
     return [
-        declare.integer("FOLDS", "Folds", "The number of cross-validation folds.", 5, 2, 100),
+        folds(),
         *holding_out(),
         declare.choice(
             "MISSING",
@@ -262,6 +266,25 @@ def seed_and_threads() -> list[Parameter]:
 def model() -> Parameter:
     parameter = QgsProcessingParameterFile("MODEL", "Model", fileFilter=_MODEL_FILES)
     return declare.helped(parameter, "A model file written by one of Landlearn's algorithms.")
+
+
+def band_matching() -> list[Parameter]:
+    """BAND_MATCHING and RENAME."""
+    return [
+        declare.choice(
+            "BAND_MATCHING",
+            "Match bands by",
+            "'name' finds each feature's band by its name. 'position' takes the bands in "
+            "the order in which they were sampled, before any selection.",
+            options.BAND_MATCHINGS,
+        ),
+        declare.text(
+            "RENAME",
+            "Rename features",
+            "Text to replace in the model's feature names before matching, such as "
+            "2023=2024, with semicolons between replacements.",
+        ),
+    ]
 
 
 def check_ranges() -> Parameter:
