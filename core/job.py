@@ -36,6 +36,7 @@ class Job:
     """Where a computation reports, how it learns of a cancel, and how many threads it may use.
 
     The callbacks run only on the thread that started the computation. `threads=0` means all.
+    `numba` lets large forest predictions use that package, if it imports.
     """
 
     threads: int = 0
@@ -43,6 +44,7 @@ class Job:
     warn: Callable[[str], None] = _logger.warning
     on_progress: Callable[[float], None] = lambda share: None
     is_cancelled: Callable[[], bool] = lambda: False
+    numba: bool = True
     _span: tuple[float, float] = field(default=(0.0, 1.0), repr=False)
 
     @property

@@ -8,6 +8,7 @@ from qgis.PyQt.QtGui import QIcon
 from ..algorithms import ALGORITHMS
 from ..algorithms.framework.algorithm import ICONS
 from ..core.options import RASTER_EXTENSIONS
+from .settings import add_settings, remove_settings
 
 
 class LandlearnProvider(QgsProcessingProvider):
@@ -24,6 +25,14 @@ class LandlearnProvider(QgsProcessingProvider):
 
     def icon(self) -> QIcon:
         return QIcon(self.svgIconPath())
+
+    def load(self) -> bool:
+        add_settings(self)
+        self.refreshAlgorithms()
+        return True
+
+    def unload(self) -> None:
+        remove_settings()
 
     def loadAlgorithms(self) -> None:
         for algorithm in ALGORITHMS:

@@ -6,6 +6,7 @@ from qgis.core import QgsApplication, QgsProcessingFeedback
 from qgis.PyQt.QtCore import QCoreApplication
 
 from ...core.job import Job
+from ...provider.settings import allows_numba
 
 
 def job_for(feedback: QgsProcessingFeedback, threads: int) -> Job:
@@ -24,4 +25,5 @@ def job_for(feedback: QgsProcessingFeedback, threads: int) -> Job:
             QCoreApplication.processEvents()  # Ctrl-C arrives as an event
         return bool(feedback.isCanceled())
 
-    return Job(threads, feedback.pushInfo, feedback.pushWarning, on_progress, is_cancelled)
+    info, warn = feedback.pushInfo, feedback.pushWarning
+    return Job(threads, info, warn, on_progress, is_cancelled, numba=allows_numba())

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Array
 from ..job import Job
+from ..models.predictors.jit import Jit
 from ..models.predictors.stage import Columns
 from ..outputs import PathLike, outputs
 from ..rasters.grid import Window
@@ -49,6 +50,7 @@ class TileWork:
     n_outputs: int
     products: Sequence[Product]
     mask: Mask | None = None
+    jit: Jit = field(default_factory=Jit)
 
     @property
     def pixel_bytes(self) -> int:
@@ -61,7 +63,8 @@ class TileWork:
         wanted = window.size - (0 if outside is None else int(np.count_nonzero(outside)))
         columns, kept = self._complete(window, outside) if wanted else ([np.zeros(0)], None)
         mapped = len(columns[0])
-        results = self.apply(columns) if mapped else None
+        with self.jit.chosen():
+            results = self.apply(columns) if mapped else None
         del columns
         blocks = []
         for product in self.products:
@@ -106,6 +109,7 @@ def write_tiles(
     The workers are threads, or those of the Dask cluster at `scheduler`.
     """
     windows, most_threads = work.stack.tiling(work.bands, area, extra_bytes=5 * work.n_outputs)
+    work = replace(work, jit=Jit(job.numba, area.size))
     grid, wanted, mapped = work.stack.grid.crop(area), 0, 0
     with outputs(work.stack.files), ExitStack() as files:
         writers = [
@@ -123,6 +127,7 @@ def write_tiles(
             for writer, block in zip(writers, blocks, strict=True):
                 writer.write(window.relative_to(area), block)
             wanted, mapped = wanted + coverage.wanted, mapped + coverage.mapped
+            work.jit.report(job)
     return Coverage(wanted, mapped)
 
 

@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from landlearn.core.errors import Cancelled
+from landlearn.core.models.predictors import forest as forests
 from landlearn.core.models.predictors import forest_program, forest_runner
 from landlearn.core.models.predictors.forest import ForestVotes
 
@@ -27,6 +29,17 @@ def expected(trees, columns, classes):
     for tree in trees:
         votes[tree.predict(rows).astype(int), np.arange(len(rows))] += 1
     return votes / np.float32(len(trees))
+
+
+@pytest.fixture(autouse=True, params=["numpy", "numba"])
+def path(request, monkeypatch):
+    """Every test runs on both paths, which must therefore give identical votes."""
+    if request.param == "numpy":
+        return forest_runner
+    pytest.importorskip("numba")
+    monkeypatch.setattr(forests, "count_votes", None)
+    monkeypatch.setattr(forests, "can_use_numba", lambda _: True)
+    return import_module("landlearn.core.models.predictors.forest_blocks")
 
 
 def check(trees, forest, columns):
@@ -106,6 +119,13 @@ def test_forests_of_many_shapes(features, classes, trees, settings):
     check(*fitted, random.normal(size=(features, 2000)))
 
 
+def test_more_cuts_of_one_feature_than_two_bytes_can_number():
+    random = np.random.default_rng(0)
+    fitted = fit(random.normal(size=(9000, 1)), estimator=ExtraTreesClassifier)
+    assert len(np.unique(fitted[1].threshold)) > 1 << 16
+    check(*fitted, random.normal(size=(1, 9000)))
+
+
 def test_identical_rows(plain):
     trees, forest, _ = plain
     check(trees, forest, np.zeros((5, 9000)))
@@ -118,13 +138,14 @@ def test_trees_that_saw_only_some_classes():
     check(trees, ForestVotes.from_trees(trees, 1, 6), samples.T)
 
 
-def test_memory_budgets_do_not_change_the_votes(plain, monkeypatch):
+def test_memory_budgets_do_not_change_the_votes(plain, path, monkeypatch):
     trees, forest, columns = plain
     monkeypatch.setattr(forest_runner, "_SET_BYTES", 1 << 14)
-    monkeypatch.setattr(forest_runner, "_PART_BYTES", 1 << 16)
+    monkeypatch.setattr(path, "_PART_BYTES", 1 << 16)
+    monkeypatch.setattr(path, "_LEAST_PART", 1, raising=False)
     monkeypatch.setattr(forest_runner, "_CELL", 256)
     monkeypatch.setattr(forest_program, "_BATCH_NODES", 1000)
-    check(trees, replace(forest), columns[:, :3000])
+    check(trees, replace(forest), columns[:, :9000])
 
 
 def test_threaded_equals_serial(plain):
@@ -134,12 +155,12 @@ def test_threaded_equals_serial(plain):
     np.testing.assert_array_equal(np.hstack(parts), expected(trees, columns, 4))
 
 
-def test_a_cancel_interrupts_it(plain, monkeypatch):
+def test_a_cancel_interrupts_it(plain, path, monkeypatch):
     def cancel():
         raise Cancelled
 
     _, forest, columns = plain
-    monkeypatch.setattr(forest_runner, "checkpoint", cancel)
+    monkeypatch.setattr(path, "checkpoint", cancel)
     with pytest.raises(Cancelled):
         forest.apply(columns)
 

@@ -19,7 +19,7 @@ def cell_order(ranks: Array, splits_below: Array, first_cut: Array, size: int) -
     pending = [order]
     while pending:
         rows = pending.pop()
-        if len(rows) > size:
+        if len(rows) > size and len(ranks):
             sample = ranks[:, rows[:: max(1, len(rows) // _SAMPLE)]]
             feature = splits_below[sample + first_cut[:, None]].std(axis=1).argmax()
             rows[:] = rows.take(ranks[feature].take(rows).argsort(kind="stable"))

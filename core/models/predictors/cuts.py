@@ -7,6 +7,7 @@ Small whole numbers then stand for pixels of every type.
 from __future__ import annotations
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ...arrays import Array
 
@@ -16,25 +17,29 @@ _STEP = 1 << 16  # values at a time, which keeps the temporary arrays in the cac
 
 
 class Cuts:
-    """The distinct float32 `thresholds` of one feature, in order."""
+    """The distinct float32 `thresholds` of one feature, in order.
+
+    `padded` adds infinity to them, and `edges` (buckets + 1,) counts those below each bucket.
+    """
 
     def __init__(self, thresholds: Array) -> None:
         self.values = np.unique(thresholds)
         count = len(self.values)
-        self._padded = np.append(self.values, np.float32(np.inf))
+        self.padded = np.append(self.values, np.float32(np.inf))
         self._buckets = min(_BUCKETS_A_CUT * count, _MOST_BUCKETS)
         low, high = np.clip(self.values[[0, -1]], -1e30, 1e30).tolist()
         self._low = np.float32(low)
         self._scale = np.float32(self._buckets / max(high - low, 1e-30))
-        held = np.bincount(self._bucket(self.values), minlength=self._buckets + 1)
+        held = np.bincount(self.bucket(self.values), minlength=self._buckets + 1)
         self._crowded = count + 1
-        below = np.where(held > 1, self._crowded, np.cumsum(held) - held)
+        self.edges = np.concatenate([[0], np.cumsum(held)]).astype(np.uint32)
+        below = np.where(held > 1, self._crowded, self.edges[:-1])
         self._below = below.astype(np.min_scalar_type(self._crowded))
 
     def rank(self, column: Array, out: Array) -> None:
         """Write the ranks of `column`, rounded to float32, to `out`; both are (rows,)."""
         is_short = column.dtype.kind in "iu" and column.itemsize <= 2
-        table = self._table(column.dtype).astype(out.dtype) if is_short else None
+        table = self.table(column.dtype, out.dtype) if is_short else None
         for start in range(0, len(column), _STEP):
             part = slice(start, start + _STEP)
             if table is None:
@@ -42,26 +47,26 @@ class Cuts:
             else:
                 table.take(column[part], out=out[part], mode="wrap")
 
-    def _table(self, dtype: np.dtype[np.integer]) -> Array:
+    def table(self, dtype: np.dtype[np.integer], rank_type: DTypeLike) -> Array:
         """The rank of every value of a short type, with the negative ones at the end."""
         low, high = np.iinfo(dtype).min, np.iinfo(dtype).max + 1
         edges = (np.floor(self.values) + 1).clip(low, high).astype(np.intp)
         runs = np.diff(edges, prepend=low, append=high)
-        return np.roll(np.repeat(np.arange(len(runs), dtype=self._below.dtype), runs), low)
+        return np.roll(np.repeat(np.arange(len(runs), dtype=rank_type), runs), low)
 
     def _rank_reals(self, column: Array) -> Array:
         """Several times quicker than a binary search, which only crowded buckets need."""
         with np.errstate(over="ignore"):
             values = column.astype(np.float32, copy=False)
-        ranks: Array = self._below.take(self._bucket(values), mode="clip")
+        ranks: Array = self._below.take(self.bucket(values), mode="clip")
         crowded = np.flatnonzero(ranks == self._crowded)
-        ranks += values > self._padded.take(ranks, mode="clip")
+        ranks += values > self.padded.take(ranks, mode="clip")
         ranks[crowded] = np.searchsorted(self.values, values[crowded])
         return ranks
 
-    def _bucket(self, values: Array) -> Array:
+    def bucket(self, values: Array, dtype: DTypeLike = np.intp) -> Array:
         """Rounding does no harm: it is the same for cuts and values, and keeps their order."""
         with np.errstate(over="ignore"):
             position: Array = values - self._low
             position *= self._scale
-        return position.clip(0, self._buckets, out=position).astype(np.intp)
+        return position.clip(0, self._buckets, out=position).astype(dtype)

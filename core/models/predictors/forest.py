@@ -6,15 +6,20 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from math import sqrt
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from ...arrays import Array
 from .forest_program import CompiledForest
 from .forest_runner import count_votes
+from .jit import can_use_numba
 from .stage import Columns, require, require_array
 from .trees import Trees, node_arrays
+
+if TYPE_CHECKING:
+    from .forest_blocks import BlockForest
 
 _MOST_CLASSES = 1 << 16
 _compiling = threading.Lock()
@@ -55,6 +60,10 @@ class ForestVotes(Trees):
         """Votes over trees, as float32 (classes, rows)."""
         if self.are_few(len(columns[0])):
             shares = self._descend(columns)
+        elif can_use_numba(sqrt(len(self.roots) * len(self.feature))):
+            with _compiling:
+                blocks = self._blocks
+            shares = blocks.count_votes(columns)
         else:
             with _compiling:
                 compiled = self._compiled
@@ -65,6 +74,12 @@ class ForestVotes(Trees):
     @cached_property
     def _compiled(self) -> CompiledForest:
         return CompiledForest(self, self.label, self.n_classes)
+
+    @cached_property
+    def _blocks(self) -> BlockForest:
+        from .forest_blocks import BlockForest
+
+        return BlockForest(self._compiled)
 
     def _descend(self, columns: Columns) -> Array:
         votes = np.empty((self.n_classes, len(columns[0])), np.float32)

@@ -42,7 +42,8 @@ class CompiledForest:
 
     `features` are the inputs that some split uses, and `cuts` their thresholds; cuts are numbered
     through all features, from `first_cut[f]` for the f-th. `test` (nodes,) is a split's cut, or
-    for a leaf the number of cuts plus its class. `children` is (nodes, 2).
+    for a leaf the number of cuts plus its class. `children` is (nodes, 2). `cut_feature` and
+    `cut_rank` say which feature a cut belongs to, and which of its cuts it is.
     """
 
     def __init__(self, trees: Trees, label: Array, n_classes: int) -> None:
@@ -60,8 +61,8 @@ class CompiledForest:
         counts = np.array([len(cuts.values) for cuts in self.cuts], np.intp)
         self.first_cut = np.cumsum(counts) - counts
         self.rank_type = np.min_scalar_type(counts.max(initial=0))
-        self._cut_feature = np.repeat(np.arange(len(counts)), counts)
-        self._cut_rank = np.arange(counts.sum()) - self.first_cut[self._cut_feature]
+        self.cut_feature = np.repeat(np.arange(len(counts)), counts)
+        self.cut_rank = np.arange(counts.sum()) - self.first_cut[self.cut_feature]
         self._counts = counts
         self.test = label + np.int32(counts.sum())
         for nodes, cuts, first in zip(by_feature, self.cuts, self.first_cut, strict=True):
@@ -118,11 +119,11 @@ class CompiledForest:
                 trees=int(size),
                 steps=[*np.flatnonzero(np.diff(depth.take(mine), prepend=-1)).tolist(), count],
                 source=slot.take(source.take(mine)),
-                feature=self._cut_feature.take(cut),
-                limit=self._cut_rank.take(cut),
+                feature=self.cut_feature.take(cut),
+                limit=self.cut_rank.take(cut),
                 leaf=slot.take(leaf.take(my_ends)),
                 voter=end_tree.take(my_ends) - first,
-                label=self.test.take(end.take(my_ends)) - len(self._cut_rank),
+                label=self.test.take(end.take(my_ends)) - len(self.cut_rank),
             )
 
     def _reach(self, ways: Array, roots: Array) -> tuple[Array, Array, Array, Array, Array]:
