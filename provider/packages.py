@@ -14,7 +14,6 @@ PACKAGES = {
     "distributed": "distributed",
     "skimage": "scikit-image",
     "jinja2": "jinja2",
-    "matplotlib": "matplotlib",
 }
 """What to install for each import name."""
 
