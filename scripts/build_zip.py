@@ -16,6 +16,7 @@ SHIPPED = (
     "algorithms/**/*.py",
     "core/**/*.py",
     "core/reports/templates/*",
+    "examples/models/*.model3",
     "icons/*.svg",
     "provider/**/*.py",
 )

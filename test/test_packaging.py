@@ -1,5 +1,6 @@
 """The zip meets the rules of the QGIS plugin repository, and the pip package is complete."""
 
+import ast
 import configparser
 import subprocess
 import sys
@@ -86,6 +87,10 @@ def test_zip_holds_the_icons(archive, metadata):
     assert icons <= set(archive.namelist())
 
 
+def test_zip_holds_the_example_models(archive):
+    assert sum(name.endswith(".model3") for name in archive.namelist()) == 3
+
+
 def test_metadata_declares_a_provider_for_qgis_3_and_4(metadata):
     assert all(metadata[key] for key in ("name", "description", "author"))
     assert metadata["hasProcessingProvider"] == "yes"
@@ -95,7 +100,24 @@ def test_metadata_declares_a_provider_for_qgis_3_and_4(metadata):
 def test_metadata_names_the_dependencies(metadata, pyproject):
     # No QGIS installation is without GDAL.
     needed = set(pyproject["project"]["dependencies"]) - {"gdal"}
+    needed.update(*pyproject["project"]["optional-dependencies"].values())
     assert [name for name in needed if name not in metadata["about"]] == []
+
+
+def test_the_packages_declared_are_those_imported(pyproject):
+    imported = set()
+    for path in (path for path in source_files() if path.suffix == ".py"):
+        for node in ast.walk(ast.parse((ROOT / path).read_bytes())):
+            if isinstance(node, ast.Import):
+                imported.update(alias.name.partition(".")[0] for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                imported.add(node.module.partition(".")[0])
+    names = {"osgeo": "gdal", "sklearn": "scikit-learn", "skimage": "scikit-image"}
+    project = pyproject["project"]
+    declared = set(project["dependencies"]).union(*project["optional-dependencies"].values())
+    # These come with QGIS and with numba, and scikit-learn brings joblib.
+    imported -= sys.stdlib_module_names | {"qgis", "processing", "llvmlite"}
+    assert {names.get(name, name) for name in imported} == declared - {"joblib"}
 
 
 def test_plugin_zip_and_package_have_one_version(archive, metadata, pyproject):
