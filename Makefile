@@ -5,12 +5,14 @@ SOURCE := __init__.py algorithms core provider
 EXAMPLE := examples/virginia
 RESULTS := build/example
 
-.PHONY: help env example test lint docs zip benchmark clean
+.PHONY: help env example test test-3.40 test-install lint docs zip benchmark clean
 
 help:
 	@echo "make env        make the conda environment in .env; the others do so when needed"
 	@echo "make example    classify the bundled Sentinel-2 scene with qgis_process"
 	@echo "make test       run the tests (ARGS go to pytest)"
+	@echo "make test-3.40  run them on QGIS 3.40, in a second environment in .tools"
+	@echo "make test-install  install with pip, beside GDAL but no QGIS, and make a map"
 	@echo "make lint       run ruff, mypy and bandit"
 	@echo "make docs       rewrite docs/algorithms.md from the algorithms' help"
 	@echo "make zip        build the installable plugin in dist/"
@@ -36,6 +38,13 @@ example: env
 
 test: env
 	$(MODULE) pytest -n 2 $(ARGS)
+
+test-3.40:
+	$(MAKE) test LANDLEARN_ENV=qgis-3.40
+
+test-install:
+	LANDLEARN_ENV=gdal scripts/make-env
+	scripts/test-install
 
 lint: env
 	$(RUN) ruff check .
