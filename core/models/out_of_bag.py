@@ -53,7 +53,6 @@ class OutOfBag:
     settles_at: int
     gini: Array
     permutation: Array
-    class_permutation: Array
 
     @classmethod
     def of(cls, trials: Sequence[TreeTrial], problem: Problem) -> OutOfBag:
@@ -68,7 +67,6 @@ class OutOfBag:
         tolerance = close if problem.n_classes else mean[-1] / 100
         unsettled = np.flatnonzero(np.abs(mean - mean[-1]) > tolerance)
         gini = np.sum([trial.gini for trial in trials], axis=0)
-        overall, by_class = mean_drops(trials)
         return cls(
             error=tally.error(),
             class_errors=tally.errors(problem.strata),
@@ -76,8 +74,7 @@ class OutOfBag:
             curves=curves,
             settles_at=int(counts[unsettled[-1] + 1 if len(unsettled) else 0]),
             gini=np.nan_to_num(ratio(gini, gini.sum())),
-            permutation=overall,
-            class_permutation=by_class,
+            permutation=mean_drops(trials)[0],
         )
 
 
