@@ -108,7 +108,8 @@ def write_tiles(
 
     The workers are threads, or those of the Dask cluster at `scheduler`.
     """
-    windows, most_threads = work.stack.tiling(work.bands, area, extra_bytes=5 * work.n_outputs)
+    threads = 1 if scheduler else job.workers
+    windows, most_threads = work.stack.tiling(work.bands, area, 5 * work.n_outputs, threads)
     work = replace(work, jit=Jit(job.numba, area.size))
     grid, wanted, mapped = work.stack.grid.crop(area), 0, 0
     with outputs(work.stack.files), ExitStack() as files:

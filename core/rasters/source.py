@@ -16,6 +16,7 @@ from osgeo import gdal, gdal_array
 
 from ..arrays import Array
 from ..errors import LandlearnError
+from ..job import checkpoint
 from ..outputs import PathLike
 from ..samples.legend import Looks
 from ..spatial import crs_text, gdal_errors, gdal_text, reference
@@ -24,6 +25,7 @@ from .inspection import is_true_alpha, require_usable, require_whole
 
 # Fill values near the ends of float32 often miss their nodata tag by a rounding, or have none.
 LARGEST_VALUE = 3e38
+_PIECE_BYTES = 4 << 20
 _OPEN = gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR
 # An open dataset may serve twice, as bands and as a mask, or lie under another as its source.
 _lent = threading.RLock()
@@ -146,10 +148,26 @@ class Source:
             # One request for all bands of a type decodes a pixel-interleaved block only once.
             for kind in {self.bands[number].stored for number in numbers}:
                 alike = [number for number in numbers if self.bands[number].stored == kind]
-                block = dataset.ReadAsArray(*window, band_list=alike)
-                stored.update(zip(alike, block.reshape(len(alike), *window.shape), strict=True))
+                stored.update(zip(alike, self._decode(dataset, window, alike), strict=True))
             masks = self._masks(dataset, window, numbers)
         return [self._plane(number, stored[number], masks[number]) for number in numbers]
+
+    def _decode(self, dataset: gdal.Dataset, window: Window, numbers: list[int]) -> Array:
+        """(bands, rows, columns) of one type.
+
+        A GeoTIFF is read a few blocks at a time, so that GDAL does not hold a second copy of the
+        window. The blocks that other formats report may be parts of larger ones.
+        """
+        shape = len(numbers), *window.shape
+        if self._shared is not None or dataset.GetDriver().ShortName != "GTiff":
+            return np.reshape(dataset.ReadAsArray(*window, band_list=numbers), shape)
+        values = np.empty(shape, self.bands[numbers[0]].stored)
+        for piece in _pieces(dataset, window, values.itemsize):
+            checkpoint()
+            out = values[(..., *piece.slices(window))]
+            dataset.ReadAsArray(*piece, buf_obj=out if len(out) > 1 else out[0], band_list=numbers)
+            dataset.FlushCache()
+        return values
 
     def _masks(
         self, dataset: gdal.Dataset, window: Window, numbers: Sequence[int]
@@ -219,6 +237,17 @@ def union(masks: Sequence[Array | None]) -> Array | None:
         if mask is not None:
             total = mask if total is None else total | mask
     return total
+
+
+def _pieces(dataset: gdal.Dataset, window: Window, value_bytes: int) -> Iterator[Window]:
+    """Parts of the window that share no block."""
+    width, height = dataset.GetRasterBand(1).GetBlockSize()
+    blocks = max(1, _PIECE_BYTES // (width * height * value_bytes * dataset.RasterCount))
+    across = min(blocks, window.width // width + 1)
+    width, height = width * across, height * (blocks // across)
+    for row in range(window.row // height * height, window.bottom, height):
+        for column in range(window.column // width * width, window.right, width):
+            yield Window(column, row, width, height).overlap(window)
 
 
 def _within(values: Array, low: float, high: float, band: BandInfo) -> Array:

@@ -23,7 +23,10 @@ from .source import Plane, RasterLike, Source
 
 TILE_PIXELS = 1 << 20
 _TILE_BYTES = 160 << 20
-_BYTES_IN_FLIGHT = 2 << 30
+_BYTES_IN_FLIGHT = 1200 << 20
+_WORKING_BYTES = 48 << 20  # a thread's decoded blocks and a model's buffers
+_WORKING_BYTES_A_PIXEL = 32
+_SHARED_PIXELS = 1 << 18  # below this, threads lose more to the GIL than they gain
 _LEAST_PIXELS = 1 << 16
 
 
@@ -111,12 +114,23 @@ class Stack:
         return [planes[band] for band in bands]
 
     def tiling(
-        self, bands: Sequence[Band], within: Window | None = None, extra_bytes: int = 0
+        self,
+        bands: Sequence[Band],
+        within: Window | None = None,
+        extra_bytes: int = 0,
+        threads: int = 1,
     ) -> Tiling:
-        """Windows that suit the files' layout, for work that adds `extra_bytes` a pixel."""
+        """Windows that suit the files' layout, for work that adds `extra_bytes` a pixel.
+
+        They are made smaller if so many `threads` could not otherwise share the memory budget.
+        """
         area = within or self.grid.window
         pixel_bytes = extra_bytes + sum(self._bytes(band) for band in bands)
         pixels = min(TILE_PIXELS, max(_TILE_BYTES // pixel_bytes, _LEAST_PIXELS))
+        # A thread holds a tile while the writer waits with the results of its last.
+        held = 2 * pixel_bytes + _WORKING_BYTES_A_PIXEL
+        share = (_BYTES_IN_FLIGHT // threads - _WORKING_BYTES) // held
+        pixels = min(pixels, max(share, _SHARED_PIXELS))
         striped = sum(b.source.is_striped and self._resamplers[b.source].is_direct for b in bands)
         # Powers of two keep windows in step with the blocks of inputs, outputs and overviews.
         side = _power_of_two(np.sqrt(pixels))
@@ -124,9 +138,8 @@ class Stack:
             width, height = area.width, _power_of_two(1.4 * pixels / area.width)
         else:
             width, height = pixels // side // side * side, side
-        return Tiling(
-            area.tiles(width, height), max(2, _BYTES_IN_FLIGHT // (2 * pixels * pixel_bytes))
-        )
+        thread_bytes = min(width * height, area.size) * held + _WORKING_BYTES
+        return Tiling(area.tiles(width, height), max(2, _BYTES_IN_FLIGHT // thread_bytes))
 
     def values_at(self, pixels: Array, bands: Sequence[Band], job: Job) -> Array:
         """Float64 (bands, pixels), NaN where missing, for pixels as `row * width + column`."""
