@@ -52,7 +52,7 @@ class BlockForest:
         self._tables = 1 + int(sizes.sum())
         self._most_leaves = 1 + int(np.bincount(forest.tree[is_split]).max(initial=0))
         # One type for ranks and counts, as each further type is compiled anew.
-        self._type = np.min_scalar_type(max(counts.max(initial=0), len(self.roots), 1 << 8))
+        self._type = np.min_scalar_type(max(int(counts.max(initial=0)), len(self.roots), 1 << 8))
 
     def count_votes(self, columns: Columns) -> Array:
         """The votes as float32 (classes, rows), for at least one row."""
@@ -104,11 +104,11 @@ class BlockForest:
 def _rank(cuts: Cuts, column: Array, ranks: Array) -> None:
     """`cuts.rank`, with the columns brought to two types so that few loops are compiled."""
     if column.dtype.kind in "iu" and column.itemsize <= 2:
-        short = np.require(column, f"{column.dtype.kind}2", "CAW")
+        short = np.require(column, f"{column.dtype.kind}2", ["C", "A", "W"])
         kernels.look_up(cuts.table(short.dtype, ranks.dtype), short.view(np.uint16), ranks)
         return
     with np.errstate(over="ignore"):
-        values = np.require(column, np.float32, "CAW")
+        values = np.require(column, np.float32, ["C", "A", "W"])
     kernels.search(values, cuts.bucket(values, np.int32), cuts.edges, cuts.padded, ranks)
 
 

@@ -63,6 +63,9 @@ def descend(
     `met` lists nodes, each with the slot in `sets` of its rows: splits from the start, and leaves
     from the middle. A child is always written there, but only kept if a row reaches it, because
     the processor could not foresee a branch on that.
+
+    Votes are added with carry-save: one waits at a power of 2 until a second comes, so a tree costs
+    one addition a class on average.
     """
     middle = uint64(len(met) // 2)
     for tree in range(len(roots)):
