@@ -1,10 +1,15 @@
 """Inputs are read as QGIS shows them."""
 
+import os
+import shutil
+
 import numpy as np
 import pytest
 from qgis.core import (
     QgsCoordinateReferenceSystem,
+    QgsProcessingContext,
     QgsProcessingFeatureSourceDefinition,
+    QgsProcessingFeedback,
     QgsRasterLayer,
     QgsRasterRange,
     QgsVectorLayer,
@@ -82,3 +87,13 @@ def test_an_invalid_polygon_is_sampled(sampled, image, tmp_path):
     corners = [(0, 5), (40, -15), (40, 5), (0, -15), (0, 5)]
     bow_tie = f"POLYGON (({', '.join(f'{WEST + x} {NORTH + y}' for x, y in corners)}))"
     assert sampled(image, write_vector(tmp_path / "bow.gpkg", [bow_tie])) == [0, 5, 6, 9]
+
+
+def test_a_package_that_was_saved_since_it_was_opened_is_read(qgis, stripes, tmp_path):
+    path = shutil.copy(stripes.training, tmp_path)
+    parameters = {**stripes.sampling, "TRAINING": path, "OUTPUT": str(tmp_path / "s.csv")}
+    algorithm = qgis.processingRegistry().algorithmById("landlearn:samplerasters")
+    context = QgsProcessingContext()
+    assert algorithm.checkParameterValues(parameters, context)[0]
+    os.utime(path, (os.path.getmtime(path) + 10,) * 2)
+    assert algorithm.run(parameters, context, QgsProcessingFeedback())[1]
