@@ -3,19 +3,26 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TypeAlias
 
+import numpy as np
 from osgeo import gdal, ogr
 
+from ..arrays import Array
 from ..errors import LandlearnError, listing
 from ..job import Job
 from ..outputs import PathLike
 from ..spatial import crs_text, gdal_errors
 from .sheets import is_sheet, read_sheet
-from .table import Table, require_table_size
+from .table import Table, column_of, require_table_size
 
 TableLike: TypeAlias = Table | PathLike | ogr.Layer
+_Contents: TypeAlias = tuple[Mapping[str, Array], list[bytes | None]]
+
+_BATCH_CELLS = 1 << 19
+_PLAIN_TYPES = (ogr.OFTInteger, ogr.OFTInteger64, ogr.OFTReal, ogr.OFTString)
 
 
 def read_table(source: TableLike, layer: str | None = None, *, job: Job | None = None) -> Table:
@@ -37,22 +44,73 @@ def read_table(source: TableLike, layer: str | None = None, *, job: Job | None =
 
 
 def _read_layer(layer: ogr.Layer, job: Job) -> Table:
-    name, header = layer.GetName(), [field.GetName() for field in layer.schema]
-    require_table_size(layer.GetFeatureCount(), len(header), f"'{name}' has", "Use a subset.")
-    rows, geometries = [], []
+    name, fields = layer.GetName(), layer.schema
+    count = layer.GetFeatureCount()
+    require_table_size(count, len(fields), f"'{name}' has", "Use a subset.")
     layer.ResetReading()
+    columns, geometries = (_by_batch if count > 0 and _is_plain(layer) else _by_feature)(layer, job)
+    return Table(
+        name,
+        columns,
+        geometries=None if layer.GetGeomType() == ogr.wkbNone else geometries,
+        crs=crs_text(layer.GetSpatialRef()),
+        key=layer.GetFIDColumn(),
+    )
+
+
+def _by_feature(layer: ogr.Layer, job: Job) -> _Contents:
+    header = [field.GetName() for field in layer.schema]
+    rows, geometries = [], []
     for place, feature in enumerate(layer):
         if place % 1000 == 0:
             job.check()
         rows.append([feature.GetField(index) for index in range(len(header))])
         geometry = feature.GetGeometryRef()
         geometries.append(None if geometry is None else bytes(geometry.ExportToIsoWkb(ogr.wkbNDR)))
-    return Table.from_rows(
-        name,
-        header,
-        rows,
-        job,
-        geometries=None if layer.GetGeomType() == ogr.wkbNone else geometries,
-        crs=crs_text(layer.GetSpatialRef()),
-        key=layer.GetFIDColumn(),
+    return Table.from_rows("", header, rows, job).columns, geometries
+
+
+def _is_plain(layer: ogr.Layer) -> bool:
+    """Whether batches hold the same values as features. They recode dates, domains and subtypes."""
+    definition = layer.GetLayerDefn()
+    names = [*(field.GetName() for field in layer.schema), _geometry_name(layer)]
+    return (
+        len(set(names)) == len(names) > 1
+        and definition.GetGeomFieldCount() < 2
+        and not definition.IsGeometryIgnored()
+        and all(
+            field.GetType() in _PLAIN_TYPES
+            and not (field.GetSubType() or field.GetDomainName() or field.IsIgnored())
+            for field in layer.schema
+        )
     )
+
+
+def _by_batch(layer: ogr.Layer, job: Job) -> _Contents:
+    """Whole columns at a time, which spares several Python calls for every cell."""
+    parts: dict[str, list[Array]] = {field.GetName(): [] for field in layer.schema}
+    geometries: list[bytes | None] = []
+    options = ["INCLUDE_FID=NO", f"MAX_FEATURES_IN_BATCH={_BATCH_CELLS // len(parts) + 1}"]
+    with layer.GetArrowStreamAsNumPy(options) as stream:
+        for batch in stream:
+            job.check()
+            for name, arrays in parts.items():
+                arrays.append(batch[name].copy())  # the stream reuses its memory
+            if (shapes := batch.get(_geometry_name(layer))) is not None:
+                geometries += [bytes(wkb) if wkb else None for wkb in shapes.tolist()]
+    return {name: _joined(arrays) for name, arrays in parts.items()}, geometries
+
+
+def _joined(arrays: list[Array]) -> Array:
+    """The column that `column_of` would make of these batches."""
+    if all(each.dtype.kind in "if" and not np.ma.is_masked(each) for each in arrays) and arrays:
+        values = np.concatenate([np.asarray(each) for each in arrays])
+        return values.astype(np.int64) if values.dtype.kind == "i" else values
+    cells = (cell for each in arrays for cell in each.tolist())
+    return column_of(
+        cell.decode(errors="surrogateescape") if isinstance(cell, bytes) else cell for cell in cells
+    )
+
+
+def _geometry_name(layer: ogr.Layer) -> str:
+    return str(layer.GetGeometryColumn() or "wkb_geometry")
