@@ -1,7 +1,8 @@
-"""Wall time and peak memory."""
+"""Wall time and peak memory, of calls and of other programs."""
 
 from __future__ import annotations
 
+import os
 import resource
 import subprocess
 import sys
@@ -26,6 +27,21 @@ def command_cost(command: Sequence[str]) -> tuple[float, float]:
         raise SystemExit(f"{' '.join(command)} failed:\n{done.stderr}")
     elapsed, megabytes = map(float, done.stdout.split())
     return elapsed, megabytes
+
+
+def qgis_command(algorithm: str, **parameters: object) -> list[str]:
+    """The command line for an algorithm, which is Landlearn's unless it names its provider."""
+    name = algorithm if ":" in algorithm else f"landlearn:{algorithm}"
+    settings = [f"{key.upper()}={value}" for key, value in parameters.items()]
+    return ["qgis_process", "run", name, "--", *settings]
+
+
+def outside(*command: object, **variables: object) -> list[str]:
+    """A command for a system program, which the libraries of this environment would break."""
+    prefix = os.path.join(sys.prefix, "")
+    path = os.pathsep.join(folder for folder in os.get_exec_path() if not folder.startswith(prefix))
+    kept = {"PATH": path, "HOME": os.path.expanduser("~"), **variables}
+    return ["env", "-i", *(f"{name}={value}" for name, value in kept.items()), *map(str, command)]
 
 
 if __name__ == "__main__":
