@@ -9,6 +9,7 @@ from builders import TRANSFORM, write_raster
 from landlearn.core import Stack
 from landlearn.core.rasters import source
 from landlearn.core.rasters.grid import Window
+from landlearn.core.spatial import gdal_errors
 
 TILED = ["TILED=YES", "BLOCKXSIZE=16", "BLOCKYSIZE=32"]
 
@@ -28,8 +29,12 @@ def test_pieces_join_up_to_the_window(tmp_path, monkeypatch, options, piece_byte
 @pytest.mark.parametrize("bands", [1, 10, 200])
 def test_many_threads_hold_a_bounded_amount(tmp_path, bands, tiled):
     path, options = str(tmp_path / "scene.tif"), [f"TILED={tiled}", "SPARSE_OK=YES"]
-    driver = gdal.GetDriverByName("GTiff")
-    with driver.Create(path, 10_980, 10_980, bands, gdal.GDT_UInt16, options) as scene:
+    with (
+        gdal_errors("writing"),
+        gdal.GetDriverByName("GTiff").Create(
+            path, 10_980, 10_980, bands, gdal.GDT_UInt16, options
+        ) as scene,
+    ):
         scene.SetGeoTransform(TRANSFORM)
     stack = Stack(path)
     windows, most_threads = stack.tiling(stack.bands, extra_bytes=50, threads=64)

@@ -19,8 +19,8 @@ _OFFER = (
     "The package numba would make the same map several times faster. To use it in QGIS, tick "
     "'Use numba' under Settings > Options > Processing > Providers > Landlearn."
 )
-# Compiling takes about a second, which a million rows of a usual forest repay.
-_LEAST_WORK = 1e10
+# Compiling takes about a second, which two million rows of a usual forest repay.
+_LEAST_WORK = 2e10
 _loading = threading.Lock()
 
 
