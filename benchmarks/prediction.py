@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import os
 import subprocess
+import sys
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from unittest.mock import patch
 
 import baseline
 import numpy as np
@@ -25,6 +31,7 @@ from workloads import Array, Workload
 
 from landlearn.core import Job, Legend, Model, predict, save_model
 from landlearn.core.models.predictors.forest import ForestVotes
+from landlearn.core.models.predictors.jit import Jit
 from landlearn.core.models.predictors.kernel import SupportVectors
 from landlearn.core.models.predictors.stage import Stage
 from landlearn.core.models.predictors.standardise import Standardise
@@ -32,15 +39,37 @@ from landlearn.core.models.predictors.standardise import Standardise
 _SVM_COST = 10.0
 _BASELINE_ROWS = 1 << 16
 _TOLERANCE = 0.01  # for values of a regressor, whose target spans several units
+_WARMING_ROWS = 1 << 13
+_SCRIPT = """
+import sys
+from landlearn.core import Job, predict
+model, scene, output, probability, threads = sys.argv[1:]
+predict(model, [scene], output, probability=probability, job=Job(threads=int(threads)))
+"""
 
 
 def forest(settings: Settings) -> Iterator[Row]:
-    """Random forest prediction."""
+    """Random forest prediction. Each run is a new process, and includes imports and compiling."""
     for workload in map(workloads.load, settings.workloads):
-        fitted = RandomForestClassifier(workloads.TREES, random_state=0, n_jobs=settings.threads)
-        fitted.fit(workload.samples, workload.codes).set_params(n_jobs=1)
-        votes = ForestVotes.from_trees(fitted.estimators_, len(workload.image), fitted.n_classes_)
-        yield compare(workload, fitted, (votes,), settings)
+        yield from _forest_rows(workload, settings)
+
+
+def untuned_forests(settings: Settings) -> Iterator[Row]:
+    """Forests of shapes that the predictor was not tuned on, timed like the others."""
+    for workload in workloads.untuned():
+        yield from _forest_rows(workload, replace(settings, qgis=False))
+
+
+def _forest_rows(workload: Workload, settings: Settings) -> Iterator[Row]:
+    fitted = RandomForestClassifier(workload.trees, random_state=0, n_jobs=settings.threads)
+    fitted.fit(workload.samples, workload.codes).set_params(n_jobs=1)
+    votes = ForestVotes.from_trees(fitted.estimators_, len(workload.image), fitted.n_classes_)
+    paths = {"NumPy": "0", "numba": "1"} if find_spec("numba") else {"NumPy": "0"}
+    with _contest(workload, fitted, (votes,), settings) as contest:
+        for path, switch in paths.items():
+            with patch.dict(os.environ, LANDLEARN_NUMBA=switch):
+                row = contest.row(contest.in_new_process())
+            yield {"Workload": workload.name, "Path": path, **row}
 
 
 def svm(settings: Settings) -> Iterator[Row]:
@@ -58,48 +87,91 @@ def svm(settings: Settings) -> Iterator[Row]:
 
 def compare(workload: Workload, fitted: Any, stages: Sequence[Stage], settings: Settings) -> Row:
     """Ratios are the baseline's time over ours. That of `qgis_process` includes starting QGIS."""
-    scene, threads = workload.scene(settings.scale), settings.threads
-    codes = getattr(fitted, "classes_", [])
-    model = Model(workload.features, Legend.from_codes(codes), stages, target="value")
-    names = (
-        ["output", "probability"] if len(codes) else ["output", "uncertainty"][: model.n_outputs]
-    )
+    with _contest(workload, fitted, stages, settings) as contest:
+        return contest.row(contest.in_this_process())
+
+
+@contextmanager
+def _contest(
+    workload: Workload, fitted: Any, stages: Sequence[Stage], settings: Settings
+) -> Iterator[_Contest]:
+    workloads.CACHE.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=workloads.CACHE) as name:
-        folder = Path(name)
-        saved = folder / "model.landlearn"
-        save_model(model, saved)
+        yield _Contest(workload, fitted, stages, settings, Path(name))
+
+
+class _Contest:
+    """One run of the baseline, with which any number of our runs can be compared."""
+
+    def __init__(
+        self,
+        workload: Workload,
+        fitted: Any,
+        stages: Sequence[Stage],
+        settings: Settings,
+        folder: Path,
+    ) -> None:
+        self._workload, self._settings = workload, settings
+        self._scene, self._saved = workload.scene(settings.scale), folder / "model.landlearn"
+        codes = getattr(fitted, "classes_", [])
+        self._model = Model(workload.features, Legend.from_codes(codes), stages, target="value")
+        save_model(self._model, self._saved)
+        names = ["output", "probability" if len(codes) else "uncertainty"][: self._model.n_outputs]
+        self._ours = {name: folder / f"{name}.tif" for name in names}
         theirs = [folder / f"their_{name}.tif" for name in names]
-        ours = {name: folder / f"{name}.tif" for name in names}
-        base = seconds(lambda: baseline.predict(fitted, scene, theirs, threads))
-        api = seconds(lambda: predict(saved, [scene], **ours, job=Job(threads=threads)))
-        their_map, our_map = _read(theirs[0]), _read(ours["output"])
-        mapped = np.isin(their_map, codes) if len(codes) else np.isfinite(their_map)
+        self._base = seconds(
+            lambda: baseline.predict(fitted, self._scene, theirs, settings.threads)
+        )
+        self._map = _read(theirs[0])
+        self._mapped = np.isin(self._map, codes) if len(codes) else np.isfinite(self._map)
+        self._columns = _corner(self._scene, workload.nodata)
+        rows = np.ascontiguousarray(self._columns[:, :_BASELINE_ROWS].T, np.float32)
+        with threadpool_limits(1):
+            self._base_a_pixel = seconds(lambda: baseline.outputs(fitted, rows)) / len(rows)
+
+    def in_this_process(self) -> float:
+        job = Job(threads=self._settings.threads)
+        return seconds(lambda: predict(self._saved, [self._scene], **self._ours, job=job))
+
+    def in_new_process(self) -> float:
+        arguments = self._saved, self._scene, *self._ours.values(), self._settings.threads
+        return command_cost([sys.executable, "-c", _SCRIPT, *map(str, arguments)])[0]
+
+    def row(self, api: float) -> Row:
+        """The figures for a run that took `api` seconds, and whose map is still there."""
+        base, settings = self._base, self._settings
+        same = np.isclose(self._map, _read(self._ours["output"]), 0, _TOLERANCE)[self._mapped]
         row = {
-            "Workload": workload.name,
-            "Million pixels": f"{our_map.size / 1e6:.1f}",
+            "Workload": self._workload.name,
+            "Million pixels": f"{self._map.size / 1e6:.1f}",
             "Baseline": f"{base:.1f} s",
             "Python API": f"{api:.1f} s, {base / api:.1f}x",
-            "In memory, one thread": f"{_memory_ratio(workload, fitted, model, scene):.1f}x",
-            "Same answer": f"{np.isclose(their_map, our_map, 0, _TOLERANCE)[mapped].mean():.2%}",
+            "In memory, one thread": f"{self._memory_ratio():.1f}x",
+            "Same answer": f"{same.mean():.2%}",
         }
         if settings.qgis:
-            _, small_peak = _qgis(saved, workload.scene(settings.scale / 4), ours, threads)
-            elapsed, peak = _qgis(saved, scene, ours, threads)
+            small = self._workload.scene(settings.scale / 4)
+            _, small_peak = _qgis(self._saved, small, self._ours, settings.threads)
+            elapsed, peak = _qgis(self._saved, self._scene, self._ours, settings.threads)
             row["qgis_process"] = f"{elapsed:.1f} s, {base / elapsed:.1f}x"
             row["Its peak at 1/4 and full size"] = f"{small_peak:.0f} MB, {peak:.0f} MB"
-    return row
+        return row
+
+    def _memory_ratio(self) -> float:
+        """The ratio of times a pixel, on the path that the scene takes, once all is compiled."""
+        columns = self._columns
+        with threadpool_limits(1), Jit(True, self._map.size).chosen():
+            self._model.apply(columns[:, :_WARMING_ROWS])
+            ours = seconds(lambda: self._model.apply(columns)) / columns.shape[1]
+        return self._base_a_pixel / ours
 
 
-def _memory_ratio(workload: Workload, fitted: Any, model: Model, scene: Path) -> float:
-    """The ratio of times a pixel, on the valid pixels of the scene's corner."""
+def _corner(scene: Path, nodata: float | None) -> Array:
+    """The valid pixels of the scene's corner, as (bands, pixels)."""
     dataset = gdal.Open(str(scene))
     side = min(1024, dataset.RasterXSize)
     columns = dataset.ReadAsArray(0, 0, side, side).reshape(dataset.RasterCount, -1)
-    columns = columns.compress((columns != workload.nodata).all(axis=0), axis=1)
-    rows = np.ascontiguousarray(columns[:, :_BASELINE_ROWS].T, np.float32)
-    with threadpool_limits(1):
-        theirs = seconds(lambda: baseline.outputs(fitted, rows)) / len(rows)
-        return theirs / (seconds(lambda: model.apply(columns)) / columns.shape[1])
+    return np.asarray(columns.compress((columns != nodata).all(axis=0), axis=1))
 
 
 def _qgis(model: Path, scene: Path, paths: dict[str, Path], threads: int) -> tuple[float, float]:

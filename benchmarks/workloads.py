@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -25,6 +25,8 @@ CACHE = CHECKOUT / "build" / "benchmarks"
 NAMES = ("A", "B", "B-float", "C")
 TREES = 500
 
+_UNTUNED = (4, 2, 50, 25), (12, 40, 500, 2), (30, 9, 2000, 1), (150, 2, 500, 3)
+"""Bands, classes, trees and million pixels."""
 _TILE = 256
 _NOISE = 0.02  # of a band's standard deviation, and at least one count
 
@@ -40,6 +42,7 @@ class Workload:
     samples: Array
     codes: Array
     pixels: int
+    trees: int = TREES
 
     @property
     def features(self) -> tuple[str, ...]:
@@ -111,6 +114,21 @@ def load(name: str) -> Workload:
         return Workload(name, "landsat", image, 0, samples, codes, 16_000_000)
     samples, codes = _draw(image, _read("nc_landsat7/landclass_1996.tif") * valid, 30_000)
     return Workload(name, "landsat", image, 0, samples, codes, 4_000_000)
+
+
+def untuned() -> Iterator[Workload]:
+    """Other numbers of bands, classes and trees, from Indian Pines with its classes regrouped."""
+    pines = _read("indian_pines/indian_pines.tif")
+    truth = _read("indian_pines/ground_truth.tif").astype(np.int64)
+    # Each field is cut into stripes, which gives enough groups for 40 classes.
+    stripes = 5 * truth + np.arange(truth.shape[1]) // 4 % 5
+    groups = np.searchsorted(np.unique(stripes), stripes)
+    for bands, classes, trees, millions in _UNTUNED:
+        image = pines[np.linspace(0, len(pines) - 1, bands).round().astype(int)]
+        labels = np.where(truth > 0, 1 + (groups if classes > 16 else truth) % classes, 0)
+        name = f"{bands} bands, {classes} classes, {trees:,} trees"
+        drawn = _draw(image, labels, 2000)
+        yield Workload(name, f"pines_{bands}", image, None, *drawn, millions * 1_000_000, trees)
 
 
 def main_ones(names: Sequence[str]) -> list[Workload]:
