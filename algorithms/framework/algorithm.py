@@ -38,6 +38,7 @@ class Group(Enum):
     MODELS = "2. Models"
     MAPS = "3. Maps"
     OBJECTS = "4. Objects"
+    ACCURACY = "5. Accuracy and area"
 
 
 class Algorithm(QgsProcessingAlgorithm):
