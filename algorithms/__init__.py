@@ -1,8 +1,10 @@
 """Toolbox entries: each declares its parameters, converts them and calls the core."""
 
 from .applicability import Applicability
+from .assess_accuracy import AssessAccuracy
 from .classify_image import ClassifyImage
 from .compare_classifiers import CompareClassifiers
+from .design_sample import DesignSample
 from .explain_model import ExplainModel
 from .explore_samples import ExploreSamples
 from .object_features import ObjectFeatures
@@ -40,4 +42,6 @@ ALGORITHMS = (
     ReduceDimensions,
     Segment,
     ObjectFeatures,
+    DesignSample,
+    AssessAccuracy,
 )

@@ -38,6 +38,9 @@ _HOMES = {
     "mapping.suggestions": ("Suggestions", "suggest_samples"),
     "objects.segmentation": ("Segments", "segment"),
     "objects.features": ("object_features",),
+    "accuracy.design": ("SampleDesign", "design_sample"),
+    "accuracy.assess": ("assess_accuracy",),
+    "accuracy.assessment": ("Assessment",),
     "reports.write": ("write_report",),
 }
 _MODULES = {name: module for module, names in _HOMES.items() for name in names}

@@ -1,11 +1,14 @@
 """Choices and defaults that dialogs show. It loads with QGIS, so it imports nothing."""
 
+ALLOCATIONS = ("minimum", "proportional", "equal")
 BAND_MATCHINGS = ("name", "position")
 CRITERIA = ("accuracy", "cos")
 DEFAULT_CLASSIFIERS = ("random_forest", "svm", "cart", "knn")
 DEFAULT_EXCLUDED = (
     "QA;QA_*;QA[0-9]*;*_QA;*_QA_*;SCL;*_SCL;*_SCL_*;Fmask;*[_.]Fmask;DOY;*_DOY;year;*_year"
 )
+DESIGNS = ("stratified", "simple_random", "none")
+DRAWS = ("auto", "pixel", "area")
 KERNELS = ("rbf", "linear", "polynomial", "sigmoid")
 MISSING = ("skip", "impute")
 MODEL_EXTENSION = "landlearn"
@@ -20,6 +23,7 @@ REDUCTIONS = ("none", "pca", "kpca", "lda", "pca_lda", "kpca_lda")
 SEGMENT_COMPACTNESS = 0.2
 SEGMENT_SIZE = 100
 SEGMENTERS = ("slic", "felzenszwalb")
+REFERENCE_FIELD = "reference"
 SELECTORS = ("rfe", "mda", "cfs", "vsurf")
 VALIDATIONS = ("groups", "random")
 WEIGHTINGS = ("importance", "equal")

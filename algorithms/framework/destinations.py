@@ -22,12 +22,12 @@ from qgis.PyQt import sip
 
 from ...core.errors import LandlearnError
 from ...core.job import Job
-from ...core.outputs import Outputs
+from ...core.outputs import Outputs, write_errors
 from ...core.rasters.writer import require_geotiff
 from . import formats, sinks
 from .declare import Parameter
 from .geopackage import FileLayer, copy_layer, layer_to_add
-from .styling import Styler, load_saved_style, style_on_loading
+from .styling import DropDown, Styler, load_saved_style, style_on_loading
 
 # Such as memory: or postgres:, but not a Windows drive.
 _PROVIDER_PREFIX = re.compile(r"\w{2,}:")
@@ -79,6 +79,8 @@ class Destinations:
             self.results[name] = self._draft_package_layer(name, features, job)
         else:
             self.results[name] = self._write_layer(name, features, job)
+        if isinstance(style, DropDown):
+            self._save_form(name, style, job)
         if style:
             style_on_loading(self._context, self.results[name], style)
 
@@ -136,6 +138,22 @@ class Destinations:
             raise LandlearnError(
                 f"The output layer '{layer.name}' of {layer.path} is also an input. Choose another."
             )
+
+    def _save_form(self, name: str, form: DropDown, job: Job) -> None:
+        if name in self._drafts:
+            form.save_in_package(self._drafts[name], self._layers[name].path)
+        elif path := self.files.get(name):
+            draft, style = self._outputs.draft(path), Path(path).with_suffix(".qml")
+            with write_errors(style):
+                if draft.suffix.lower() == ".gpkg":
+                    form.save_in_package(draft, path)
+                elif style.is_file() and b"<rasterrenderer" in style.read_bytes():
+                    job.warn(
+                        f"{style} is a raster's style, so the drop-down of classes is not saved. "
+                        "Give the output another name, or save it as GeoPackage (.gpkg)."
+                    )
+                else:
+                    draft.with_suffix(".qml").write_text(form.qml(), encoding="utf-8")
 
     def _write_file(self, name: str, features: sinks.Features, job: Job) -> str:
         path = self.files[name]

@@ -2,24 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import zlib
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
+from osgeo import gdal, ogr
 from qgis.core import (
+    Qgis,
     QgsCategorizedSymbolRenderer,
+    QgsEditorWidgetSetup,
     QgsMapLayer,
+    QgsPalettedRasterRenderer,
     QgsProcessingContext,
     QgsProcessingFeedback,
     QgsProcessingLayerPostProcessorInterface,
     QgsRendererCategory,
     QgsSymbol,
     QgsVectorLayer,
+    QgsXmlUtils,
 )
 from qgis.PyQt.QtCore import Qt
 from qgis.PyQt.QtGui import QColor
+from qgis.PyQt.QtXml import QDomDocument
 
 from ...core.samples.legend import Legend
+from ...core.spatial import gdal_errors
 
 Styler = Callable[[QgsMapLayer], None]
+_NO_LABEL = "(no label)"
+_SHORT_LEGEND = 20
 
 # QGIS owns a post-processor, but its Python half lives only while Python refers to it.
 _alive: list[QgsProcessingLayerPostProcessorInterface] = []
@@ -35,6 +46,15 @@ class _PostProcessor(QgsProcessingLayerPostProcessorInterface):
     ) -> None:
         self._style(layer)
         layer.triggerRepaint()
+        _show_classes(layer)
+
+
+def _show_classes(layer: QgsMapLayer) -> None:
+    """QGIS folds a class map's legend away, having seen the 256 colours of its file."""
+    if layer.project() and isinstance(layer.renderer(), QgsPalettedRasterRenderer):
+        node = layer.project().layerTreeRoot().findLayer(layer)
+        if node and len(layer.renderer().classes()) <= _SHORT_LEGEND:
+            node.setExpanded(True)
 
 
 def style_on_loading(context: QgsProcessingContext, layer: str, style: Styler) -> None:
@@ -44,13 +64,20 @@ def style_on_loading(context: QgsProcessingContext, layer: str, style: Styler) -
         context.layerToLoadOnCompletionDetails(layer).setPostProcessor(_alive[-1])
 
 
+def stack_on_loading(context: QgsProcessingContext, layers: Sequence[str]) -> None:
+    """Have the first of these outputs drawn on top. QGIS would order them by their paths."""
+    for height, layer in enumerate(reversed(layers)):
+        if context.willLoadLayerOnCompletion(layer):
+            context.layerToLoadOnCompletionDetails(layer).layerSortKey = height
+
+
 def load_saved_style(layer: QgsMapLayer) -> None:
     """Apply the .qml beside the layer's file, which Processing passes over."""
     layer.loadDefaultStyle()
 
 
 def by_class(field: str, legend: Legend) -> Styler:
-    """A styler that colours features by the labels in `field`."""
+    """A styler that colours features by the labels in `field`, and outlines those without one."""
 
     def style(layer: QgsVectorLayer) -> None:
         categories = []
@@ -61,6 +88,68 @@ def by_class(field: str, legend: Legend) -> Styler:
                     symbol.symbolLayer(0).setStrokeStyle(Qt.PenStyle.NoPen)
                 categories.append(QgsRendererCategory(label, symbol, name))
         if categories:
+            categories.append(_unlabelled(layer))
             layer.setRenderer(QgsCategorizedSymbolRenderer(field, categories))
 
     return style
+
+
+def _unlabelled(layer: QgsVectorLayer) -> QgsRendererCategory:
+    """The category for NULL, which QGIS also gives to any value that has no other."""
+    symbol = QgsSymbol.defaultSymbol(layer.geometryType())
+    symbol.setColor(QColor("#b0b0b0"))
+    if layer.geometryType() == Qgis.GeometryType.Polygon:
+        symbol.symbolLayer(0).setBrushStyle(Qt.BrushStyle.NoBrush)
+        symbol.symbolLayer(0).setStrokeColor(symbol.color())
+    return QgsRendererCategory(None, symbol, _NO_LABEL)
+
+
+class DropDown:
+    """A styler that makes a text field's form a list of the classes.
+
+    It stores their codes or, `as_labelled`, their names where the samples were labelled by name.
+    It can also be saved with a file, for when that is opened in another session.
+    """
+
+    def __init__(self, field: str, legend: Legend, as_labelled: bool = False) -> None:
+        self._field = field
+        stored = legend.labels if as_labelled else legend.codes
+        self._names = dict(zip(map(str, stored), legend.field_names, strict=True))
+        # QGIS's own stand-in for NULL, without which a label could not be taken back.
+        empty = {_NO_LABEL: "{2839923C-8B7D-419E-B84B-CA2FE9B80EC7}"}
+        self._config = {"map": [empty, *({name: code} for code, name in self._names.items())]}
+
+    def __call__(self, layer: QgsVectorLayer) -> None:
+        setup = QgsEditorWidgetSetup("ValueMap", self._config)
+        layer.setEditorWidgetSetup(layer.fields().lookupField(self._field), setup)
+
+    def save_in_package(self, draft: Path, where: str) -> None:
+        """Give the field of a GeoPackage's only layer a domain, which QGIS shows as a list."""
+        # Domains belong to the whole package, where another sample may have another legend.
+        name = f"classes_{zlib.crc32(ascii(self._names).encode()):08x}"
+        errors = gdal_errors(f"{where} cannot be written", "Check that the disk has room.")
+        with errors, gdal.OpenEx(str(draft), gdal.OF_VECTOR | gdal.OF_UPDATE) as dataset:
+            kind = ogr.OFTString, ogr.OFSTNone
+            dataset.AddFieldDomain(ogr.CreateCodedFieldDomain(name, "", *kind, self._names))
+            layer, field = dataset.GetLayer(0), ogr.FieldDefn(self._field, ogr.OFTString)
+            field.SetDomainName(name)
+            index = layer.GetLayerDefn().GetFieldIndex(self._field)
+            layer.AlterFieldDefn(index, field, ogr.ALTER_DOMAIN_FLAG)
+
+    def qml(self) -> str:
+        """A style file that sets the form and nothing else."""
+        document = QDomDocument()
+        parent = document
+        for tag, attributes in {
+            "qgis": {"version": "3.40.0", "styleCategories": "Fields|Forms"},
+            "fieldConfiguration": {},
+            "field": {"name": self._field},
+            "editWidget": {"type": "ValueMap"},
+            "config": {},
+        }.items():
+            element = document.createElement(tag)
+            for name, value in attributes.items():
+                element.setAttribute(name, value)
+            parent = parent.appendChild(element)
+        parent.appendChild(QgsXmlUtils.writeVariant(self._config, document))
+        return str(document.toString())

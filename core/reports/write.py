@@ -12,6 +12,7 @@ from .page import render
 # The module whose `page(result)` lays out each type. Naming both in text means that a report loads
 # only what its own result needs: scikit-learn alone takes a second.
 _REPORTS = {
+    "Assessment": "assessment",
     "Components": "components",
     "Exploration": "exploration",
     "Regression": "regression",

@@ -19,7 +19,7 @@ from qgis.core import (
 )
 from qgis.PyQt.QtCore import QEventLoop, QTimer
 
-from builders import NORTH, UTM, WEST, box, read_raster, write_raster, write_vector
+from builders import NORTH, UTM, WEST, box, point, read_raster, write_raster, write_vector
 from landlearn.algorithms import ALGORITHMS
 from landlearn.core import load_model, read_table
 
@@ -28,8 +28,19 @@ FEW_TREES = {"HYPERPARAMETERS": "trees=10", "FOLDS": 2}
 QUICK_RFE = {"SIZES": "2", "REPEATS": 1, **FEW_TREES}
 
 
+@pytest.fixture(scope="module")
+def coded(stripes, tmp_path_factory):
+    """The true map of the stripes, and labelled points on it."""
+    folder, columns = tmp_path_factory.mktemp("coded"), range(0, 36, 3)
+    labels = stripes.truth[0, columns].tolist()
+    return (
+        write_raster(folder / "map.tif", stripes.truth.astype(np.uint8)),
+        write_vector(folder / "points.gpkg", [point(at, 0) for at in columns], reference=labels),
+    )
+
+
 @pytest.fixture
-def quick(stripes, tmp_path):
+def quick(stripes, coded, tmp_path):
     """Parameters for a short run of each algorithm, with its outputs in `tmp_path / "out"`."""
     out = tmp_path / "out"
     trained = {"MODEL": out / "model.landlearn", "REPORT": out / "report.html"}
@@ -85,6 +96,15 @@ def quick(stripes, tmp_path):
             **stripes.sampling,
             "ZONES": stripes.training,
             "OUTPUT": out / "objects.gpkg",
+        },
+        "designsample": {"MAP": coded[0], "OUTPUT": out / "points.gpkg"},
+        "assessaccuracy": {
+            "MAP": coded[0],
+            "REFERENCE": coded[1],
+            "DESIGN": "stratified",
+            "OUTPUT": out / "accuracy.csv",
+            "MATRIX": out / "matrix.csv",
+            "REPORT": trained["REPORT"],
         },
         "predictfeatures": {
             "MODEL": stripes.model,

@@ -1,0 +1,108 @@
+"""landlearn:assessaccuracy"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from qgis.core import QgsProcessingOutputNumber
+
+from .. import core
+from ..core import options
+from .framework import declare, shared, steps
+from .framework.algorithm import Algorithm, Group, Results
+from .framework.declare import advanced, optional
+
+if TYPE_CHECKING:
+    from .framework.run import Run
+
+
+class AssessAccuracy(Algorithm):
+    """Estimates a map's accuracy and the true area of each class, with 95% intervals.
+
+    Counting pixels gives biased areas. Labelled random points, such as those of 'Design sample',
+    correct them (Olofsson et al. 2014). The report ends with a methods paragraph.
+
+    To assess another map with the same points, give the map that they were drawn from as the
+    strata (Stehman 2014).
+
+    Polygons and hand-picked points are not a random sample. With the design 'none' they give an
+    error matrix of counts, but no areas or intervals.
+    """
+
+    title = "Assess accuracy"
+    folder = Group.ACCURACY
+    keywords = "error matrix, confusion matrix, area estimation, validation, olofsson, stehman"
+
+    def declare(self) -> list[Any]:
+        design = declare.choice(
+            "DESIGN",
+            "Sampling design",
+            "How the reference was drawn: at random within each class, at random over the whole "
+            "map, or neither. Not needed for the points of 'Design sample'.",
+            options.DESIGNS,
+            None,
+        )
+        strata = declare.raster(
+            "STRATA", "Strata", "The raster that the sample was stratified by, if not this map."
+        )
+        drawn_by = declare.choice(
+            "DRAWN_BY",
+            "Points were drawn by",
+            "For points from other tools where pixels differ in ground area, as in degrees: "
+            "whether each pixel or each hectare had the same chance. 'auto' tells from where the "
+            "points lie.",
+            options.DRAWS,
+        )
+        classes = declare.vector_output(
+            "OUTPUT",
+            "Accuracy and area",
+            "A row a class: mapped and estimated hectares, user's and producer's accuracy and F1. "
+            "Fields ending in _ci hold half the width of a 95% interval.",
+        )
+        cells = declare.vector_output(
+            "MATRIX",
+            "Error matrix",
+            "A row for each pair of map and reference class, with its count and share of the area.",
+        )
+        return [
+            declare.raster("MAP", "Class map", "One band of class codes. Nodata is not assessed."),
+            declare.table(
+                "REFERENCE",
+                "Reference data",
+                "Labelled points in any CRS, or a table with fields x and y, or lon and lat. "
+                "Polygons and lines need the design 'none'.",
+            ),
+            declare.field(
+                "CLASS_FIELD",
+                "Reference class field",
+                "The true class, as the map's code or name. Empty rows are counted and left out.",
+                "REFERENCE",
+                options.REFERENCE_FIELD,
+            ),
+            optional(design),
+            optional(strata),
+            *advanced(drawn_by, shared.threads()),
+            optional(classes),
+            declare.on_request(cells),
+            shared.report(),
+            QgsProcessingOutputNumber("OVERALL_ACCURACY", "Overall accuracy"),
+            QgsProcessingOutputNumber("OVERALL_CI", "Half the width of its 95% interval"),
+            QgsProcessingOutputNumber("UNLABELLED", "Reference features without a label"),
+        ]
+
+    def work(self, run: Run) -> Results:
+        result = core.assess_accuracy(
+            run.raster("MAP"),
+            run.table("REFERENCE"),
+            strata=run.raster("STRATA"),
+            job=run.job.part(0, 0.9),
+            **run.options("CLASS_FIELD", "DESIGN", "DRAWN_BY"),
+        )
+        steps.report(run, result)
+        run.write("OUTPUT", result.table())
+        run.write("MATRIX", result.matrix_table())
+        return {
+            "OVERALL_ACCURACY": result.overall_accuracy,
+            "OVERALL_CI": result.overall_ci,
+            "UNLABELLED": result.losses.unlabelled,
+        }
