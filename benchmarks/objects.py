@@ -6,7 +6,6 @@ after another in a single QGIS, through layers in memory.
 
 from __future__ import annotations
 
-import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -114,8 +113,6 @@ def _write_zones(path: Path, table: Table) -> None:
 
 
 def _qgis(objects: str, image: Path, output: Path, threads: int) -> tuple[float, float]:
-    # It exits with 1 if the plugin is already enabled.
-    subprocess.run(["qgis_process", "plugins", "enable", "landlearn"], capture_output=True)
     output.unlink(missing_ok=True)
     given = [objects, f"RASTERS={image}", "SHAPE=false", f"THREADS={threads}", f"OUTPUT={output}"]
     given += [f"STATISTICS={name}" for name in _SHARED]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -175,8 +174,6 @@ def _corner(scene: Path, nodata: float | None) -> Array:
 
 
 def _qgis(model: Path, scene: Path, paths: dict[str, Path], threads: int) -> tuple[float, float]:
-    # It exits with 1 if the plugin is already enabled.
-    subprocess.run(["qgis_process", "plugins", "enable", "landlearn"], capture_output=True)
     inputs = f"MODEL={model}", f"RASTERS={scene}", f"THREADS={threads}"
     outputs = [f"{name.upper()}={path}" for name, path in paths.items()]
     return command_cost(["qgis_process", "run", "landlearn:predict", "--", *inputs, *outputs])

@@ -7,15 +7,22 @@ build/benchmarks. To add a case, write a function from `Settings` to rows and li
 from __future__ import annotations
 
 import argparse
+import inspect
 from collections.abc import Callable, Iterable
 
+import assessment
 import estimators
 import guidance
 import objects
+import others
+import peers
 import prediction
+import sampling
 import searches
 import segmentation
 import selection
+import startup
+import training
 import workloads
 from case import Row, Settings
 
@@ -23,18 +30,25 @@ from landlearn.core import Job
 
 CASES: dict[str, Callable[[Settings], Iterable[Row]]] = {
     "forest": prediction.forest,
+    "untuned_forests": prediction.untuned_forests,
+    "forest_peers": peers.forest,
     "svm": prediction.svm,
     "classifiers": estimators.classifiers,
     "regressors": estimators.regressors,
     "kernel_pca": estimators.kernel_pca,
+    "sampling": sampling.points,
+    "training": training.classifiers,
     "svm_grid": searches.svm_grid,
     "rfe": selection.rfe,
     "permutation": selection.permutation,
     "cfs": selection.cfs,
+    "assessment": assessment.design_and_assess,
     "object_features": objects.features,
     "applicability": guidance.area_of_applicability,
     "suggestions": guidance.suggestions,
     "segment": segmentation.mean_shift,
+    "others": others.algorithms,
+    "startup": startup.provider,
 }
 
 
@@ -54,7 +68,7 @@ def main() -> None:
     threads = Job(threads=chosen.threads).workers
     settings = Settings(chosen.workloads, chosen.scale, threads, not chosen.no_qgis)
     for name in chosen.cases:
-        print(f"\n## {name}, {threads} threads\n\n{CASES[name].__doc__}\n", flush=True)
+        print(f"\n## {name}, {threads} threads\n\n{inspect.getdoc(CASES[name])}\n", flush=True)
         for index, row in enumerate(CASES[name](settings)):
             if index == 0:
                 print(f"| {' | '.join(row)} |\n|{'---|' * len(row)}")

@@ -69,8 +69,10 @@ class Exit:
 
 
 @pytest.fixture(scope="session", autouse=True)
-def qgis():
+def qgis(tmp_path_factory):
     """The application, with Landlearn's and QGIS's own algorithms."""
+    # QGIS may write an .aux.xml for a relative path after its test has left that folder.
+    os.chdir(tmp_path_factory.mktemp("current"))
     application = QgsApplication([], False)
     application.initQgis()
     application.processingRegistry().addProvider(QgsNativeAlgorithms())
