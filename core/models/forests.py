@@ -17,7 +17,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTre
 from ..arrays import Array
 from ..job import Job, checkpoint
 from .learner import Fitted, Grid, Params, Problem
-from .out_of_bag import OutOfBag, Tally, TreeTrial, ballot, mean_drops, try_tree
+from .out_of_bag import OutOfBag, Tally, TreeTrial, ballot, mean_drops, node_answers, try_tree
 from .predictors.forest import ForestVotes
 from .predictors.tree_values import ForestMean
 from .predictors.trees import Trees
@@ -53,6 +53,26 @@ def fit_forest(problem: Problem, params: Params, job: Job, is_extra: bool = Fals
 def fit_extra_trees(problem: Problem, params: Params, job: Job) -> Fitted:
     """Trees with random thresholds, each grown on every row."""
     return fit_forest(problem, params, job, is_extra=True)
+
+
+def vote_on(problem: Problem, params: Params, X: Array, job: Job) -> Array:
+    """The classes that `fit_forest`'s forest would give to float32 (rows, features).
+
+    Each tree votes as soon as it is grown. A forest that is asked once is not worth exporting and
+    compiling, which also leaves all threads but one idle.
+    """
+    rows = np.arange(len(X))
+
+    def count(grown: Grown) -> Array:
+        votes = np.zeros((len(X), problem.n_classes), np.uint8)
+        for tree, _ in grown:
+            votes[rows, node_answers(tree, problem)[tree.tree_.apply(X)]] += 1
+        return votes
+
+    total = np.zeros((len(X), problem.n_classes), np.int32)
+    for votes in grow(problem, params, np.arange(len(problem.y)), False, count, job):
+        total += votes
+    return total.argmax(axis=1)
 
 
 def forest_importance(problem: Problem, params: Params, job: Job, is_extra: bool = False) -> Array:

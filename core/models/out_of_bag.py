@@ -81,13 +81,13 @@ class OutOfBag:
 def ballot(tree: Any, unseen: Array, problem: Problem) -> tuple[Array, Array]:
     """A fitted scikit-learn tree's unseen rows, and its answers for them."""
     leaves = tree.tree_.apply(np.ascontiguousarray(problem.X[unseen]))
-    return unseen, _answers(tree, problem)[leaves]
+    return unseen, node_answers(tree, problem)[leaves]
 
 
 def try_tree(tree: Any, unseen: Array, problem: Problem) -> TreeTrial:
     """Predict a fitted scikit-learn tree's unseen rows, as they are and with features permuted."""
     nodes, n_features = tree.tree_, problem.X.shape[1]
-    n_classes, answers = problem.n_classes, _answers(tree, problem)
+    n_classes, answers = problem.n_classes, node_answers(tree, problem)
     X = np.ascontiguousarray(problem.X[unseen])
     votes = answers[nodes.apply(X)]
     rng = np.random.default_rng(tree.random_state)
@@ -162,7 +162,7 @@ class Tally:
         return means if self._n_classes else np.sqrt(means)
 
 
-def _answers(tree: Any, problem: Problem) -> Array:
+def node_answers(tree: Any, problem: Problem) -> Array:
     """What each node says."""
     values = tree.tree_.value[:, 0]
     return values.argmax(axis=1).astype(np.uint8) if problem.n_classes else values[:, 0]

@@ -22,6 +22,7 @@ from ..text import counted
 from ..versions import versions
 from .calibration import fit_temperature
 from .learner import Fitted
+from .learners import CLASSIFIERS
 from .method import Method, MethodLike, as_method
 from .model import Model
 from .predictors.kernel import SupportVectors
@@ -132,6 +133,9 @@ def _fit_all(
             final.append((recipe.fit(samples, job, is_final=True), time.perf_counter() - start))
             return
         rows, held = folds.split(fold)
+        if recipe.learner is CLASSIFIERS["random_forest"]:
+            predicted[held] = _forest_answers(recipe, samples.take(rows), samples.X[held], job)
+            return
         pipeline = recipe.fit(samples.take(rows), job)
         if is_scored:
             predicted[held] = job.part(1, 1).call(lambda: pipeline.predict(samples.X[held]))
@@ -159,6 +163,15 @@ def _fit_all(
         temperature = job.part(1, 1).call(lambda: fit_temperature(margins, samples.y))
         fitted = fitted._replace(stage=replace(fitted.stage, temperature=temperature))
     return pipeline, fitted, predicted, seconds
+
+
+def _forest_answers(recipe: Recipe, samples: Samples, X: Array, job: Job) -> Array:
+    """What `recipe.fit(samples).predict(X)` gives, without keeping the forest."""
+    from .forests import vote_on  # other estimators need not load scikit-learn's trees
+
+    preparation, problem = job.part(0, 0).call(lambda: recipe.prepare(samples))
+    inputs = job.part(0, 0).call(lambda: preparation.transform(X).astype(np.float32, copy=False))
+    return preparation.decode(vote_on(problem, recipe.params, inputs, job))
 
 
 def _model(pipeline: Pipeline, fitted: Fitted, samples: Samples) -> Model:
