@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import workloads
 from case import Row, Settings
-from measure import seconds
+from measure import outside, seconds
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.inspection import permutation_importance
 
@@ -44,7 +44,7 @@ def rfe(settings: Settings) -> Iterator[Row]:
             _save(Path(folder, "samples.csv"), np.column_stack([samples.y, samples.X]), header)
             _save(Path(folder, "folds.csv"), folds.T)
             sizes = map(str, subset_sizes(None, len(samples.features)))
-            command = ["Rscript", str(_CARET), folder, str(settings.threads), *sizes]
+            command = outside("Rscript", _CARET, folder, settings.threads, *sizes)
             theirs, *selected = subprocess.check_output(command, text=True).split()
         row["caret"] = f"{float(theirs):.1f} s"
         row["caret's subset"] = _score(selected, train, rest, job)

@@ -24,7 +24,7 @@ from ...core.errors import LandlearnError
 from ...core.job import Job
 from ...core.outputs import Outputs, write_errors
 from ...core.rasters.writer import require_geotiff
-from . import formats, sinks
+from . import bulk, formats, sinks
 from .declare import Parameter
 from .geopackage import FileLayer, copy_layer, layer_to_add
 from .styling import DropDown, Styler, load_saved_style, style_on_loading
@@ -179,8 +179,13 @@ class Destinations:
         place.destinationProject = None
         # The system's encoding, which QGIS would take, cannot spell every class name.
         place.createOptions = {**place.createOptions, "fileEncoding": "UTF-8"}
+        features = formats.fitted(features, path, job)
         try:
-            self._fill(name, place, formats.fitted(features, path, job), path, job)
+            if features.table is not None and bulk.suits(draft, features.table):
+                self._fill(name, place, replace(features, rows=()), path, job)
+                bulk.fill(draft, features.table, path, job)
+            else:
+                self._fill(name, place, features, path, job)
         except QgsProcessingException as error:
             raise sinks.failure(path, str(error).replace(str(draft), path)) from None
         job.part(0, 0).call(lambda: formats.require_whole(str(draft), features.count, path))

@@ -34,7 +34,8 @@ _CHUNK_CELLS = 50_000
 class Features:
     """A layer to be written. `rows` gives each feature's geometry and attributes, once.
 
-    `has_key` says that its field `fid` could be a primary key.
+    `has_key` says that its field `fid` could be a primary key. `table` holds the same rows, if
+    they come from one.
     """
 
     fields: QgsFields
@@ -43,6 +44,7 @@ class Features:
     count: int
     rows: Iterable[tuple[QgsGeometry | None, list[Any]]]
     has_key: bool = False
+    table: Table | None = None
 
     @classmethod
     def of(cls, table: Table) -> Features:
@@ -55,6 +57,7 @@ class Features:
             len(table),
             zip(geometries, _rows(table.columns, len(table)), strict=True),
             _has_key(table),
+            table,
         )
 
     @classmethod

@@ -145,16 +145,20 @@ class Stack:
         """Float64 (bands, pixels), NaN where missing, for pixels as `row * width + column`."""
         windows, most_threads = self.tiling(bands)
         rows, columns = np.divmod(pixels, self.grid.width)
-        tile = rows // windows[0].height * len(windows) + columns // windows[0].width
+        # A raster of a single tile is cut into strips, or one thread would decode it all.
+        height = windows[0].height if len(windows) > 1 else _power_of_two(self.grid.height / 2.01)
+        tile = rows // height * len(windows) + columns // windows[0].width
         order = np.argsort(tile, kind="stable")
         parts = np.split(order, np.flatnonzero(np.diff(tile[order])) + 1) if len(order) else []
         values = np.empty((len(bands), len(pixels)))
 
         def read(part: Array) -> None:
             window = Window.around(rows[part], columns[part])
-            at = rows[part] - window.row, columns[part] - window.column
+            at = (rows[part] - window.row) * window.width + columns[part] - window.column
             for band, (plane, missing) in zip(values, self.read(window, bands), strict=True):
-                band[part] = Plane(plane[at], None if missing is None else missing[at]).floats()
+                band[part] = Plane(
+                    plane.take(at), None if missing is None else missing.take(at)
+                ).floats()
 
         list(job.map(read, parts, most_threads=most_threads))
         return values
