@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from in_qgis.test_runs import NAMES, quick  # noqa: F401
+from in_qgis.test_runs import NAMES, coded, quick  # noqa: F401
 from qgis.core import (
     QgsProcessingException,
     QgsProcessingOutputLayerDefinition,
