@@ -5,11 +5,12 @@ SOURCE := __init__.py algorithms core provider
 EXAMPLE := examples/virginia
 RESULTS := build/example
 
-.PHONY: help env example test test-3.40 test-install lint docs zip benchmark clean
+.PHONY: help env example qgis test test-3.40 test-install lint docs zip benchmark clean
 
 help:
 	@echo "make env        make the conda environment in .env; the others do so when needed"
 	@echo "make example    classify the bundled Sentinel-2 scene with qgis_process"
+	@echo "make qgis       open the QGIS desktop with the plugin and that scene"
 	@echo "make test       run the tests (ARGS go to pytest)"
 	@echo "make test-3.40  run them on QGIS 3.40, in a second environment in .tools"
 	@echo "make test-install  install with pip, beside GDAL but no QGIS, and make a map"
@@ -35,6 +36,11 @@ example: env
 	@echo
 	@echo "Map (open in QGIS):          $$PWD/$(RESULTS)/map.tif"
 	@echo "Report (open in a browser):  $$PWD/$(RESULTS)/report.html"
+
+# in-env draws offscreen unless told otherwise.
+qgis: env
+	$(RUN) env -u QT_QPA_PLATFORM qgis --noversioncheck \
+		--globalsettingsfile scripts/desktop.ini --code scripts/open_example.py $(ARGS)
 
 test: env
 	$(MODULE) pytest -n 2 $(ARGS)
