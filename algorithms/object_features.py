@@ -36,17 +36,18 @@ class ObjectFeatures(Algorithm):
     keywords = "zonal statistics, obia, segments, parcels, shape, texture, glcm, ndvi"
 
     def declare(self) -> list[Any]:
-        model = optional(shared.model())
+        model = optional(declare.prefilled(shared.model(), None))
         model.setHelp(
             "A model trained on objects. Only its features are computed, with its grey levels, "
             "whatever the choice of statistics, shape, texture and context."
         )
         return [
+            *shared.rasters(),
             optional(
                 declare.raster(
                     "SEGMENTS",
                     "Segments",
-                    "A raster of whole-number ids, such as the output of 'Segment'.",
+                    "A raster of whole-number ids, such as the output of 'Segment image'.",
                 )
             ),
             optional(
@@ -58,7 +59,6 @@ class ObjectFeatures(Algorithm):
                     _POLYGONS,
                 )
             ),
-            *shared.rasters(),
             *_features(),
             optional(shared.training()),
             optional(shared.class_field("TRAINING")),
@@ -125,14 +125,15 @@ def _features() -> list[Parameter]:
 
 
 def _rare_options() -> list[Parameter]:
+    step = declare.number(
+        "GREY_STEP",
+        "Width of a grey level",
+        "For the texture of bands, in their units. By default: 8 for bytes, and otherwise the "
+        "power of two that gives about 32 levels. Indices always take 1/16.",
+        None,
+    )
     return [
-        declare.number(
-            "GREY_STEP",
-            "Width of a grey level",
-            "For the texture of bands, in their units. By default: 8 for bytes, and otherwise the "
-            "power of two that gives about 32 levels. Indices always take 1/16.",
-            None,
-        ),
+        declare.fine(step),
         declare.number(
             "MIN_OVERLAP",
             "Overlap needed for a label",

@@ -42,7 +42,7 @@ class PredictFeatures(Algorithm):
             declare.vector_output("OUTPUT", "Predicted", "The input with its predictions."),
             on_request(
                 declare.raster_output(
-                    "MAP", "Painted map", "The predictions, on the pixels of GRID."
+                    "MAP", "Painted map", "The predictions, on the pixels chosen above (GRID)."
                 )
             ),
         ]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from qgis.core import Qgis, QgsEditorWidgetSetup, QgsVectorLayer
+from qgis.core import Qgis
 
 from .. import core
 from ..core.limits import MAX_SUGGESTIONS
@@ -12,9 +12,7 @@ from .framework import declare, shared
 from .framework.algorithm import Algorithm, Group, Results
 
 if TYPE_CHECKING:
-    from ..core.samples.legend import Legend
     from .framework.run import Run
-    from .framework.styling import Styler
 
 
 class SuggestSamples(Algorithm):
@@ -43,7 +41,7 @@ class SuggestSamples(Algorithm):
             declare.integer("COUNT", "Points", "How many to suggest.", 50, 1, MAX_SUGGESTIONS),
             declare.number(
                 "MIN_DISTANCE",
-                "Least distance between points (metres)",
+                "Minimum distance between points (metres)",
                 "On the ground, in any CRS. By default: half the spacing of as many points laid "
                 "evenly over the map.",
                 None,
@@ -63,6 +61,8 @@ class SuggestSamples(Algorithm):
         ]
 
     def work(self, run: Run) -> Results:
+        from .framework.styling import DropDown
+
         suggestions = core.suggest_samples(
             run.raster("PROBABILITY"),
             mask=run.raster("MASK") or run.table("MASK"),
@@ -70,16 +70,6 @@ class SuggestSamples(Algorithm):
             job=run.job.part(0, 0.9),
             **run.options("COUNT", "MIN_DISTANCE", "SEED"),
         )
-        run.write("OUTPUT", suggestions.points, _ready_to_label(suggestions.legend))
+        form = DropDown("class", suggestions.legend, as_labelled=True)
+        run.write("OUTPUT", suggestions.points, form)
         return {}
-
-
-def _ready_to_label(legend: Legend) -> Styler:
-    """A styler that makes the class a drop-down of the legend."""
-    choices = [{name: str(label)} for name, label in zip(legend.names, legend.labels, strict=True)]
-
-    def style(layer: QgsVectorLayer) -> None:
-        menu = QgsEditorWidgetSetup("ValueMap", {"map": choices})
-        layer.setEditorWidgetSetup(layer.fields().indexOf("class"), menu)
-
-    return style

@@ -28,6 +28,13 @@ class TrainSvm(Algorithm):
     keywords = "support vector machine, classifier, supervised, kernel, grid search"
 
     def declare(self) -> list[Any]:
+        gamma = declare.number(
+            "GAMMA",
+            "Gamma",
+            "How local the kernel is: higher bends the boundaries more. Unset, it is "
+            "searched. The linear kernel has none.",
+            None,
+        )
         return [
             *shared.sample_table(),
             declare.choice(
@@ -43,13 +50,7 @@ class TrainSvm(Algorithm):
                 "is searched.",
                 None,
             ),
-            declare.number(
-                "GAMMA",
-                "Gamma",
-                "How local the kernel is: higher bends the boundaries more. Unset, it is "
-                "searched. The linear kernel has none.",
-                None,
-            ),
+            declare.fine(gamma),
             *advanced(
                 declare.integer("DEGREE", "Degree", "The polynomial kernel's degree.", 3, 1, 5),
                 shared.balance(),

@@ -15,11 +15,14 @@ from qgis.core import (
     QgsProcessingException,
     QgsProcessingFeedback,
     QgsProcessingOutputDefinition,
+    QgsProcessingOutputLayerDefinition,
+    QgsProperty,
 )
 from qgis.PyQt.QtGui import QIcon
 
 from ...core.errors import LandlearnError
 from ...provider.packages import advice
+from . import shared
 from .rejections import rejection
 from .values import normalised
 
@@ -116,19 +119,34 @@ class Algorithm(QgsProcessingAlgorithm):
         self, parameters: Results, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> Results:
         feedback, parameters = feedback or QgsProcessingFeedback(), normalised(self, parameters)
+        parameters = {
+            name: None if _is_blank(given) else given for name, given in parameters.items()
+        }
         with _explained():
             from ...core.outputs import outputs
             from .run import Run
+            from .styling import stack_on_loading
 
             with outputs(self._layers.files) as files:
                 run = Run(self, parameters, context, feedback, self._layers, files)
                 results = self.work(run)
                 run.destinations.finish(run.job)
+        written = run.destinations.results
+        names = [definition.name() for definition in self.destinationParameterDefinitions()]
+        stack_on_loading(context, [written[name] for name in names if name in written])
+        if "MODEL" in written:
+            shared.offer_model(written["MODEL"])
         feedback.setProgress(100)
-        return {**run.destinations.results, **{key: _plain(results[key]) for key in results}}
+        return {**written, **{key: _plain(results[key]) for key in results}}
 
     def _paragraphs(self) -> list[str]:
         return [" ".join(text.split()) for text in cleandoc(self.__doc__ or "").split("\n\n")]
+
+
+def _is_blank(given: Any) -> bool:
+    """The batch dialog gives a skipped output as a layer with no path, then fails to load it."""
+    is_layer = isinstance(given, QgsProcessingOutputLayerDefinition)
+    return is_layer and given.sink == QgsProperty.fromValue("")
 
 
 def _plain(result: Any) -> Any:

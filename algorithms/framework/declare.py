@@ -44,6 +44,18 @@ def on_request(parameter: Parameter) -> Parameter:
     return optional(parameter)
 
 
+def prefilled(parameter: Parameter, value: Any) -> Parameter:
+    """A parameter whose dialog starts with this value, which scripts do not get as a default."""
+    parameter.setGuiDefaultValueOverride(value)
+    return parameter
+
+
+def fine(parameter: Parameter) -> Parameter:
+    """A number that may be tiny. The dialog would round it to six decimals."""
+    parameter.setMetadata({"widget_wrapper": {"decimals": 10}})
+    return parameter
+
+
 def raster(name: str, label: str, help: str) -> Parameter:
     return helped(QgsProcessingParameterRasterLayer(name, label), help)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from os.path import isfile
 from typing import Any
 
 from qgis.core import (
@@ -21,6 +22,7 @@ from . import declare
 from .declare import Parameter, advanced, optional
 
 _MODEL_FILES = f"Landlearn models (*.{options.MODEL_EXTENSION})"
+_latest_model = ""
 
 
 def rasters() -> list[Parameter]:
@@ -62,7 +64,8 @@ def class_field(of: str, default: str | None = None) -> Parameter:
         "The field that holds each feature's class. Whole numbers become the map's codes; names "
         "are numbered from 1 in sorted order."
     )
-    return declare.field("CLASS_FIELD", "Class field", about, of, default)
+    field = declare.field("CLASS_FIELD", "Class field", about, of, default)
+    return declare.prefilled(field, "class")
 
 
 def group_field(of: str) -> Parameter:
@@ -84,7 +87,7 @@ def max_per_class() -> Parameter:
         "A class with more labelled pixels gives a random draw of this many, spread over its "
         "features. 0 takes every pixel."
     )
-    return declare.integer("MAX_PER_CLASS", "Most samples a class", about, 5000)
+    return declare.integer("MAX_PER_CLASS", "Maximum samples per class", about, 5000)
 
 
 def samples() -> Parameter:
@@ -96,7 +99,7 @@ def sample_table(label: Parameter | None = None) -> list[Parameter]:
     """The table to learn from, labelled by CLASS_FIELD unless another parameter is given."""
     features = declare.field(
         "FEATURES",
-        "Features",
+        "Fields to learn from (by default, every feature)",
         "The fields to learn from, or patterns such as NDVI_*. By default: every numeric field "
         "but the class, the group, ids, src_* and any field that merely recodes the class.",
         "SAMPLES",
@@ -204,7 +207,7 @@ def components() -> list[Parameter]:
         "How local its RBF kernel is. By default: 1 over the number of features.",
         None,
     )
-    return [count, *advanced(gamma)]
+    return [count, *advanced(declare.fine(gamma))]
 
 
 def sizes() -> Parameter:
@@ -263,9 +266,18 @@ def seed_and_threads() -> list[Parameter]:
     return advanced(seed(), threads())
 
 
+def offer_model(path: str) -> None:
+    """Have dialogs start with this model. A temporary one is hard to find, not being a layer."""
+    global _latest_model
+    _latest_model = path
+
+
 def model() -> Parameter:
+    about = "A model file written by Landlearn. The dialog starts with the one trained last."
     parameter = QgsProcessingParameterFile("MODEL", "Model", fileFilter=_MODEL_FILES)
-    return declare.helped(parameter, "A model file written by one of Landlearn's algorithms.")
+    if isfile(_latest_model):
+        declare.prefilled(parameter, _latest_model)
+    return declare.helped(parameter, about)
 
 
 def band_matching() -> list[Parameter]:
@@ -296,7 +308,10 @@ def check_ranges() -> Parameter:
 
 
 def model_output() -> Parameter:
-    about = "The trained model, with its feature names, legend and validation results."
+    about = (
+        "The trained model, with its feature names, legend and validation results. A temporary "
+        "one lasts until QGIS closes."
+    )
     return declare.file_output("MODEL", "Model", about, _MODEL_FILES)
 
 

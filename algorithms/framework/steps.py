@@ -66,14 +66,15 @@ def class_style(run: Run, table: Table) -> Styler | None:
 
     if "class" not in table.columns:
         return None
-    return legend_style("class", read_classes(table, "class", None, run.job.quiet())[1])
+    classes, legend = read_classes(table, "class", None, run.job.quiet())
+    return legend_style("class", legend, all_labelled=bool((classes >= 0).all()))
 
 
-def legend_style(field: str, legend: Legend) -> Styler | None:
+def legend_style(field: str, legend: Legend, all_labelled: bool = False) -> Styler | None:
     """The style of a field of these classes, if there are any."""
     from .styling import by_class
 
-    return by_class(field, legend) if legend else None
+    return by_class(field, legend, all_labelled) if legend else None
 
 
 def report(run: Run, result: object) -> None:

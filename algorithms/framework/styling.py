@@ -76,7 +76,7 @@ def load_saved_style(layer: QgsMapLayer) -> None:
     layer.loadDefaultStyle()
 
 
-def by_class(field: str, legend: Legend) -> Styler:
+def by_class(field: str, legend: Legend, all_labelled: bool = False) -> Styler:
     """A styler that colours features by the labels in `field`, and outlines those without one."""
 
     def style(layer: QgsVectorLayer) -> None:
@@ -88,7 +88,7 @@ def by_class(field: str, legend: Legend) -> Styler:
                     symbol.symbolLayer(0).setStrokeStyle(Qt.PenStyle.NoPen)
                 categories.append(QgsRendererCategory(label, symbol, name))
         if categories:
-            categories.append(_unlabelled(layer))
+            categories += [] if all_labelled else [_unlabelled(layer)]
             layer.setRenderer(QgsCategorizedSymbolRenderer(field, categories))
 
     return style
