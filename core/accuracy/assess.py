@@ -22,7 +22,7 @@ from .assessment import Assessment, Losses
 from .design import Stamps, read_stamps
 from .estimates import estimate, unweighted
 from .metrics import Confusion
-from .reference import Points, count_pixels, match_labels, read_labels, read_points
+from .reference import Points, count_pixels, in_names_of, match_labels, read_labels, read_points
 from .strata import Strata
 
 
@@ -128,6 +128,8 @@ class _Sample:
         drawn_by: str,
     ) -> Assessment:
         census, frame, rows = self._census, self._frame, self._points.rows
+        if stamps and frame is not census:
+            labels = in_names_of(labels, frame, census, self._job)
         legend, true = _classes(labels, index[rows], census, self._job)
         used = (true >= 0) & np.isin(census.found, census.codes) & np.isin(frame.found, frame.codes)
         mapped = np.searchsorted(legend.codes, census.found[used])

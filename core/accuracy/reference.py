@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from dataclasses import replace
 from itertools import count
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from ..arrays import Array
 from ..errors import LandlearnError, listing
 from ..job import Job
 from ..rasters.census import MapCensus
+from ..rasters.classmap import stored_legend
 from ..rasters.grid import Window
 from ..rasters.outlines import parts
 from ..samples.footprints import CONTESTED, Footprints
@@ -69,6 +71,25 @@ def read_labels(table: Table, field: str, job: Job) -> tuple[Array, Legend]:
     return index, labels
 
 
+def in_names_of(labels: Legend, drawn: MapCensus, assessed: MapCensus, job: Job) -> Legend:
+    """The labels, with the codes of the map that they were drawn from turned into its names.
+
+    The drop-down stores those codes, and another map may number the same names otherwise: text
+    classes are numbered in sorted order, so adding one shifts the rest.
+    """
+    own, other = drawn.full_legend(), assessed.full_legend()
+    codes = {label_key(name): code for code, name, _ in other.classes if name != str(code)}
+    shared = [entry for entry in own.classes if label_key(entry.name) in codes]
+    stored = stored_legend(drawn.map.source)
+    is_shifted = any(codes[label_key(name)] != code for code, name, _ in shared)
+    if not (is_shifted or (shared and stored and stored.is_text)):
+        return labels
+    job.info(f"Labels are read as classes of '{drawn.name}', and matched to the map by name.")
+    names = {str(code): name for code, name, _ in own.classes}
+    renamed = (entry._replace(name=names.get(entry.name, entry.name)) for entry in labels.classes)
+    return replace(labels, classes=tuple(renamed))
+
+
 def match_labels(labels: Legend, census: MapCensus, job: Job) -> tuple[Legend, Array]:
     """The classes of the map and the reference together, and each label's index among them."""
     known = census.full_legend()
@@ -82,8 +103,8 @@ def match_labels(labels: Legend, census: MapCensus, job: Job) -> tuple[Legend, A
                 f"Several classes of '{census.name}' are named '{name}'. Label the reference with "
                 "codes, or give each class its own name."
             )
-        if (found := known.find(name)) >= 0:
-            codes.append(known.codes[found])
+        if (found := known.find(name)) >= 0 or key in keys[: len(codes)]:
+            codes.append(known.codes[found] if found >= 0 else codes[keys.index(key)])
             continue
         codes.append(key if isinstance(key, int) else next(c for c in free if c not in keys))
         looks[codes[-1]] = Look(name, "")

@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from ..arrays import Array
+from ..errors import LandlearnError, listing
 from ..job import Job, checkpoint
 from ..outputs import write_errors
 from ..rasters.grid import Grid, Window
@@ -45,7 +46,12 @@ class _Store:
 
 @contextmanager
 def sieved(
-    classes: Classes, grid: Grid, windows: list[Window], square_metres: float, job: Job
+    classes: Classes,
+    names: list[str],
+    grid: Grid,
+    windows: list[Window],
+    square_metres: float,
+    job: Job,
 ) -> Iterator[Classes]:
     """The classes without patches below this ground area. Patches connect along pixel edges.
 
@@ -64,11 +70,13 @@ def sieved(
         store.write(window, values := classes(window))
         return values, *measure(window, values)
 
-    def mark(window: Window) -> None:
+    def mark(window: Window) -> Array:
         values = store.read(window)
         patches, offset, areas, rim = measure(window, values)
         areas[rim], areas[0] = totals[numbers.searchsorted(rim + offset)], np.inf
-        store.write(window, values + (areas < least)[patches] * np.int16(_SMALL))
+        values += (areas < least)[patches] * np.int16(_SMALL)
+        store.write(window, values)
+        return np.bincount(values.ravel() + 1, minlength=2 * _SMALL + 1)[1:].reshape(2, _SMALL)
 
     with TemporaryDirectory(prefix="landlearn-", ignore_cleanup_errors=True) as folder:
         store, parts = _Store(folder, windows), []
@@ -79,8 +87,19 @@ def sieved(
         numbers, pieces = map(np.concatenate, zip(*parts, strict=True))
         whole = job.part(0.6, 0.6).call(lambda: seams.join(numbers))
         totals = np.bincount(whole, pieces)[whole]
-        list(job.part(0.6, 1).map(mark, windows))
+        _report(*np.sum(list(job.part(0.6, 1).map(mark, windows)), axis=0), names, job)
         yield lambda window: _filled(store, window, grid.window)
+
+
+def _report(kept: Array, small: Array, names: list[str], job: Job) -> None:
+    """Say what the minimum does, given each class's pixels in large and in small patches."""
+    if not kept.any():
+        raise LandlearnError(
+            "No patch of the map is as large as MIN_AREA. It is in hectares: lower it."
+        )
+    job.info(f"Patches below MIN_AREA hold {small.sum() / (small + kept).sum():.1%} of the pixels.")
+    if lost := [names[index] for index in np.flatnonzero((small > 0) & (kept == 0))]:
+        job.warn(f"No patch of these classes reaches MIN_AREA, so they go: {listing(lost)}.")
 
 
 def _areas(grid: Grid, window: Window) -> Array:

@@ -59,7 +59,9 @@ def smooth_map(
     with outputs(source.files), ExitStack() as stack:
         writer = stack.enter_context(write_raster(output, grid, layout))
         if min_area:
-            sieve = sieved(classes, grid, windows, 10_000 * min_area, job.part(0, 0.7))
+            sieve = sieved(
+                classes, legend.names, grid, windows, 10_000 * min_area, job.part(0, 0.7)
+            )
             classes, job = stack.enter_context(sieve), job.part(0.7, 1)
         blocks = job.map(lambda window: palette[classes(window)][None], windows)
         for window, block in zip(windows, stack.enter_context(closing(blocks)), strict=True):

@@ -164,14 +164,14 @@ def model_sources(
     needs = cast(Model, SimpleNamespace(features=used, sampled=sampled))
     bands = match_bands(needs, stack, *matching, job) if used else []
     sources: Sources = {name: (band,) for name, band in zip(used, bands, strict=True)}
-    for name in filter(is_index, layers(model.features)):
-        named = {role: roles[role] or role.lower() for role in INDICES[name]}
-        if unset := [role for role in named if not (roles[role] or named[role] in known)]:
-            raise LandlearnError(
-                f"The model uses {name.upper()}. Set {' and '.join(unset)} as for training, "
-                f"from: {listing(stack.names, 40)}."
-            )
-        sources[name] = _index(name, stack, named, job)
+    indices = list(filter(is_index, layers(model.features)))
+    named = {role: roles[role] or role.lower() for name in indices for role in INDICES[name]}
+    if unset := [role for role in named if not (roles[role] or named[role] in known)]:
+        raise LandlearnError(
+            f"The model uses {' and '.join(map(str.upper, indices))}. Set {' and '.join(unset)} "
+            f"as for training, from: {listing(stack.names, 40)}."
+        )
+    sources |= {name: _index(name, stack, named, job) for name in indices}
     return sources
 
 

@@ -25,6 +25,10 @@ class Probabilities:
                 f"'{self.source.name}' has one band, but probabilities have one for each class. "
                 "Give the PROBABILITY output of 'Predict map'."
             )
+        if [band.description for band in self.source.bands.values()] == ["margin", "entropy"]:
+            raise LandlearnError(
+                f"'{self.source.name}' holds uncertainty. Give the PROBABILITY output instead."
+            )
         require_few_classes(len(self.source.bands), f"the bands of '{self.source.name}'")
         self.legend, self._numbers = self._classes()
         self._total = 1.0
@@ -33,7 +37,8 @@ class Probabilities:
     def read(self, window: Window) -> tuple[Array, Array]:
         """Float32 fractions (classes, rows, columns), 0 where missing, and the valid pixels."""
         planes = self.source.read(window, self._numbers)
-        missing = union([plane.missing for plane in planes])
+        # Where nodata is 0, it is also a probability: only a pixel of all zeros is missing.
+        missing = union([gaps & (values != 0) for values, gaps in planes if gaps is not None])
         with np.errstate(over="ignore"):
             shares = np.array([plane.values for plane in planes], np.float32)
         if missing is not None:

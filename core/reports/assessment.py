@@ -81,7 +81,8 @@ def _findings(result: Assessment) -> list[Block]:
     worst = clear[gaps[clear].argmax()]
     text = (
         f"For {counted(len(clear), 'class')}, the mapped area lies outside the 95% interval of the "
-        f"estimate. The largest gap is that of {quoted(result.legend.names[worst])}: "
+        f"estimate. {'Of these, the furthest off' if len(clear) > 1 else 'That'} is "
+        f"{quoted(result.legend.names[worst])}: "
         f"{hectares(result.mapped_ha[worst], total)} ha are mapped, against an estimated "
         f"{hectares(area.value[worst], total)} ± {hectares(area.ci[worst], total)} ha. Quote the "
         "estimates, not the mapped areas."

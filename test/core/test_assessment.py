@@ -320,3 +320,22 @@ def test_a_dataset_in_memory_without_a_crs_is_taken_as_metres():
         dataset, log = gdal.GetDriverByName("MEM").Create("", 100, 100), Log()
     assert design_sample(dataset, job=log.job()).hectares == pytest.approx([1])
     assert "taken as metres" in str(log)
+
+
+def test_a_sample_serves_a_map_that_numbers_the_same_names_otherwise(tmp_path):
+    codes = np.random.default_rng(0).integers(1, 4, (40, 40), dtype=np.uint8)
+
+    def named(file, values, *names):
+        looks = {code: Look(name, "") for code, name in enumerate(names, 1)}
+        return Raster(write_raster(tmp_path / file, values), looks=looks)
+
+    first = named("first.tif", codes, "barren", "forest", "urban")
+    second = named("second.tif", np.maximum(codes - 1, 1), "forest", "urban")
+    points = labelled(design_sample(first, count=150).points, codes, ClassMap(first).grid)
+    result = assess_accuracy(second, points, strata=first)
+    hectares = dict(zip(result.legend.names, result.area_ha.value, strict=True))
+    expected = dict(
+        zip(("barren", "forest", "urban"), np.bincount(codes.ravel())[1:] / 100, strict=True)
+    )
+    assert hectares == pytest.approx(expected, rel=0.002)
+    assert result.estimates.overall.value == pytest.approx((codes > 1).mean(), abs=1e-6)

@@ -3,7 +3,7 @@ import pytest
 from osgeo import gdal
 from scipy import ndimage
 
-from builders import read_raster, write_raster
+from builders import Log, read_raster, write_raster
 from landlearn.core import Job, LandlearnError, smooth_map
 from landlearn.core.mapping import sieve, smoothing
 from landlearn.core.rasters.classmap import stored_legend
@@ -107,3 +107,21 @@ def test_one_input_of_the_right_kind_is_needed(tmp_path, smoothed):
     ):
         with pytest.raises(LandlearnError, match=message):
             smoothed(16, **options)
+
+
+def test_a_nodata_of_zero_is_also_a_probability_and_uncertainty_is_none(tmp_path, smoothed):
+    shares = np.uint8([[[100, 0, 0]], [[0, 100, 0]]])
+    path = write_raster(tmp_path / "p.tif", shares, nodata=0)
+    assert smoothed(16, probability=path, radius=0).tolist() == [[1, 2, 255]]
+    path = write_raster(tmp_path / "u.tif", shares, ["margin", "entropy"])
+    with pytest.raises(LandlearnError, match="holds uncertainty"):
+        smoothed(16, probability=path)
+
+
+def test_a_minimum_that_removes_a_class_or_all_patches_is_pointed_out(tmp_path):
+    path, log = write_raster(tmp_path / "map.tif", np.uint8([[1, 1, 1, 2]])), Log()
+    smooth_map(tmp_path / "out.tif", class_map=path, radius=0, min_area=0.02, job=log.job())
+    assert "25.0% of the pixels" in str(log)
+    assert "so they go: 2" in str(log)
+    with pytest.raises(LandlearnError, match="It is in hectares"):
+        smooth_map(tmp_path / "out.tif", class_map=path, min_area=200)
