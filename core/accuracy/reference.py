@@ -96,7 +96,8 @@ def match_labels(labels: Legend, census: MapCensus, job: Job) -> tuple[Legend, A
     looks, uses = dict(known.looks), Counter(map(label_key, known.names))
     keys = [label_key(name) for name in labels.names]
     free = (code for code in count(max(known.codes[-1], 0) % 2**30 + 1) if code not in looks)
-    codes, strangers = [], []
+    codes: list[int] = []
+    strangers = []
     for name, key in zip(labels.names, keys, strict=True):
         if uses[key] > 1 and key not in known.codes:
             raise LandlearnError(

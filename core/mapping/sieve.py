@@ -87,7 +87,8 @@ def sieved(
         numbers, pieces = map(np.concatenate, zip(*parts, strict=True))
         whole = job.part(0.6, 0.6).call(lambda: seams.join(numbers))
         totals = np.bincount(whole, pieces)[whole]
-        _report(*np.sum(list(job.part(0.6, 1).map(mark, windows)), axis=0), names, job)
+        kept, small = np.sum(list(job.part(0.6, 1).map(mark, windows)), axis=0)
+        _report(kept, small, names, job)
         yield lambda window: _filled(store, window, grid.window)
 
 

@@ -17,7 +17,10 @@ from qgis.core import (
     QgsProcessingException,
     QgsProcessingFeedback,
     QgsProject,
+    QgsRasterLayer,
+    QgsVectorLayer,
 )
+from qgis.PyQt import sip
 
 import landlearn
 from builders import scene
@@ -86,6 +89,11 @@ def qgis(tmp_path_factory):
     for dataset in [each for each in gc.get_objects() if type(each) is gdal.Dataset]:
         if dataset.this is not None and dataset.thisown:
             dataset.Close()
+    for layer in [
+        each for each in gc.get_objects() if type(each) in (QgsVectorLayer, QgsRasterLayer)
+    ]:
+        if sip.ispyowned(layer) and not sip.isdeleted(layer):
+            sip.delete(layer)
     plugin.unload()
     application.exitQgis()
 

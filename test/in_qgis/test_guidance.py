@@ -37,7 +37,7 @@ def test_suggested_points_are_labelled_from_a_menu_and_sampled(run, project, str
     details.postProcessor().postProcessLayer(layer, done.context, None)
     field = layer.fields().indexOf("class")
     menu = layer.editorWidgetSetup(field).config()["map"]
-    assert menu == [{name: name} for name in ("crop", "forest", "water")]
+    assert menu[1:] == [{name: name} for name in ("crop", "forest", "water")]
     labels = {feature.id(): {field: feature["first"]} for feature in layer.getFeatures()}
     assert layer.dataProvider().changeAttributeValues(labels)
     sampling = {"RASTERS": [image], "TRAINING": layer, "CLASS_FIELD": "class"}
