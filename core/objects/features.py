@@ -14,6 +14,7 @@ from ..models.file import ModelLike, load_model
 from ..options import OBJECT_STATISTICS
 from ..rasters.source import RasterLike
 from ..rasters.stack import Stack, StackLike, as_stack
+from ..samples.fields import SEGMENT
 from ..samples.reading import TableLike, read_table
 from ..samples.table import Table, require_table_size
 from ..text import Names, counted, split_names
@@ -95,9 +96,14 @@ def object_features(
     if training is not None and class_field:
         labelling = class_field, group_field, ignore_classes, min_overlap
         labels = label_objects(objects, read_table(training), *labelling, job.part(0.3, 0.4))
-    columns = _compute(objects, stack, sources, features, job.part(0.4, 1))
+    columns = _compute(objects, stack, sources, features, job.part(0.4, 0.8))
     job.info(f"Described {counted(len(objects.table), 'object')} by: {listing(columns, 100)}.")
-    return replace(objects.table, columns={**objects.table.columns, **labels, **columns})
+    table, outline = objects.table, objects.outline
+    del objects  # its pixels take as much memory as the polygons will
+    if outline:
+        ids, shapes = outline(job.part(0.8, 1))
+        table = replace(table, columns={SEGMENT: ids}, geometries=shapes)
+    return replace(table, columns={**table.columns, **labels, **columns})
 
 
 def _compute(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -29,12 +30,14 @@ class Objects:
     """`table` has a row an object, with its id and geometry. Spans are owned by its rows.
 
     `pixels` lie on the rasters' grid. `cells` lie on the grid that drew the objects, if one did.
+    Where the geometries are left for later, `outline` traces them.
     """
 
     table: Table
     pixels: Spans
     cells: Spans
     zones: Zones | None = None
+    outline: Callable[[Job], tuple[Array, list[bytes]]] | None = None
 
 
 def from_segments(
@@ -50,15 +53,19 @@ def from_segments(
     if not len(cells):
         raise LandlearnError(f"'{source.name}' holds nothing but nodata. Check SEGMENTS.")
     require_room(len(cells.present))
-    ids, shapes = trace(source.read, own, job.part(0.2, 0.9))
-    table = Table(source.name, {SEGMENT: ids}, shapes, own.crs)
+    outline = partial(trace, source.read, own)
     corners = np.array([(0, 0), (grid.width, 0), (0, grid.height)])
     shifts = own.to_pixels(grid.to_map(corners), grid.crs) - corners
     across, down = np.nan_to_num(shifts[0]).round().astype(int).tolist()
     if not (same_crs(own.crs, grid.crs) and np.allclose(shifts, (across, down), 0, 1e-3)):
+        ids, shapes = outline(job.part(0.2, 0.9))
+        table = Table(source.name, {SEGMENT: ids}, shapes, own.crs)
         return Objects(table, Zones(table, grid, job.part(0.9, 1)).spans, cells)
+    table = Table(source.name, {SEGMENT: cells.present}, None, own.crs)
     is_same = own.window == Window(across, down, grid.width, grid.height)
-    return Objects(table, cells if is_same else cells.moved(grid, across, down), cells)
+    return Objects(
+        table, cells if is_same else cells.moved(grid, across, down), cells, None, outline
+    )
 
 
 def from_zones(layer: Table, grid: Grid, keep_fields: Names, job: Job) -> Objects:
