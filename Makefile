@@ -69,6 +69,6 @@ benchmark: env
 	$(RUN) python benchmarks/run.py $(ARGS)
 
 clean:
-	rm -rf build dist *.egg-info .hypothesis .mypy_cache .pytest_cache .ruff_cache
+	rm -rf build dist *.egg-info .mypy_cache .pytest_cache .ruff_cache
 	find . \( -name .env -o -name .git -o -name .tools \) -prune \
 		-o -name __pycache__ -prune -exec rm -rf {} +

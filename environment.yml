@@ -16,7 +16,6 @@ dependencies:
   - distributed
   - pytest
   - pytest-xdist
-  - hypothesis
   - ruff
   - mypy
   - bandit

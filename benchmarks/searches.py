@@ -18,6 +18,7 @@ from workloads import Workload
 
 from landlearn.core import Job, Method, prepare_samples
 from landlearn.core.models.search import Plan, tune
+from landlearn.core.models.training import bounded_iterations
 from landlearn.core.samples.folds import make_folds, search_subset
 
 _FOLDS = 5
@@ -43,7 +44,8 @@ def _compare(workload: Workload, job: Job) -> Row:
     )
     with threadpool_limits(1), parallel_config("threading", n_jobs=job.workers):
         base = seconds(lambda: theirs.fit(samples.X, samples.y))
-    api = seconds(lambda: found.extend(tune(samples, folds, plan, grid, job)))
+    with bounded_iterations():
+        api = seconds(lambda: found.extend(tune(samples, folds, plan, grid, job)))
     return {
         "Workload": workload.name,
         "Samples": f"{len(samples):,}",
