@@ -17,7 +17,7 @@ help:
 	@echo "make lint       run ruff, mypy and bandit"
 	@echo "make docs       rewrite docs/algorithms.md from the algorithms' help"
 	@echo "make zip        build the installable plugin in dist/"
-	@echo "make benchmark  time prediction against scikit-learn (ARGS go to benchmarks/run.py)"
+	@echo "make benchmark  time every algorithm against its peers (ARGS go to benchmarks/run.py)"
 	@echo "make clean      remove results and caches, but keep the environment"
 
 env:
