@@ -268,6 +268,7 @@ def test_a_killed_run_keeps_the_earlier_outputs(qgis_process, stripes, tmp_path)
 # In a process of its own, so that first imports are watched too.
 WATCHED_RUNS = """
 import json, sys
+import numpy.testing  # SciPy imports it, and some NumPy versions then run lscpu.
 from qgis.core import QgsApplication, QgsProcessingContext, QgsProcessingFeedback
 
 application = QgsApplication([], False)
