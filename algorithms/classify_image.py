@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from .. import core
-from ..core import options
+from ..core.runtime import options
 from .framework import declare, shared, steps
 from .framework.algorithm import Algorithm, Group, Results
 from .framework.declare import advanced, optional

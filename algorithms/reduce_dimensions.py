@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from qgis.core import QgsProcessingOutputNumber
 
 from .. import core
-from ..core import options
+from ..core.runtime import options
 from .framework import declare, shared, steps
 from .framework.algorithm import Algorithm, Group, Results
 from .framework.declare import advanced, optional

@@ -13,8 +13,8 @@ from qgis.core import (
 )
 
 from .. import core
-from ..core import options
-from ..core.limits import MAX_SEGMENT_SIZE
+from ..core.runtime import options
+from ..core.runtime.limits import MAX_SEGMENT_SIZE
 from .framework import declare, shared
 from .framework.algorithm import Algorithm, Group, Results
 from .framework.declare import advanced, on_request
@@ -106,5 +106,5 @@ class Segment(Algorithm):
 
 
 def _outlined(layer: QgsVectorLayer) -> None:
-    looks = {"style": "no", "outline_color": "#ffe600", "outline_width": "0.2"}
-    layer.setRenderer(QgsSingleSymbolRenderer(QgsFillSymbol.createSimple(looks)))
+    class_styles = {"style": "no", "outline_color": "#ffe600", "outline_width": "0.2"}
+    layer.setRenderer(QgsSingleSymbolRenderer(QgsFillSymbol.createSimple(class_styles)))

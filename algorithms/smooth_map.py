@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from .. import core
-from ..core.limits import MAX_RADIUS
+from ..core.runtime.limits import MAX_RADIUS
 from .framework import declare, shared
 from .framework.algorithm import Algorithm, Group, Results
 from .framework.declare import advanced, optional

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from qgis.core import Qgis
 
 from .. import core
-from ..core.limits import MAX_SUGGESTIONS
+from ..core.runtime.limits import MAX_SUGGESTIONS
 from .framework import declare, shared
 from .framework.algorithm import Algorithm, Group, Results
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from qgis.core import QgsProcessingOutputNumber
 
-from ..core.limits import MAX_TREES
+from ..core.runtime.limits import MAX_TREES
 from .framework import declare, shared, steps
 from .framework.algorithm import Algorithm, Group, Results
 from .framework.declare import advanced

@@ -31,9 +31,9 @@ from workloads import Array, Workload
 from landlearn.core import Job, Legend, Model, predict, save_model
 from landlearn.core.models.predictors.forest import ForestVotes
 from landlearn.core.models.predictors.jit import Jit
-from landlearn.core.models.predictors.kernel import SupportVectors
+from landlearn.core.models.predictors.kernels import SupportVectors
 from landlearn.core.models.predictors.stage import Stage
-from landlearn.core.models.predictors.standardise import Standardise
+from landlearn.core.models.predictors.linear import Standardise
 
 _SVM_COST = 10.0
 _BASELINE_ROWS = 1 << 16

@@ -19,7 +19,8 @@ from workloads import Workload
 from landlearn.core import Job, Method, prepare_samples
 from landlearn.core.models.search import Plan, tune
 from landlearn.core.models.training import bounded_iterations
-from landlearn.core.samples.folds import make_folds, search_subset
+from landlearn.core.samples.folds import make_folds
+from landlearn.core.samples.subsampling import search_subset
 
 _FOLDS = 5
 

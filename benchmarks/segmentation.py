@@ -15,7 +15,7 @@ from measure import command_cost, seconds
 from osgeo import gdal
 
 from landlearn.core import Job, segment
-from landlearn.core.options import SEGMENTERS
+from landlearn.core.runtime.options import SEGMENTERS
 
 _PIXELS = 12_000_000
 _MIN_SIZE = 30

@@ -11,8 +11,8 @@ from osgeo import gdal, ogr
 from workloads import Array
 
 from landlearn.core.rasters.source import Source
+from landlearn.core.runtime.spatial import reference
 from landlearn.core.samples.table import point_geometries
-from landlearn.core.spatial import reference
 
 _TRUTH = {"A": "nc_landsat7/landclass_1996.tif", "B": "indian_pines/ground_truth.tif"}
 

@@ -8,44 +8,47 @@ from importlib import import_module
 from typing import Any
 
 _HOMES = {
-    "errors": ("Cancelled", "LandlearnError"),
-    "job": ("Job",),
+    "runtime.errors": ("Cancelled", "LandlearnError"),
+    "runtime.job": ("Job",),
     "rasters.source": ("Raster",),
     "rasters.stack": ("Stack",),
     "samples.table": ("Table",),
     "samples.reading": ("read_table",),
-    "samples.legend": ("Legend",),
-    "samples.extraction": ("sample_rasters",),
+    "rasters.legend": ("Legend",),
+    "samples.sampling": ("sample_rasters",),
     "samples.dataset": ("Samples", "prepare_samples"),
-    "samples.splitting": ("split_samples",),
-    "exploration.explore": ("Exploration", "explore_samples"),
-    "models.method": ("Method",),
+    "samples.folds": ("split_samples",),
+    "inspection.exploration": ("Exploration", "explore_samples"),
+    "models.recipe": ("Method",),
     "models.model": ("Model",),
     "models.training": ("train",),
     "models.results": ("Regression", "Training"),
     "models.file": ("load_model", "save_model"),
     "selection.select": ("Selection", "SelectionSettings", "select_features"),
-    "selection.explanation": ("Explanation", "explain_model"),
+    "inspection.explanation": ("Explanation", "explain_model"),
     "selection.compare": ("compare_classifiers",),
     "selection.comparison": ("Comparison",),
-    "mapping.applicability": ("Applicability", "applicability"),
-    "mapping.area": ("Extent",),
+    "inspection.applicability": ("Applicability", "applicability"),
+    "rasters.grid": ("Extent",),
     "mapping.components": ("Components", "reduce_dimensions"),
     "mapping.predict": ("predict",),
-    "mapping.painting": ("paint_predictions",),
-    "mapping.smoothing": ("smooth_map",),
-    "mapping.rows": ("predict_features",),
-    "mapping.suggestions": ("Suggestions", "suggest_samples"),
+    "mapping.tables": ("paint_predictions", "predict_features"),
+    "maps.smoothing": ("smooth_map",),
+    "maps.suggestions": ("Suggestions", "suggest_samples"),
     "objects.segmentation": ("Segments", "segment"),
     "objects.features": ("object_features",),
-    "accuracy.design": ("SampleDesign", "design_sample"),
-    "accuracy.assess": ("assess_accuracy",),
-    "accuracy.assessment": ("Assessment",),
+    "assessment.design": ("SampleDesign", "design_sample"),
+    "assessment.assess": ("assess_accuracy",),
+    "assessment.results": ("Assessment",),
     "reports.write": ("write_report",),
 }
 _MODULES = {name: module for module, names in _HOMES.items() for name in names}
 
 __all__ = sorted(_MODULES)
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def __getattr__(name: str) -> Any:

@@ -7,7 +7,7 @@ from qgis.PyQt.QtGui import QIcon
 
 from ..algorithms import ALGORITHMS
 from ..algorithms.framework.algorithm import ICONS
-from ..core.options import RASTER_EXTENSIONS
+from ..core.runtime.options import RASTER_EXTENSIONS
 from .settings import add_settings, remove_settings
 
 

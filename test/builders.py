@@ -8,7 +8,7 @@ import pytest
 from osgeo import gdal, gdal_array, ogr
 
 from landlearn.core import Job, Table
-from landlearn.core.spatial import gdal_errors, reference
+from landlearn.core.runtime.spatial import gdal_errors, reference
 
 ROOT = Path(__file__).resolve().parents[1]
 DATA = Path(os.environ.get("LANDLEARN_DATA", ROOT.parent / "shared" / "data"))

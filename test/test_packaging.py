@@ -115,9 +115,9 @@ def test_the_packages_declared_are_those_imported(pyproject):
     names = {"osgeo": "gdal", "sklearn": "scikit-learn", "skimage": "scikit-image"}
     project = pyproject["project"]
     declared = set(project["dependencies"]).union(*project["optional-dependencies"].values())
-    # These come with QGIS and with numba, and scikit-learn brings joblib.
+    # These come with QGIS and with numba.
     imported -= sys.stdlib_module_names | {"qgis", "processing", "llvmlite"}
-    assert {names.get(name, name) for name in imported} == declared - {"joblib"}
+    assert {names.get(name, name) for name in imported} == declared
 
 
 def test_plugin_zip_and_package_have_one_version(archive, metadata, pyproject):

@@ -20,9 +20,10 @@ from qgis.core import (
 )
 from qgis.PyQt.QtGui import QIcon
 
-from ...core.errors import LandlearnError
+from ...core.runtime.errors import LandlearnError
 from ...provider.packages import advice
 from . import shared
+from .messages import translated
 from .rejections import rejection
 from .values import normalised
 
@@ -109,7 +110,7 @@ class Algorithm(QgsProcessingAlgorithm):
         if not is_sound:
             raise QgsProcessingException(message)
         # Layers belong to the main thread, and `processAlgorithm` runs on another.
-        with _explained():
+        with _explained(self):
             from .layers import Layers
 
             self._layers = Layers(self, parameters, context)
@@ -122,8 +123,8 @@ class Algorithm(QgsProcessingAlgorithm):
         parameters = {
             name: None if _is_blank(given) else given for name, given in parameters.items()
         }
-        with _explained():
-            from ...core.outputs import outputs
+        with _explained(self):
+            from ...core.runtime.outputs import outputs
             from .run import Run
             from .styling import stack_on_loading
 
@@ -155,12 +156,12 @@ def _plain(result: Any) -> Any:
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def _explained(algorithm: Algorithm) -> Iterator[None]:
     """Only this exception gives a plain message and a failing exit code."""
     try:
         yield
     except LandlearnError as error:
-        raise QgsProcessingException(str(error)) from None
+        raise QgsProcessingException(translated(str(error), algorithm)) from None
     except ModuleNotFoundError as error:
         if remedy := advice(error.name):
             raise QgsProcessingException(remedy) from None

@@ -13,9 +13,9 @@ from pathlib import Path
 
 from osgeo import gdal
 
-from ...core.job import Job
+from ...core.runtime.job import Job
+from ...core.runtime.spatial import gdal_errors
 from ...core.samples.table import Table
-from ...core.spatial import gdal_errors
 from .sinks import failure
 
 LEAST_ROWS = 2000

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any, TypeAlias
+from typing import Any
 
 from qgis.core import (
     Qgis,
@@ -20,7 +20,7 @@ from qgis.core import (
     QgsProcessingParameterString,
 )
 
-Parameter: TypeAlias = QgsProcessingParameterDefinition
+type Parameter = QgsProcessingParameterDefinition
 _Source = Qgis.ProcessingSourceType
 _Number = Qgis.ProcessingNumberParameterType
 

@@ -20,10 +20,10 @@ from qgis.core import (
 )
 from qgis.PyQt import sip
 
-from ...core.errors import LandlearnError
-from ...core.job import Job
-from ...core.outputs import Outputs, write_errors
 from ...core.rasters.writer import require_geotiff
+from ...core.runtime.errors import LandlearnError
+from ...core.runtime.job import Job
+from ...core.runtime.outputs import Outputs, write_errors
 from . import bulk, formats, sinks
 from .declare import Parameter
 from .geopackage import FileLayer, copy_layer, layer_to_add
@@ -188,7 +188,7 @@ class Destinations:
                 self._fill(name, place, features, path, job)
         except QgsProcessingException as error:
             raise sinks.failure(path, str(error).replace(str(draft), path)) from None
-        job.part(0, 0).call(lambda: formats.require_whole(str(draft), features.count, path))
+        job.without_progress().call(lambda: formats.require_whole(str(draft), features.count, path))
 
     def _write_layer(self, name: str, features: sinks.Features, job: Job) -> str:
         place = self._vectors[name]

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from qgis.core import QgsApplication, QgsProcessingFeedback
+from qgis.core import QgsApplication, QgsProcessingAlgorithm, QgsProcessingFeedback
 from qgis.PyQt.QtCore import QCoreApplication
 
-from ...core.job import Job
+from ...core.runtime.job import Job
 from ...provider.settings import allows_numba
+from .messages import translated
 
 
-def job_for(feedback: QgsProcessingFeedback, threads: int) -> Job:
+def job_for(
+    algorithm: QgsProcessingAlgorithm, feedback: QgsProcessingFeedback, threads: int
+) -> Job:
     """A job whose progress never falls."""
     is_command_line = QgsApplication.platform() == "qgis_process"
     # Not `feedback.progress()`: in a model or a batch, that starts where the last run ended.
@@ -25,5 +28,10 @@ def job_for(feedback: QgsProcessingFeedback, threads: int) -> Job:
             QCoreApplication.processEvents()  # Ctrl-C arrives as an event
         return bool(feedback.isCanceled())
 
-    info, warn = feedback.pushInfo, feedback.pushWarning
+    def info(message: str) -> None:
+        feedback.pushInfo(translated(message, algorithm))
+
+    def warn(message: str) -> None:
+        feedback.pushWarning(translated(message, algorithm))
+
     return Job(threads, info, warn, on_progress, is_cancelled, numba=allows_numba())

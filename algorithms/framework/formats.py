@@ -12,10 +12,10 @@ from pathlib import Path
 from osgeo import gdal
 from qgis.core import Qgis, QgsField, QgsFields, QgsVectorFileWriter
 
-from ...core.errors import LandlearnError, listing
-from ...core.job import Job
-from ...core.samples.fields import PREDICTED, SOURCE_PREFIX, is_bookkeeping
-from ...core.spatial import gdal_errors
+from ...core.runtime.errors import LandlearnError, listing
+from ...core.runtime.fields import PREDICTED, SOURCE_PREFIX, is_bookkeeping
+from ...core.runtime.job import Job
+from ...core.runtime.spatial import gdal_errors
 from .sinks import Features, failure
 
 _MOST_FIELDS = {".shp": 255, ".dbf": 255, ".gpkg": 1998, ".sqlite": 1998, ".xlsx": 2000}

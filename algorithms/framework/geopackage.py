@@ -10,9 +10,9 @@ from typing import NamedTuple
 from osgeo import gdal
 from qgis.core import QgsProviderRegistry
 
-from ...core.errors import LandlearnError
-from ...core.job import Job
-from ...core.spatial import gdal_errors
+from ...core.runtime.errors import LandlearnError
+from ...core.runtime.job import Job
+from ...core.runtime.spatial import gdal_errors
 
 _OGR_LAYER = re.compile(r"""ogr:dbname='(.+)' table="(.+)\"""")
 

@@ -27,13 +27,13 @@ from qgis.core import (
 )
 from qgis.PyQt.QtCore import QDate, QDateTime, Qt, QTime, QVariant
 
-from ...core.errors import LandlearnError
-from ...core.job import Job
+from ...core.rasters.legend import ClassStyle, ClassStyles, Key, label_key
 from ...core.rasters.source import Raster
-from ...core.samples.legend import Key, Look, Looks, label_key
+from ...core.runtime.errors import LandlearnError
+from ...core.runtime.job import Job
+from ...core.runtime.spatial import crs_text, reference
 from ...core.samples.sheets import is_sheet, read_sheet
 from ...core.samples.table import Table, require_table_size
-from ...core.spatial import crs_text, reference
 from .geopackage import FileLayer
 
 _PLAIN = {int, float, str, bool, type(None)}
@@ -242,7 +242,9 @@ def _raster(layer: QgsRasterLayer) -> Raster:
             for n in numbers
             if provider.sourceHasNoDataValue(n) and not provider.useSourceNoDataValue(n)
         ),
-        looks={int(entry.value): Look(entry.label, entry.color.name()) for entry in palette},
+        class_styles={
+            int(entry.value): ClassStyle(entry.label, entry.color.name()) for entry in palette
+        },
         open_options=[s.removeprefix("option:") for s in settings if s.startswith("option:")],
     )
 
@@ -256,18 +258,18 @@ def _closed(values: QgsRasterRange) -> tuple[float, float]:
     return -math.inf if math.isnan(low) else low, math.inf if math.isnan(high) else high
 
 
-def _categories(layer: QgsVectorLayer) -> dict[str, Looks]:
+def _categories(layer: QgsVectorLayer) -> dict[str, ClassStyles]:
     renderer = layer.renderer()
     if not isinstance(renderer, QgsCategorizedSymbolRenderer):
         return {}
-    looks: dict[Key, Look] = {}
+    class_styles: dict[Key, ClassStyle] = {}
     for category in renderer.categories():
         values = _listed(category.value())
         for key in (label_key(_plain(value)) for value in values):
             if key is not None and category.symbol():
                 name = category.label() if len(values) == 1 else ""
-                looks[key] = Look(name, category.symbol().color().name())
-    return {renderer.classAttribute().strip('"'): looks}
+                class_styles[key] = ClassStyle(name, category.symbol().color().name())
+    return {renderer.classAttribute().strip('"'): class_styles}
 
 
 def _plain(value: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 
 from qgis.core import QgsProcessingAlgorithm, QgsProcessingContext, QgsProcessingUtils
 
-from ...core.errors import LandlearnError, listing
+from ...core.runtime.errors import LandlearnError, listing
 from .declare import Parameter
 
 _HINTS = {
@@ -61,7 +61,7 @@ def _unreadable(kind: str, given: Any, context: QgsProcessingContext) -> str | N
 def _cause(text: str, is_raster: bool) -> str:
     from osgeo import gdal
 
-    from ...core.spatial import gdal_errors
+    from ...core.runtime.spatial import gdal_errors
 
     path = text.partition("|")[0]
     problem = f"'{text}' cannot be opened as a {'raster' if is_raster else 'vector layer or table'}"

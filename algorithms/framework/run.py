@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from qgis.core import QgsProcessingAlgorithm, QgsProcessingContext, QgsProcessingFeedback
 
-from ...core.arrays import Array
-from ...core.errors import listing
-from ...core.mapping.area import Extent
-from ...core.outputs import Outputs
+from ...core.rasters.grid import Extent
 from ...core.rasters.source import Raster
 from ...core.rasters.stack import Stack
+from ...core.runtime.arrays import Array
+from ...core.runtime.errors import listing
+from ...core.runtime.outputs import Outputs
 from ...core.samples.table import Table
 from . import sinks
 from .destinations import Destinations
@@ -38,7 +38,7 @@ class Run:
         self._algorithm, self._parameters, self._context = algorithm, parameters, context
         self._layers, self._outputs = layers, outputs
         self._values = read_values(algorithm, parameters, context)
-        self.job = job_for(feedback, self.get("THREADS") or 0)
+        self.job = job_for(algorithm, feedback, self.get("THREADS") or 0)
         self._log_settings()
         self.destinations = Destinations(algorithm, parameters, context, outputs, layers.sources)
 
@@ -84,7 +84,7 @@ class Run:
         """The features of an input that was read as `table`: these `rows`, with `added` columns."""
         rows = np.arange(len(table)) if rows is None else rows
         if table.is_sheet:
-            return sinks.Features.of(self.job.part(0, 0).call(table.typed).take(rows))
+            return sinks.Features.of(self.job.without_progress().call(table.typed).take(rows))
         return sinks.Features.copied(self._layers.vectors[name], table, rows, added)
 
     def extent(self, name: str) -> Extent | None:

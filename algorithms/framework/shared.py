@@ -16,8 +16,8 @@ from qgis.core import (
     QgsProcessingParameterMultipleLayers,
 )
 
-from ...core import options
 from ...core.models.learners import CLASSIFIERS
+from ...core.runtime import options
 from . import declare
 from .declare import Parameter, advanced, optional
 

@@ -20,9 +20,9 @@ from qgis.core import (
 )
 from qgis.PyQt.QtCore import QMetaType
 
-from ...core.arrays import Array
-from ...core.errors import LandlearnError
-from ...core.job import Job
+from ...core.runtime.arrays import Array
+from ...core.runtime.errors import LandlearnError
+from ...core.runtime.job import Job
 from ...core.samples.cells import as_text_cell
 from ...core.samples.table import Table
 from .layers import Vector

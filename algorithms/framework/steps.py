@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 from ... import core
 
 if TYPE_CHECKING:
-    from ...core.job import Job
-    from ...core.models.method import Method
+    from ...core.models.recipe import Method
     from ...core.models.results import Regression, Training
+    from ...core.rasters.legend import Legend
+    from ...core.runtime.job import Job
     from ...core.samples.dataset import Samples
-    from ...core.samples.legend import Legend
     from ...core.samples.table import Table
     from .run import Run
     from .styling import Styler
@@ -80,7 +80,7 @@ def legend_style(field: str, legend: Legend, all_labelled: bool = False) -> Styl
 def report(run: Run, result: object) -> None:
     """Write REPORT if it was asked for."""
     if path := run.path("REPORT"):
-        core.write_report(result, path, job=run.job.part(0, 0))
+        core.write_report(result, path, job=run.job.without_progress())
 
 
 def predict(run: Run, model: Any, stack: Any, job: Job, **options: Any) -> dict[str, Any]:

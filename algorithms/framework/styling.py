@@ -25,8 +25,8 @@ from qgis.PyQt.QtCore import Qt
 from qgis.PyQt.QtGui import QColor
 from qgis.PyQt.QtXml import QDomDocument
 
-from ...core.samples.legend import Legend
-from ...core.spatial import gdal_errors
+from ...core.rasters.legend import Legend
+from ...core.runtime.spatial import gdal_errors
 
 Styler = Callable[[QgsMapLayer], None]
 _NO_LABEL = "(no label)"

@@ -8,7 +8,7 @@ from typing import Any
 from qgis.core import Qgis, QgsProcessingAlgorithm, QgsProcessingContext
 from qgis.PyQt.QtCore import QVariant
 
-from ...core.text import split_names
+from ...core.runtime.text import split_names
 from .declare import Parameter
 
 

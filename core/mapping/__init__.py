@@ -1,1 +1,1 @@
-"""From a model and a band stack to maps."""
+"""Prediction, locally or on Dask, and components."""

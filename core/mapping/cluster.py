@@ -14,12 +14,12 @@ from typing import Any
 import distributed
 from threadpoolctl import threadpool_limits
 
-from ..errors import LandlearnError, listing
-from ..job import Job
 from ..rasters.grid import Grid, Window
+from ..rasters.pixelwise import Tile, TileWork
 from ..rasters.source import Raster, Source
-from ..versions import versions
-from .tiles import Tile, TileWork
+from ..runtime.errors import LandlearnError, listing
+from ..runtime.job import Job
+from ..runtime.versions import versions
 
 _CONNECT_SECONDS = 4
 _SECONDS_WITHOUT_WORKERS = 60
@@ -33,7 +33,7 @@ def on_cluster(
     """Yield `work(window)` in order. Workers read the rasters themselves, and never write."""
     rasters = [(source.portable(), source.grid) for source in work.stack.sources]
     with _connected(address, job) as client:
-        threads = job.part(0, 0).call(lambda: _check_workers(client, address, rasters))
+        threads = job.without_progress().call(lambda: _check_workers(client, address, rasters))
         job.info(f"Predicting on {threads:,} threads of the cluster at {address}.")
         ahead = max(2, min(2 * threads, _BYTES_IN_FLIGHT // (windows[0].size * work.pixel_bytes)))
         with warnings.catch_warnings():
@@ -59,11 +59,11 @@ def _connected(address: str, job: Job) -> Iterator[Any]:
         return distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
 
     try:
-        client = job.part(0, 0).call(connect)
+        client = job.without_progress().call(connect)
     except (OSError, ValueError) as error:
         raise LandlearnError(
-            f"No Dask scheduler answers at '{address}' ({error}). Start one, or correct SCHEDULER, "
-            "which looks like tcp://host:8786."
+            f"No Dask scheduler answers at '{address}' ({error}). Start one, or correct "
+            "`scheduler`, which looks like tcp://host:8786."
         ) from error
     try:
         yield client

@@ -8,31 +8,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..accuracy.metrics import ratio
-from ..arrays import Array
-from ..errors import LandlearnError, listing, require_choice
-from ..job import Job
 from ..models.model import apply_stages
-from ..models.predictors.kernel_map import KernelMap
+from ..models.predictors.kernels import KernelMap
 from ..models.predictors.linear import Linear
-from ..models.predictors.standardise import Standardise
+from ..models.predictors.linear import Standardise
 from ..models.reduction import LANDMARKS, Projection, Reduction
-from ..options import PROJECTIONS
-from ..outputs import PathLike, outputs
-from ..rasters.grid import Box
+from ..rasters.drawing import random_pixels
+from ..rasters.grid import Box, Extent, extent_window
+from ..rasters.pixelwise import Coverage, OutputRaster, TileWork, log_coverage, write_tiles
 from ..rasters.source import RasterLike
 from ..rasters.stack import StackLike, as_stack
-from ..rasters.styles import ramp_style
-from ..rasters.writer import Layout, require_geotiff
+from ..rasters.writer import Profile, ramp_style, require_geotiff
+from ..runtime.arrays import Array, ratio
+from ..runtime.errors import LandlearnError, listing, require_choice
+from ..runtime.job import Job
+from ..runtime.options import PROJECTIONS
+from ..runtime.outputs import PathLike, outputs
+from ..runtime.text import Names, counted, natural_key
 from ..samples.dataset import prepare_samples
-from ..samples.extraction import sample_rasters
+from ..samples.footprints import open_mask
 from ..samples.reading import TableLike
-from ..text import Names, counted, natural_key
-from .area import Extent, extent_window, open_mask
-from .predict import log_coverage
-from .products import Product
-from .random_pixels import random_pixels
-from .tiles import Coverage, TileWork, write_tiles
+from ..samples.sampling import sample_rasters
 
 FITTED_PIXELS = 50_000
 _FITTED_VALUES = 10_000_000
@@ -102,13 +98,13 @@ def reduce_dimensions(
     from the labelled pixels, and the others from a random draw of those that are to be mapped.
     """
     job = job or Job()
-    require_choice("METHOD", method, PROJECTIONS)
+    require_choice("method", method, PROJECTIONS)
     require_geotiff(output)
     reduction = Reduction(method, components, kpca_gamma)
     if method == "lda" and label_raster is None and (training is None or not class_field):
         raise LandlearnError(
-            "METHOD=lda needs classes. Give TRAINING with CLASS_FIELD, or LABEL_RASTER; pca and "
-            "kpca need neither."
+            "`method='lda'` needs classes. Give `training` with `class_field`, or `label_raster`; "
+            "pca and kpca need neither."
         )
     with outputs() as files:
         stack = as_stack(rasters)
@@ -136,7 +132,7 @@ def reduce_dimensions(
         else:
             stack.describe(job)
             if training is not None or label_raster is not None:
-                job.warn(f"The labels are not used by METHOD={method}. Only lda needs them.")
+                job.warn(f"The labels are not used by `method='{method}'`. Only lda needs them.")
             room = _FITTED_VALUES // len(bands) if method == "pca" else 0
             count = min(FITTED_PIXELS, max(room, LANDMARKS))
             X, y = random_pixels(stack, bands, area, outside, count, seed, job.part(0, 0.25)), None
@@ -144,13 +140,13 @@ def reduce_dimensions(
         if not (X.max(axis=0) > X.min(axis=0)).any():
             raise LandlearnError(
                 f"No band ({listing(names, 5)}) varies over the {counted(len(X), 'pixel')} to "
-                "learn from, so there are no components. Check RASTERS, MASK and EXTENT."
+                "learn from, so there are no components. Check `rasters`, `mask` and `extent`."
             )
         scaling, projection, correlations, errors, style = job.part(0.25, 0.35).call(
             lambda: _fit(reduction, X, y, seed)
         )
         _log(projection, components, len(X), job)
-        product = Product(Layout(projection.names, np.float32, np.nan, style), np.asarray)
+        product = OutputRaster(Profile(projection.names, np.float32, np.nan, style), np.asarray)
         apply = partial(apply_stages, (scaling, projection.stage))
         work = TileWork(stack, bands, None, apply, len(projection.names), [product], outside)
         coverage = write_tiles(work, [output], area, job.part(0.35, 1))
@@ -206,4 +202,4 @@ def _log(projection: Projection, wanted: float, rows: int, job: Job) -> None:
     )
     if wanted > kept:
         limit = "these bands and classes" if projection.kind == "lda" else "these bands"
-        job.warn(f"COMPONENTS is {wanted:g}, but {limit} give only {kept:,}.")
+        job.warn(f"`components` is {wanted:g}, but {limit} give only {kept:,}.")

@@ -2,21 +2,35 @@
 
 from __future__ import annotations
 
-from ..errors import LandlearnError, listing, require_choice
-from ..job import Job
+from functools import partial
+
+import numpy as np
+
 from ..models.file import ModelLike, load_model
-from ..models.model import Model
-from ..options import PROBABILITY_TYPES
-from ..outputs import PathLike, outputs
-from ..rasters.grid import Box
+from ..models.matching import match_bands
+from ..models.model import Model, most_probable
+from ..models.ranges import require_training_units
+from ..rasters.classmap import class_profile
+from ..rasters.grid import Box, Extent, extent_window
+from ..rasters.legend import METADATA_KEY, Legend
+from ..rasters.pixelwise import (
+    FLOAT_NODATA,
+    Coverage,
+    OutputRaster,
+    TileWork,
+    log_coverage,
+    write_tiles,
+)
 from ..rasters.source import RasterLike
 from ..rasters.stack import StackLike, as_stack
+from ..rasters.writer import Profile, ramp_style
+from ..runtime.arrays import Array
+from ..runtime.errors import LandlearnError, require_choice
+from ..runtime.job import Job
+from ..runtime.options import PROBABILITY_TYPES
+from ..runtime.outputs import PathLike, outputs
+from ..samples.footprints import open_mask
 from ..samples.reading import TableLike
-from .area import Extent, extent_window, open_mask
-from .matching import match_bands
-from .products import Product, class_map, probability_layers, uncertainty_layers, value_layer
-from .ranges import require_training_units
-from .tiles import Coverage, TileWork, write_tiles
 
 
 def predict(
@@ -42,7 +56,7 @@ def predict(
     `scheduler` is the address of a Dask cluster to run the tiles on.
     """
     job = job or Job()
-    require_choice("PROBABILITY_TYPE", probability_type, PROBABILITY_TYPES)
+    require_choice("probability_type", probability_type, PROBABILITY_TYPES)
     with outputs() as files:
         model, stack = load_model(model, job), as_stack(rasters)
         files.protect(stack.files)
@@ -50,7 +64,7 @@ def predict(
         products = _products(model, output, probability, uncertainty, probability_type, job)
         paths = [path for path in products if path]
         if not paths:
-            raise LandlearnError("Nothing to write. Set OUTPUT, PROBABILITY or UNCERTAINTY.")
+            raise LandlearnError("Nothing to write. Set `output`, `probability` or `uncertainty`.")
         stack.describe(job)
         bands = match_bands(model, stack, band_matching, rename, job)
         area = extent_window(stack.grid, extent)
@@ -77,8 +91,8 @@ def _products(
     uncertainty: PathLike | None,
     probability_type: str,
     job: Job,
-) -> dict[PathLike | None, Product]:
-    if model.legend:
+) -> dict[PathLike | None, OutputRaster]:
+    if model.is_classifier:
         return {
             output: class_map(model.legend),
             probability: probability_layers(model.legend, probability_type),
@@ -89,24 +103,60 @@ def _products(
     if model.n_outputs > 1:
         products[uncertainty] = value_layer("spread", 1, 0, (high - low) / 3)
     elif uncertainty:
-        job.warn("UNCERTAINTY is not written: of the regressors, only a forest has a spread.")
+        job.warn("`uncertainty` is not written: of the regressors, only a forest has a spread.")
     if probability:
-        job.info("PROBABILITY is not written: a regressor has no classes.")
+        job.info("`probability` is not written: a regressor has no classes.")
     return products
 
 
-def log_coverage(coverage: Coverage, work: TileWork, job: Job) -> None:
-    """Say how many pixels were mapped, and refuse a mask that leaves none."""
-    if not coverage.wanted:
-        raise LandlearnError("MASK leaves no pixel of the rasters. Check it and its CRS.")
-    missed = coverage.wanted - coverage.mapped
-    (job.warn if 2 * missed > coverage.wanted else job.info)(
-        f"Mapped {coverage.mapped:,} pixels. Unmapped for missing values: {missed:,} "
-        f"({coverage.unmapped_share:.1%})."
-    )
-    if not coverage.mapped:
-        names = listing(dict.fromkeys(repr(band.source.name) for band in work.bands), 5)
-        job.warn(
-            f"No pixel of {names} has the values that the model needs. Check their nodata, or "
-            "train with MISSING=impute."
+def class_map(legend: Legend) -> OutputRaster:
+    """The code of the most probable class."""
+    profile = class_profile(legend)
+    return OutputRaster(profile, partial(_codes, np.array(legend.codes, profile.dtype)))
+
+
+def probability_layers(legend: Legend, kind: str) -> OutputRaster:
+    """A band a class, as whole percent or as a fraction."""
+    names, metadata = [f"p_{name}" for name in legend.names], {METADATA_KEY: legend.to_json()}
+    if kind == "byte":
+        return OutputRaster(
+            Profile(names, np.uint8, 255, ramp_style(0, 100, " %"), metadata), _percent
         )
+    return OutputRaster(
+        Profile(names, np.float32, FLOAT_NODATA, ramp_style(0, 1), metadata), np.asarray
+    )
+
+
+def uncertainty_layers() -> OutputRaster:
+    """The lead of the best class over the second, and the entropy as a share of its maximum."""
+    style = ramp_style(0, 1, colours=("#7f0000", "#d7301f", "#fc8d59", "#fdd49e", "#fff7ec"))
+    return OutputRaster(
+        Profile(["margin", "entropy"], np.float32, FLOAT_NODATA, style), _uncertainty
+    )
+
+
+def value_layer(name: str, index: int, low: float, high: float) -> OutputRaster:
+    """One of a regressor's outputs, styled from `low` to `high`."""
+    profile = Profile([name], np.float32, np.nan, ramp_style(low, high))
+    return OutputRaster(profile, partial(np.take, indices=[index], axis=0))
+
+
+def _codes(codes: Array, probabilities: Array) -> Array:
+    return codes.take(most_probable(probabilities))[None]
+
+
+def _percent(probabilities: Array) -> Array:
+    percent = np.empty(probabilities.shape, np.uint8)
+    for out, row in zip(percent, probabilities, strict=True):
+        out[:] = np.rint(row * np.float32(100))
+    return percent
+
+
+def _uncertainty(probabilities: Array) -> Array:
+    best, second, entropy = np.zeros((3, probabilities.shape[1]), np.float32)
+    for row in probabilities:
+        np.maximum(second, np.minimum(best, row), out=second)
+        np.maximum(best, row, out=best)
+        entropy -= row * np.log(np.maximum(row, np.float32(1e-30)))
+    entropy /= np.float32(np.log(len(probabilities)))
+    return np.stack([best - second, entropy.clip(0, 1)])

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import xgboost
 
-from ..arrays import Array
-from ..job import Job, checkpoint
+from ..runtime.arrays import Array
+from ..runtime.job import Job, checkpoint
 from .learner import Fitted, Params, Problem
 from .predictors.boosted import Boosted
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
-from ..arrays import Array
+from ..runtime.arrays import Array
 
 UNCALIBRATED = 2.0
 _ABSENT = -1e6

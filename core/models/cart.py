@@ -6,8 +6,8 @@ from typing import Any
 
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from ..arrays import Array
-from ..job import Job
+from ..runtime.arrays import Array
+from ..runtime.job import Job
 from .learner import Fitted, Params, Problem
 from .predictors.tree_values import SingleTree
 

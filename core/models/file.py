@@ -14,23 +14,23 @@ from typing import IO, Any
 
 import numpy as np
 
-from ..arrays import Array
-from ..errors import LandlearnError
-from ..job import Job
-from ..limits import MAX_MODEL_BYTES, MAX_MODEL_HEADER_BYTES
-from ..options import MODEL_EXTENSION
-from ..outputs import PathLike, outputs, writing
-from ..samples.legend import Legend
+from ..rasters.legend import Legend
+from ..runtime.arrays import Array
+from ..runtime.errors import LandlearnError
+from ..runtime.job import Job
+from ..runtime.limits import MAX_MODEL_BYTES, MAX_MODEL_HEADER_BYTES
+from ..runtime.options import MODEL_EXTENSION
+from ..runtime.outputs import PathLike, outputs, writing
 from .model import Model
 from .predictors.boosted import Boosted
 from .predictors.forest import ForestVotes
 from .predictors.gaussians import Gaussians
-from .predictors.kernel import SupportVectors
-from .predictors.kernel_map import KernelMap
+from .predictors.kernels import SupportVectors
+from .predictors.kernels import KernelMap
 from .predictors.linear import Linear
 from .predictors.neighbours import Neighbours
 from .predictors.stage import Stage, require
-from .predictors.standardise import Standardise
+from .predictors.linear import Standardise
 from .predictors.tree_values import ForestMean, SingleTree
 
 FORMAT_VERSION = 1
@@ -75,7 +75,7 @@ def save_model(model: Model, path: PathLike, job: Job | None = None) -> None:
     if sum(array.nbytes for array in arrays.values()) > MAX_MODEL_BYTES - MAX_MODEL_HEADER_BYTES:
         raise LandlearnError(
             f"The model is larger than the limit of {MAX_MODEL_BYTES >> 30} GB. Use fewer "
-            "samples or trees, or a larger MIN_LEAF."
+            "samples or trees, or a larger `min_leaf`."
         )
     with (
         writing(path) as draft,

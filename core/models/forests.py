@@ -14,10 +14,18 @@ import numpy as np
 from sklearn import config_context
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier
 
-from ..arrays import Array
-from ..job import Job, checkpoint
+from ..runtime.arrays import Array
+from ..runtime.job import Job, checkpoint
 from .learner import Fitted, Grid, Params, Problem
-from .out_of_bag import OutOfBag, Tally, TreeTrial, ballot, mean_drops, node_answers, try_tree
+from .out_of_bag import (
+    OutOfBag,
+    Tally,
+    TreeTrial,
+    mean_drops,
+    node_predictions,
+    oob_predictions,
+    try_tree,
+)
 from .predictors.forest import ForestVotes
 from .predictors.tree_values import ForestMean
 from .predictors.trees import Trees
@@ -66,7 +74,7 @@ def vote_on(problem: Problem, params: Params, X: Array, job: Job) -> Array:
     def count(grown: Grown) -> Array:
         votes = np.zeros((len(X), problem.n_classes), np.uint8)
         for tree, _ in grown:
-            votes[rows, node_answers(tree, problem)[tree.tree_.apply(X)]] += 1
+            votes[rows, node_predictions(tree, problem)[tree.tree_.apply(X)]] += 1
         return votes
 
     total = np.zeros((len(X), problem.n_classes), np.int32)
@@ -89,11 +97,11 @@ def accuracy_drops(problem: Problem, params: Params, job: Job) -> Array:
 def group_oob_error(problem: Problem, params: Params, job: Job) -> float:
     """The out-of-bag error of a forest that resamples whole groups."""
     tally = Tally(problem.y, problem.n_classes)
-    tally.add(_by_group(problem, params, ballot, job))
+    tally.add(_by_group(problem, params, oob_predictions, job))
     return float(np.nan_to_num(tally.error(), nan=1))
 
 
-def _by_group(
+def _by_group[Result](
     problem: Problem,
     params: Params,
     examine: Callable[[Any, Array, Problem], Result],
@@ -124,7 +132,7 @@ def mtry_grid(n_features: int, given: Params) -> Grid:
     return {"mtry": sorted({int(np.clip(count, 1, n_features)) for count in tries})}
 
 
-def grow(
+def grow[Result](
     problem: Problem,
     params: Params,
     units: Array | None,

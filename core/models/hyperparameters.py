@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..errors import LandlearnError, listing
+from ..runtime.errors import LandlearnError, listing
 
 Hyperparameters = str | Mapping[str, Any] | None
 
@@ -50,11 +50,11 @@ def parse(given: Hyperparameters, known: Mapping[str, Hyperparameter]) -> dict[s
         name = names.get(typed.strip().lower())
         if name is None:
             raise LandlearnError(
-                f"HYPERPARAMETERS has no setting '{typed.strip()}' for this estimator. "
+                f"`hyperparameters` has no setting '{typed.strip()}' for this estimator. "
                 f"Its settings are: {listing(known)}."
             )
         if name in parsed:
-            raise LandlearnError(f"HYPERPARAMETERS sets {name} twice. List its values once.")
+            raise LandlearnError(f"`hyperparameters` sets {name} twice. List its values once.")
         several = isinstance(values, Iterable) and not isinstance(values, str)
         read = [known[name].read(name, value) for value in (values if several else [values])]
         parsed[name] = list(dict.fromkeys(read))
@@ -69,8 +69,8 @@ def share_out(
     shares = [{k: v for k, v in entries if k.strip().lower() in _names(own)} for own in estimators]
     if strays := [k.strip() for k, _ in entries if not any(k in share for share in shares)]:
         raise LandlearnError(
-            f"None of the classifiers has the setting {listing(strays)} of HYPERPARAMETERS. Theirs "
-            f"are: {listing(dict.fromkeys(name for own in estimators for name in own), 40)}."
+            f"None of the classifiers has the setting {listing(strays)} of `hyperparameters`. "
+            f"Theirs are: {listing(dict.fromkeys(name for own in estimators for name in own), 40)}."
         )
     return shares
 
@@ -87,7 +87,7 @@ def _entries(text: Hyperparameters) -> list[tuple[str, Any]]:
         name, _, values = entry.partition("=")
         if not values.strip() or "=" in values:
             raise LandlearnError(
-                f"HYPERPARAMETERS cannot be read at '{entry.strip()}'. Write names and values "
+                f"`hyperparameters` cannot be read at '{entry.strip()}'. Write names and values "
                 "with semicolons between settings, like C=1,10,100; gamma=0.01."
             )
         entries.append((name, values.strip(" [](),").split(",")))

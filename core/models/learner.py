@@ -6,12 +6,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..limits import SEARCH_ROWS
+from ..runtime.limits import SEARCH_ROWS
 from .hyperparameters import Hyperparameter
 
 if TYPE_CHECKING:
-    from ..arrays import Array
-    from ..job import Job
+    from ..runtime.arrays import Array
+    from ..runtime.job import Job
     from .out_of_bag import OutOfBag
     from .predictors.stage import Stage
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
-from ..limits import MAX_TREES
-from ..options import KERNELS
+from ..runtime.limits import MAX_TREES
+from ..runtime.options import KERNELS
 from .hyperparameters import Hyperparameter
 from .learner import Grid, Learner, Params, Shortcut
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
-from ..job import checkpoint
-from ..limits import MAX_FEATURES
-from ..samples.legend import Legend
+from ..rasters.legend import Legend
+from ..runtime.arrays import Array
+from ..runtime.job import checkpoint
+from ..runtime.limits import MAX_FEATURES
 from .predictors.shortening import shorten
 from .predictors.stage import Columns, Stage, require, require_array
 
@@ -62,6 +62,10 @@ class Model:
         require(isinstance(self.target, str), "the name of the target")
         records = self.settings, self.validation, self.versions
         require(all(isinstance(record, Mapping) for record in records), "records of settings")
+
+    @property
+    def is_classifier(self) -> bool:
+        return bool(self.legend)
 
     @property
     def n_outputs(self) -> int:

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..accuracy.metrics import merits, ratio
-from ..arrays import Array
-from ..job import checkpoint
+from ..metrics.scores import row_scores
+from ..runtime.arrays import Array, ratio
+from ..runtime.job import checkpoint
 from .learner import Problem
 
 _PERMUTED_ROWS = 2000
@@ -78,16 +78,16 @@ class OutOfBag:
         )
 
 
-def ballot(tree: Any, unseen: Array, problem: Problem) -> tuple[Array, Array]:
+def oob_predictions(tree: Any, unseen: Array, problem: Problem) -> tuple[Array, Array]:
     """A fitted scikit-learn tree's unseen rows, and its answers for them."""
     leaves = tree.tree_.apply(np.ascontiguousarray(problem.X[unseen]))
-    return unseen, node_answers(tree, problem)[leaves]
+    return unseen, node_predictions(tree, problem)[leaves]
 
 
 def try_tree(tree: Any, unseen: Array, problem: Problem) -> TreeTrial:
     """Predict a fitted scikit-learn tree's unseen rows, as they are and with features permuted."""
     nodes, n_features = tree.tree_, problem.X.shape[1]
-    n_classes, answers = problem.n_classes, node_answers(tree, problem)
+    n_classes, answers = problem.n_classes, node_predictions(tree, problem)
     X = np.ascontiguousarray(problem.X[unseen])
     votes = answers[nodes.apply(X)]
     rng = np.random.default_rng(tree.random_state)
@@ -101,13 +101,13 @@ def try_tree(tree: Any, unseen: Array, problem: Problem) -> TreeTrial:
     # The rows are in random order, so a shift of them is a permutation.
     shifts = (rng.random((int(n_features),)) * len(X)).astype(np.int64)
     donors = (rows + shifts[features]) % max(len(X), 1)
-    change = merits(votes[some], y, n_classes)[rows]
+    change = row_scores(votes[some], y, n_classes)[rows]
     step = _PERMUTED_VALUES // n_features
     for start in range(0, len(rows), step):
         part = slice(start, start + step)
         mixed = X[rows[part]]
         mixed[np.arange(len(mixed)), features[part]] = X[donors[part], features[part]]
-        change[part] -= merits(answers[nodes.apply(mixed)], y[rows[part]], n_classes)
+        change[part] -= row_scores(answers[nodes.apply(mixed)], y[rows[part]], n_classes)
     used = np.flatnonzero(np.bincount(features))
     cells = strata[rows] * len(used) + used.searchsorted(features)
     lost = np.bincount(cells, change, (n_classes or 1) * len(used))
@@ -162,7 +162,7 @@ class Tally:
         return means if self._n_classes else np.sqrt(means)
 
 
-def node_answers(tree: Any, problem: Problem) -> Array:
+def node_predictions(tree: Any, problem: Problem) -> Array:
     """What each node says."""
     values = tree.tree_.value[:, 0]
     return values.argmax(axis=1).astype(np.uint8) if problem.n_classes else values[:, 0]

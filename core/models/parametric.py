@@ -6,9 +6,9 @@ import numpy as np
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.naive_bayes import GaussianNB
 
-from ..arrays import Array
-from ..job import Job, checkpoint
-from ..text import counted
+from ..runtime.arrays import Array
+from ..runtime.job import Job, checkpoint
+from ..runtime.text import counted
 from .covariance import is_well_determined, pooled_covariance, varying_axes
 from .learner import Fitted, Params, Problem
 from .predictors.gaussians import Gaussians

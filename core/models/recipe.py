@@ -1,22 +1,31 @@
 """Everything that decides a fit, and the one way in which it is carried out."""
 
 from __future__ import annotations
-
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
-
 import numpy as np
-
-from ..arrays import Array
-from ..job import Job
+from ..rasters.missing import medians
+from ..runtime.arrays import Array
+from ..runtime.job import Job
 from ..samples.dataset import Samples
 from .learner import Fitted, Learner, Params, Problem
 from .model import answers, apply_stages
 from .predictors.stage import Stage
-from .predictors.standardise import Standardise
+from .predictors.linear import Standardise
 from .reduction import Projection, Reduction
+import math
+from dataclasses import dataclass
+from importlib import import_module
+from ..runtime.errors import LandlearnError, require_choice
+from ..runtime.limits import MAX_CANDIDATES
+from .hyperparameters import Hyperparameters, parse
+from .learner import Grid
+from .learners import CLASSIFIERS, REGRESSORS
+
+from .reduction import Reduction
+
 
 Value = TypeVar("Value")
 
@@ -119,7 +128,7 @@ class Recipe:
         classes, y = np.zeros(0, np.int64), samples.y
         if samples.legend:
             classes, y = np.unique(y, return_inverse=True)
-        fill = _medians(samples.X[:, self.columns]) if samples.impute else None
+        fill = medians(samples.X[:, self.columns]) if samples.impute else None
         preparation = Preparation(self.columns, fill, (), classes)
         if self.learner.standardise or self.reduction.steps:
             scaling = Standardise.fit(preparation.transform(samples.X))
@@ -145,7 +154,7 @@ class Recipe:
 
     def fit(self, samples: Samples, job: Job, *, is_final: bool = False) -> Pipeline:
         """Carry the recipe out on these rows."""
-        preparation, problem = job.part(0, 0).call(lambda: self.prepare(samples))
+        preparation, problem = job.without_progress().call(lambda: self.prepare(samples))
         return self.finish(preparation, replace(problem, is_final=is_final), job)
 
     def finish(self, preparation: Preparation, problem: Problem, job: Job) -> Pipeline:
@@ -161,12 +170,64 @@ def balancing_weights(y: Array) -> Array:
     return len(y) / (np.count_nonzero(counts) * counts[y])
 
 
-def filled(X: Array) -> Array:
-    """The (rows, features) with their own medians in any gaps."""
-    missing = np.isnan(X)
-    return np.where(missing, _medians(X), X) if missing.any() else X
+@dataclass(frozen=True)
+class Method:
+    """An estimator by name, with settings as text or as a mapping.
+
+    A setting with several values is searched; `tune` adds the built-in grid for those not given.
+    `balance` makes every class count the same, however many samples it has. The last three are
+    the fields of a `Reduction`.
+    """
+
+    estimator: str = "random_forest"
+    hyperparameters: Hyperparameters = None
+    tune: bool = False
+    balance: bool = False
+    reduction: str = "none"
+    components: float = 0
+    kpca_gamma: float = 0
+
+    def recipe(self, samples: Samples, seed: int) -> Recipe:
+        """The recipe on all features. A setting to be searched has its default until then."""
+        learners = CLASSIFIERS if samples.legend else REGRESSORS
+        require_choice("estimator", self.estimator, learners)
+        import_module(learners[self.estimator].package)  # to fail before any work, if at all
+        known = learners[self.estimator].hyperparameters
+        params = {name: setting.default for name, setting in known.items()}
+        given = parse(self.hyperparameters, known)
+        params |= {name: values[0] for name, values in given.items() if len(values) == 1}
+        if params.get("mtry", 0) > len(samples.features):
+            raise LandlearnError(
+                f"`mtry` is {params['mtry']}, but '{samples.name}' has only "
+                f"{len(samples.features)} features. Lower it, or use 0 for the square root of "
+                "their number."
+            )
+        return Recipe(
+            learner=learners[self.estimator],
+            params=params,
+            columns=np.arange(len(samples.features)),
+            seed=seed,
+            balance=self.balance and bool(samples.legend),
+            reduction=Reduction(self.reduction, self.components, self.kpca_gamma),
+        )
+
+    def grid(self, recipe: Recipe, inputs: int = 0) -> Grid:
+        """The settings to search, with their values. `inputs` counts a reduction's components."""
+        given = parse(self.hyperparameters, recipe.learner.hyperparameters)
+        built_in = recipe.learner.grid(inputs or len(recipe.columns), recipe.params)
+        wanted = built_in if self.tune else recipe.learner.always_tuned
+        grid = {name: values for name, values in built_in.items() if name in wanted} | given
+        if (count := math.prod(map(len, grid.values()))) > MAX_CANDIDATES:
+            raise LandlearnError(
+                f"`hyperparameters` asks for {count:,} combinations; the limit is "
+                f"{MAX_CANDIDATES:,}. List fewer values."
+            )
+        return {name: values for name, values in grid.items() if len(values) > 1}
 
 
-def _medians(X: Array) -> Array:
-    known = [column[~np.isnan(column)] for column in X.T]
-    return np.array([np.median(values) if len(values) else 0 for values in known], np.float32)
+MethodLike = Method | str
+
+
+def as_method(method: MethodLike) -> Method:
+    """The method itself, or the named estimator with its defaults."""
+    return Method(method) if isinstance(method, str) else method

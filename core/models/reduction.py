@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from ..arrays import Array
-from ..errors import LandlearnError, require_choice
-from ..options import REDUCTIONS
+from ..runtime.arrays import Array
+from ..runtime.errors import LandlearnError, require_choice
+from ..runtime.options import REDUCTIONS
 from .covariance import pooled_covariance
 from .model import apply_stages
-from .predictors.kernel_map import KernelMap
+from .predictors.kernels import KernelMap
 from .predictors.linear import Linear
 from .predictors.stage import Stage
 
@@ -55,10 +55,10 @@ class Reduction:
     gamma: float = 0
 
     def __post_init__(self) -> None:
-        require_choice("REDUCTION", self.kind, REDUCTIONS)
+        require_choice("reduction", self.kind, REDUCTIONS)
         if self.components < 0 or (self.components > 1 and self.components % 1):
             raise LandlearnError(
-                f"COMPONENTS is {self.components:g}. Give a whole number of components, or a "
+                f"`components` is {self.components:g}. Give a whole number of components, or a "
                 "share of the variance such as 0.95."
             )
 

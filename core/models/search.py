@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..accuracy.metrics import merits, ratio
-from ..arrays import Array
-from ..job import Job
+from ..metrics.scores import row_scores
+from ..runtime.arrays import Array, ratio
+from ..runtime.job import Job
 from ..samples.dataset import Samples
-from ..samples.folds import Folds, search_subset
+from ..samples.folds import Folds
+from ..samples.subsampling import search_subset
 from .learner import Grid, Params
 from .recipe import Recipe, balancing_weights
 
@@ -40,7 +41,7 @@ class Scoreboard:
 
     def record(self, candidate: int, repeat: int, rows: Array, predicted: Array) -> None:
         """Note a candidate's predictions for rows that it was not trained on."""
-        self._merits[candidate, repeat, rows] = merits(
+        self._merits[candidate, repeat, rows] = row_scores(
             predicted, self._samples.y[rows], self._samples.n_classes
         )
 

@@ -10,11 +10,11 @@ from sklearn import config_context
 from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.svm import SVC, SVR
 
-from ..arrays import Array
-from ..job import Job, checkpoint
+from ..runtime.arrays import Array
+from ..runtime.job import Job, checkpoint
 from .learner import Fitted, Grid, Params, Problem
-from .predictors.kernel import SupportVectors
-from .predictors.kernel_map import KernelMap
+from .predictors.kernels import SupportVectors
+from .predictors.kernels import KernelMap
 
 DECADES = tuple(10.0**power for power in range(-3, 4))
 _SEARCH_ITERATIONS = 10

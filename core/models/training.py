@@ -12,24 +12,24 @@ from typing import TypeVar
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from ..accuracy.metrics import Confusion, Residuals
-from ..arrays import Array
-from ..errors import LandlearnError, listing
-from ..job import Job
+from ..metrics.scores import Confusion, Residuals
+from ..runtime.arrays import Array
+from ..runtime.errors import LandlearnError, listing
+from ..runtime.job import Job
+from ..runtime.text import counted
+from ..runtime.versions import versions
 from ..samples.dataset import Samples, SamplesLike, as_samples
 from ..samples.folds import Folds, make_folds
-from ..text import counted
-from ..versions import versions
 from .calibration import fit_temperature
 from .learner import Fitted
 from .learners import CLASSIFIERS
-from .method import Method, MethodLike, as_method
+from .recipe import Method, MethodLike, as_method
 from .model import Model
-from .predictors.kernel import SupportVectors
+from .predictors.kernels import SupportVectors
 from .recipe import Pipeline, Recipe
 from .results import Regression, Trained, Training
 from .search import Plan, describe, tune
-from .validation import CrossValidation, RegressionValidation
+from .results import CrossValidation, RegressionValidation
 
 Result = TypeVar("Result", Training, Regression)
 
@@ -50,10 +50,10 @@ def train(
     samples = as_samples(samples, job)
     partition = make_folds(samples, folds, seed)
     plan = Plan.fixed(method.recipe(samples, seed), partition)
-    return (carry_out if samples.legend else _regress)(plan, method, samples, partition, job)
+    return (fit_plan if samples.legend else _regress)(plan, method, samples, partition, job)
 
 
-def carry_out(plan: Plan, method: Method, samples: Samples, folds: Folds, job: Job) -> Training:
+def fit_plan(plan: Plan, method: Method, samples: Samples, folds: Folds, job: Job) -> Training:
     """Tune a classifier's plan, validate the recipes of the folds, and fit the final one."""
     trained, predicted, answers = _run(plan, method, samples, folds, job)
     validation = CrossValidation.of(samples, folds, predicted) if folds.is_honest else None
@@ -81,7 +81,7 @@ def _run(
     with bounded_iterations():
         inputs = 0
         if method.tune and plan.final.reduction.steps:
-            inputs = job.part(0, 0).call(lambda: plan.final.prepare(samples)[1].X.shape[1])
+            inputs = job.without_progress().call(lambda: plan.final.prepare(samples)[1].X.shape[1])
         if (grid := method.grid(plan.final, inputs)) and folds.count:
             plan, search = tune(samples, folds, plan, grid, job.part(0, 0.5))
             job = job.part(0.5, 1)
@@ -95,7 +95,7 @@ def _run(
     job.info(f"Settings: {describe(plan.final.params)}.")
     held, answers = samples.test, np.zeros(0)
     if held:
-        answers = job.part(1, 1).call(lambda: pipeline.predict(held.X))
+        answers = job.without_progress().call(lambda: pipeline.predict(held.X))
     trained = Trained(
         model=_model(pipeline, fitted, samples),
         samples=samples,
@@ -138,7 +138,7 @@ def _fit_all(
             return
         pipeline = recipe.fit(samples.take(rows), job)
         if is_scored:
-            predicted[held] = job.part(1, 1).call(lambda: pipeline.predict(samples.X[held]))
+            predicted[held] = job.without_progress().call(lambda: pipeline.predict(samples.X[held]))
         stage = pipeline.fitted and pipeline.fitted.stage
         if isinstance(stage, SupportVectors) and recipe.params == plan.final.params:
             X = pipeline.preparation.transform(samples.X[held])
@@ -160,7 +160,7 @@ def _fit_all(
         if 2 * len(other) > folds.count:
             extra = [(plan.by_fold[fold].set(plan.final.params), fold, False) for fold in other]
             list(job.part(0.9, 1).map(lambda task: fit(task, job), extra))
-        temperature = job.part(1, 1).call(lambda: fit_temperature(margins, samples.y))
+        temperature = job.without_progress().call(lambda: fit_temperature(margins, samples.y))
         fitted = fitted._replace(stage=replace(fitted.stage, temperature=temperature))
     return pipeline, fitted, predicted, seconds
 
@@ -169,8 +169,10 @@ def _forest_answers(recipe: Recipe, samples: Samples, X: Array, job: Job) -> Arr
     """What `recipe.fit(samples).predict(X)` gives, without keeping the forest."""
     from .forests import vote_on  # other estimators need not load scikit-learn's trees
 
-    preparation, problem = job.part(0, 0).call(lambda: recipe.prepare(samples))
-    inputs = job.part(0, 0).call(lambda: preparation.transform(X).astype(np.float32, copy=False))
+    preparation, problem = job.without_progress().call(lambda: recipe.prepare(samples))
+    inputs = job.without_progress().call(
+        lambda: preparation.transform(X).astype(np.float32, copy=False)
+    )
     return preparation.decode(vote_on(problem, recipe.params, inputs, job))
 
 
@@ -197,7 +199,7 @@ def _caveats(samples: Samples, folds: Folds) -> Iterator[str]:
         if share > 0.05 + 2 * (1 - len(seen) / len(samples)) or share == 1:
             yield (
                 f"{share:.0%} of the test samples equal a training sample, so their figure is too "
-                "good. Keep them apart, as 'Split samples' does."
+                "good. Split the samples so that whole groups stay apart."
             )
     if not (folds.is_honest or samples.legend):
         yield "Accuracy cannot be assessed, because the samples are one group. Add others."
@@ -214,7 +216,7 @@ def _caveats(samples: Samples, folds: Folds) -> Iterator[str]:
         )
 
 
-def _concluded(result: Result, method: Method, job: Job) -> Result:
+def _concluded[Result: (Training, Regression)](result: Result, method: Method, job: Job) -> Result:
     """Log the result, and record it in the model."""
     recipe, figures = result.recipe, result.figures
     style = ".1%" if result.samples.legend else ".4g"

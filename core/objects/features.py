@@ -7,24 +7,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import Array
-from ..errors import LandlearnError, listing
-from ..job import Job, checkpoint
 from ..models.file import ModelLike, load_model
-from ..options import OBJECT_STATISTICS
 from ..rasters.source import RasterLike
 from ..rasters.stack import Stack, StackLike, as_stack
-from ..samples.fields import SEGMENT
+from ..runtime.arrays import Array
+from ..runtime.errors import LandlearnError, listing
+from ..runtime.fields import SEGMENT
+from ..runtime.job import Job, checkpoint
+from ..runtime.options import OBJECT_STATISTICS
+from ..runtime.text import Names, counted, split_names
 from ..samples.reading import TableLike, read_table
 from ..samples.table import Table, require_table_size
-from ..text import Names, counted, split_names
-from . import wanted
+from . import feature_request as wanted
+from .feature_request import NEIGHBOURS, SHAPES, Feature, Layer, Sources
 from .labels import label_objects
 from .measuring import measure
 from .members import Objects, from_segments, from_zones
 from .shape import Neighbours, shape_features
 from .texture import usual_step
-from .wanted import NEIGHBOURS, SHAPES, Feature, Layer, Sources
 
 _PROBE_SIDE = 128
 _MOST_PROBES = 64
@@ -62,13 +62,15 @@ def object_features(
     """
     job, stack = job or Job(), as_stack(rasters)
     if (segments is None) == (zones is None):
-        raise LandlearnError("Give the objects in exactly one of SEGMENTS and ZONES.")
+        raise LandlearnError("Give the objects in exactly one of `segments` and `zones`.")
     if training is not None and not class_field:
-        raise LandlearnError("TRAINING needs CLASS_FIELD. Set it to the field of the classes.")
+        raise LandlearnError("`training` needs `class_field`. Set it to the field of the classes.")
     if not 0 <= min_overlap <= 1 or not 0 <= (grey_step or 0) < np.inf:
-        raise LandlearnError("MIN_OVERLAP must lie from 0 to 1, and GREY_STEP must be positive.")
+        raise LandlearnError(
+            "`min_overlap` must lie from 0 to 1, and `grey_step` must be positive."
+        )
     if segments is not None and split_names(keep_fields):
-        raise LandlearnError("KEEP_FIELDS copies fields of ZONES. Unset it for SEGMENTS.")
+        raise LandlearnError("`keep_fields` copies fields of `zones`. Unset it for `segments`.")
     stack.require_bands()
     stack.describe(job)
     roles = {"RED": red, "GREEN": green, "NIR": nir}
@@ -82,7 +84,7 @@ def object_features(
         sources = wanted.model_sources(model, stack, roles, (band_matching, rename), job)
 
     def require_room(count: int) -> None:
-        remedy = "Choose fewer STATISTICS or bands, give a MODEL, or use larger objects."
+        remedy = "Choose fewer `statistics` or bands, give a `model`, or use larger objects."
         require_table_size(count, len(features), "The objects would give", remedy)
 
     if segments is not None:
@@ -134,7 +136,7 @@ def _layers(sources: Sources, features: Sequence[Feature]) -> list[Layer]:
         layer = layers[name]
         if step and layer.step not in (0, step):
             raise LandlearnError(
-                f"MODEL uses the texture of '{name}' at two steps, {layer.step:g} and {step:g}. "
+                f"`model` uses the texture of '{name}' at two steps, {layer.step:g} and {step:g}. "
                 "Train it on the output of a single run."
             )
         layers[name] = replace(layer, wanted=(*layer.wanted, what), step=step or layer.step)

@@ -7,19 +7,19 @@ from collections.abc import Iterator
 import numpy as np
 from osgeo import ogr
 
-from ..arrays import Array
-from ..errors import LandlearnError
-from ..job import Job
 from ..rasters.grid import Window
-from ..samples.extraction import class_columns, count_pixels, read_labels, user_groups
-from ..samples.fields import GROUP
+from ..rasters.runs import Spans, meetings
+from ..runtime.arrays import Array
+from ..runtime.errors import LandlearnError
+from ..runtime.fields import GROUP
+from ..runtime.job import Job
+from ..runtime.spatial import gdal_errors, reproject
+from ..runtime.text import Names, counted
 from ..samples.footprints import CONTESTED, NOBODY, Footprints
 from ..samples.groups import in_order_of_appearance
+from ..samples.sampling import class_columns, count_pixels, read_labels, user_groups
 from ..samples.table import Table
-from ..spatial import gdal_errors, reproject
-from ..text import Names, counted
 from .members import Objects
-from .spans import Spans, meetings
 
 _MOST_DISSENT = 0.25
 
@@ -40,8 +40,8 @@ def label_objects(
     claim it, or if over a quarter of its labelled pixels are not of the class that does.
     """
     count, grid = len(objects.table), objects.cells.grid
-    group_field = group_field and training.require(group_field, "GROUP_FIELD")
-    classes, legend, looks = read_labels(training, class_field, ignore_classes, grid, job)
+    group_field = group_field and training.require(group_field, "group_field")
+    classes, legend, class_styles = read_labels(training, class_field, ignore_classes, grid, job)
     owners, rows, shared, sizes = _overlaps(objects, training, classes, job)
     is_mixed = rows == CONTESTED
     labelled = np.bincount(owners, shared, count)
@@ -73,7 +73,7 @@ def label_objects(
         groups = user_groups(training.columns[group_field][rows[best]], groups)
     columns = {}
     for name, values in {
-        **class_columns(legend, looks, classes[rows[best]]),
+        **class_columns(legend, class_styles, classes[rows[best]]),
         GROUP: groups,
     }.items():
         columns[name] = np.full(count, np.nan if values.dtype.kind == "f" else None)
@@ -139,7 +139,7 @@ def _report(
         cause = f"{counted(contested, 'object')} would have two classes. " if contested else ""
         raise LandlearnError(
             f"'{layer}' labels no object. {cause}Check its labels, that it lies on the objects "
-            "with the right CRS set on each, and MIN_OVERLAP."
+            "with the right CRS set on each, and `min_overlap`."
         )
     job.info(f"'{layer}' labels {len(classes):,} of the {counted(count, 'object')}.")
     if contested:

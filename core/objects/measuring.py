@@ -8,15 +8,15 @@ from itertools import pairwise
 
 import numpy as np
 
-from ..arrays import Array
-from ..errors import LandlearnError
-from ..job import Job, checkpoint
 from ..rasters.grid import Window
+from ..rasters.runs import Spans
 from ..rasters.stack import Stack
+from ..runtime.arrays import Array, batches, ranges
+from ..runtime.errors import LandlearnError
+from ..runtime.job import Job, checkpoint
 from . import texture
-from .spans import Spans, batches, ranges
+from .feature_request import Layer
 from .statistics import LargeSummary, padded, summarise
-from .wanted import Layer
 
 _BATCH_PIXELS = 1 << 21
 _BATCH_VALUES = 1 << 23
@@ -193,7 +193,7 @@ def _describe_large(
             if len(tallies[index][0]) > _MOST_LEVEL_PAIRS:
                 raise LandlearnError(
                     f"'{layers[index].name}' has too many grey levels for texture, at a step of "
-                    f"{layers[index].step:g}. Raise GREY_STEP."
+                    f"{layers[index].step:g}. Raise `grey_step`."
                 )
     found = [summary.close() for summary in summaries]
     for measured, tally in zip(found, tallies, strict=True):

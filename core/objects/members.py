@@ -8,18 +8,18 @@ from functools import partial
 
 import numpy as np
 
-from ..arrays import Array
-from ..errors import LandlearnError
-from ..job import Job
-from ..outputs import outputs
 from ..rasters.classmap import ClassMap
 from ..rasters.grid import Grid, Window
+from ..rasters.runs import Spans
 from ..rasters.source import RasterLike
-from ..samples.fields import SEGMENT, SOURCE_PREFIX
+from ..runtime.arrays import Array
+from ..runtime.errors import LandlearnError
+from ..runtime.fields import SEGMENT, SOURCE_PREFIX
+from ..runtime.job import Job
+from ..runtime.outputs import outputs
+from ..runtime.spatial import same_crs
+from ..runtime.text import Names, counted, split_names
 from ..samples.table import Table
-from ..spatial import same_crs
-from ..text import Names, counted, split_names
-from .spans import Spans
 from .zones import Zones
 
 _STRIP_PIXELS = 1 << 22
@@ -51,7 +51,7 @@ def from_segments(
         own = source.grid
     cells = _numbered(source, job.part(0, 0.2))
     if not len(cells):
-        raise LandlearnError(f"'{source.name}' holds nothing but nodata. Check SEGMENTS.")
+        raise LandlearnError(f"'{source.name}' holds nothing but nodata. Check `segments`.")
     require_room(len(cells.present))
     outline = partial(trace, source.read, own)
     corners = np.array([(0, 0), (grid.width, 0), (0, grid.height)])
@@ -70,11 +70,11 @@ def from_segments(
 
 def from_zones(layer: Table, grid: Grid, keep_fields: Names, job: Job) -> Objects:
     """An object for each feature, whose geometry stays as it is."""
-    kept = [layer.require(name, "KEEP_FIELDS") for name in split_names(keep_fields, layer.columns)]
+    kept = [layer.require(name, "keep_fields") for name in split_names(keep_fields, layer.columns)]
     zones = Zones(layer, grid, job)
     if not zones.is_polygon.any():
         raise LandlearnError(
-            f"'{layer.name}' has no polygons. Set ZONES to a layer of polygons, and check its "
+            f"'{layer.name}' has no polygons. Set `zones` to a layer of polygons, and check its "
             "filter and selection. Points and lines can be buffered first."
         )
     if cut := int(zones.is_cut[zones.spans.present].sum()):

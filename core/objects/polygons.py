@@ -15,10 +15,10 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from ..arrays import Array
-from ..job import Job
 from ..rasters.grid import Grid, Window
 from ..rasters.source import Plane
+from ..runtime.arrays import Array
+from ..runtime.job import Job
 
 _TILE = 1024
 _BATCH_CORNERS = 1 << 16

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from ..arrays import Array
-from ..job import checkpoint
+from ..runtime.arrays import Array
+from ..runtime.job import checkpoint
 
 
 def connected(labels: Array) -> Array:

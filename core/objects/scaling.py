@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from ..arrays import Array
-from ..job import Job, checkpoint
-from ..mapping.random_pixels import random_pixels
+from ..rasters.drawing import random_pixels
 from ..rasters.grid import Window
 from ..rasters.naming import Band
 from ..rasters.stack import Stack
-from ..text import natural_key
+from ..runtime.arrays import Array
+from ..runtime.job import Job, checkpoint
+from ..runtime.text import natural_key
 
 MOST_CHANNELS = 6
 _DRAWN_PIXELS = 20_000
@@ -48,7 +48,9 @@ class ScaledImage:
         axes = np.eye(len(bands))
         if len(bands) > MOST_CHANNELS:
             scaled = (drawn - centres) / spreads
-            axes = job.part(1, 1).call(lambda: np.linalg.svd(scaled, full_matrices=False)[2])
+            axes = job.without_progress().call(
+                lambda: np.linalg.svd(scaled, full_matrices=False)[2]
+            )
         weights = axes[:MOST_CHANNELS] / np.sqrt(int(varies.sum()) or 1)
         return cls(stack, bands, centres, spreads, weights.astype(np.float32))
 

@@ -12,18 +12,18 @@ from pathlib import Path
 import numpy as np
 from osgeo import gdal
 
-from ..errors import LandlearnError, require_choice
-from ..job import Job
-from ..limits import MAX_SEGMENT_SIZE
-from ..options import SEGMENT_COMPACTNESS, SEGMENT_SIZE, SEGMENTERS
-from ..outputs import PathLike, outputs, write_errors
 from ..rasters.grid import Grid, Window
 from ..rasters.source import Plane
 from ..rasters.stack import StackLike, as_stack
-from ..rasters.writer import Layout, require_geotiff, write_raster
+from ..rasters.writer import Profile, require_geotiff, write_raster
+from ..runtime.errors import LandlearnError, require_choice
+from ..runtime.job import Job
+from ..runtime.limits import MAX_SEGMENT_SIZE
+from ..runtime.options import SEGMENT_COMPACTNESS, SEGMENT_SIZE, SEGMENTERS
+from ..runtime.outputs import PathLike, outputs, write_errors
+from ..runtime.spatial import gdal_errors
+from ..runtime.text import counted
 from ..samples.table import Table
-from ..spatial import gdal_errors
-from ..text import counted
 from .polygons import trace
 from .scaling import ScaledImage
 from .segmenters import Segmenter, calibrated
@@ -107,16 +107,16 @@ def segment(
 
 
 def _require_settings(method: str, size: int, min_size: int, compactness: float) -> None:
-    require_choice("METHOD", method, SEGMENTERS)
+    require_choice("method", method, SEGMENTERS)
     if not 4 <= size <= MAX_SEGMENT_SIZE:
         raise LandlearnError(
-            f"SIZE is {size:,}, but must be from 4 to {MAX_SEGMENT_SIZE:,} pixels. For larger "
-            "objects, give a GRID with larger pixels."
+            f"`size` is {size:,}, but must be from 4 to {MAX_SEGMENT_SIZE:,} pixels. For larger "
+            "objects, give a `grid` with larger pixels."
         )
     if not 1 <= min_size <= size:
-        raise LandlearnError(f"MIN_SIZE is {min_size:,}. Set it from 1 to SIZE ({size:,}).")
+        raise LandlearnError(f"`min_size` is {min_size:,}. Set it from 1 to `size` ({size:,}).")
     if not 0.001 <= compactness <= 100:
-        raise LandlearnError(f"COMPACTNESS is {compactness:g}. Set it from 0.001 to 100.")
+        raise LandlearnError(f"`compactness` is {compactness:g}. Set it from 0.001 to 100.")
 
 
 def _write(
@@ -139,7 +139,7 @@ def _write(
             stitcher.add(window, tile)
         ids = stitcher.ids(segmenter.min_size)
         store.seek(0)
-        with write_raster(output, grid, Layout(["segment_id"], np.uint32, 0, _STYLE)) as writer:
+        with write_raster(output, grid, Profile(["segment_id"], np.uint32, 0, _STYLE)) as writer:
             for index, window in enumerate(windows):
                 pieces = np.frombuffer(zlib.decompress(store.read(lengths[index])), np.int32)
                 writer.write(window, ids[index][pieces].reshape(1, *window.shape))
@@ -165,11 +165,11 @@ def _log(segments: Segments, size: int, grid: Grid, job: Job) -> None:
         job.info(f"Left out for lack of a band: {counted(left_out, 'pixel')}.")
     if mean > size * _FAR_OFF:
         job.warn(
-            f"Segments are much larger than SIZE ({size:,}). Lower MIN_SIZE, or use METHOD=slic, "
-            "which also divides uniform areas."
+            f"Segments are much larger than `size` ({size:,}). Lower `min_size`, or use "
+            "`method='slic'`, which also divides uniform areas."
         )
     elif mean < size / _FAR_OFF:
         job.warn(
-            f"Segments are much smaller than SIZE ({size:,}). Raise MIN_SIZE, and check that "
+            f"Segments are much smaller than `size` ({size:,}). Raise `min_size`, and check that "
             "nodata does not break the image up."
         )

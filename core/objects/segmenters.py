@@ -10,9 +10,9 @@ from functools import cache
 
 import numpy as np
 
-from ..arrays import Array
-from ..job import Job
 from ..rasters.grid import Window
+from ..runtime.arrays import Array
+from ..runtime.job import Job
 from .regions import without_small
 from .scaling import ScaledImage
 
@@ -84,7 +84,7 @@ def calibrated(
 
     @cache
     def error(segmenter: Segmenter) -> float:
-        return math.log(pixels / _count(segmenter, patches, job.part(1, 1)) / size)
+        return math.log(pixels / _count(segmenter, patches, job.without_progress()) / size)
 
     def coarser(value: float) -> Segmenter:
         coarseness = round(math.sqrt(value)) ** 2 if method == "slic" else value
@@ -96,7 +96,7 @@ def calibrated(
         # Texture breaks SLIC's clusters into scraps, however few its seeds.
         best = _bisect(lambda least: replace(best, min_size=round(least)), error, min_size, size)
         job.info(
-            f"To reach SIZE on this image, segments under {best.min_size:,} pixels are merged."
+            f"To reach `size` on this image, segments under {best.min_size:,} pixels are merged."
         )
     return best
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..arrays import Array
-from ..job import Job, checkpoint
-from .spans import Spans, meetings
+from ..rasters.runs import Spans, meetings
+from ..runtime.arrays import Array
+from ..runtime.job import Job, checkpoint
 
 # A single cell would have 2,774. Nothing larger reaches 6, even if all its cells lie apart.
 _HIGHEST_DIMENSION = 6.0

@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from ..arrays import Array
+from ..runtime.arrays import Array
 
 _QUANTILES = {"min": 0.0, "q1": 0.25, "median": 0.5, "q3": 0.75, "max": 1.0}
 _SPREADS = {"stddev", "variance", "cv"}

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
 from ..rasters.grid import Window
+from ..runtime.arrays import Array
 from .regions import absorbed, connected, contacts, distinct, joined
 
 

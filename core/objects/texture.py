@@ -10,8 +10,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..arrays import Array
-from .spans import Spans, meetings, ranges
+from ..rasters.runs import Spans, meetings
+from ..runtime.arrays import Array, ranges
 
 _BITS = 20
 _LEVELS = 32

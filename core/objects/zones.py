@@ -14,13 +14,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from osgeo import ogr
 
-from ..arrays import Array
-from ..job import Job
 from ..rasters.grid import Grid
-from ..rasters.outlines import Placer, lenient, parts, repaired
+from ..rasters.rasterize import Placer, lenient, parts, repaired
+from ..rasters.runs import Spans, within
+from ..runtime.arrays import Array, batches, ranges
+from ..runtime.job import Job
+from ..runtime.spatial import gdal_errors, same_crs
 from ..samples.table import Table
-from ..spatial import gdal_errors, same_crs
-from .spans import Spans, batches, ranges, within
 
 _POLYGON, _MULTIPOLYGON = b"\x01\x03\0\0\0", b"\x01\x06\0\0\0"
 _COUNT = struct.Struct("<I").unpack_from

@@ -1,1 +1,1 @@
-"""Band stacks on one grid, read and written a window at a time."""
+"""Grids, sources, features and their stack, the block engine, class maps and writing."""

@@ -6,12 +6,17 @@ from contextlib import suppress
 
 import numpy as np
 
-from ..errors import LandlearnError
-from ..samples.legend import METADATA_KEY, Legend, Look, Looks
-from ..spatial import gdal_text
+from ..runtime.arrays import Array
+from ..runtime.errors import LandlearnError
+from ..runtime.spatial import gdal_text
 from .grid import Grid, Window
+from .legend import METADATA_KEY, ClassStyle, ClassStyles, Legend, label_key, require_few_classes
 from .resampling import Resampler
-from .source import Plane, RasterLike, Source
+from .source import Plane, RasterLike, Source, union
+from .writer import Profile, class_style
+
+_TOTALS = np.array([1, 100, 255, 1000, 10_000])
+_PROBE = 256
 
 
 class ClassMap:
@@ -40,7 +45,7 @@ class ClassMap:
             )
         return Plane(values.astype(np.int32), missing)
 
-    def looks(self) -> Looks:
+    def class_styles(self) -> ClassStyles:
         """Names and colours by code: from the layer's style, else from the file."""
         with self.source.dataset() as dataset:
             band = dataset.GetRasterBand(1)
@@ -50,12 +55,16 @@ class ClassMap:
                 [table.GetColorEntry(code) for code in range(table.GetCount())] if table else []
             )
         colours = ["#" + bytes(entry[:3]).hex() for entry in entries]
-        looks: Looks = {
-            code: Look("".join(names[code : code + 1]), "".join(colours[code : code + 1]))
+        class_styles: ClassStyles = {
+            code: ClassStyle("".join(names[code : code + 1]), "".join(colours[code : code + 1]))
             for code in range(max(len(names), len(colours)))
         }
         own = stored_legend(self.source)
-        return {**looks, **(own.looks if own else {}), **self.source.raster.looks}
+        return {
+            **class_styles,
+            **(own.class_styles if own else {}),
+            **self.source.raster.class_styles,
+        }
 
 
 def stored_legend(source: Source) -> Legend | None:
@@ -63,3 +72,84 @@ def stored_legend(source: Source) -> Legend | None:
     with source.dataset() as dataset, suppress(ValueError, TypeError, KeyError):
         return Legend.from_json(dataset.GetMetadataItem(METADATA_KEY) or "")
     return None
+
+
+def class_profile(legend: Legend) -> Profile:
+    """The smallest type that holds the codes and a nodata value that is none of them."""
+    low, high = min(legend.codes), max(legend.codes)
+    kinds = ((np.uint8, 255), (np.uint16, 65535), (np.int16, -32768), (np.int32, -(2**31)))
+    dtype, nodata = next(
+        (dtype, nodata)
+        for dtype, nodata in kinds
+        if np.iinfo(dtype).min <= low and high <= np.iinfo(dtype).max and nodata not in legend.codes
+    )
+    colours = {entry.code: entry.colour for entry in legend.classes if dtype is np.uint8}
+    metadata = {METADATA_KEY: legend.to_json()}
+    return Profile(["class"], dtype, nodata, class_style(legend), metadata, colours)
+
+
+class Probabilities:
+    """Fractions, percent, or whatever else a pixel's bands add up to."""
+
+    def __init__(self, raster: RasterLike) -> None:
+        self.source = Source(raster)
+        if len(self.source.bands) < 2:
+            raise LandlearnError(
+                f"'{self.source.name}' has one band, but probabilities have one for each class. "
+                "Give the `probability` output of `predict()`."
+            )
+        if [band.description for band in self.source.bands.values()] == ["margin", "entropy"]:
+            raise LandlearnError(
+                f"'{self.source.name}' holds uncertainty. Give the `probability` output instead."
+            )
+        require_few_classes(len(self.source.bands), f"the bands of '{self.source.name}'")
+        self.legend, self._numbers = self._classes()
+        self._total = 1.0
+        self._total = self._find_total()
+
+    def read(self, window: Window) -> tuple[Array, Array]:
+        """Float32 fractions (classes, rows, columns), 0 where missing, and the valid pixels."""
+        planes = self.source.read(window, self._numbers)
+        # Where nodata is 0, it is also a probability: only a pixel of all zeros is missing.
+        missing = union([gaps & (values != 0) for values, gaps in planes if gaps is not None])
+        with np.errstate(over="ignore"):
+            shares = np.array([plane.values for plane in planes], np.float32)
+        if missing is not None:
+            shares[:, missing] = 0
+        shares /= np.float32(self._total)
+        return shares, shares.max(axis=0) > 0
+
+    def _classes(self) -> tuple[Legend, list[int]]:
+        """The legend, and the band of each of its classes."""
+        numbers, stored = [*self.source.bands], stored_legend(self.source)
+        names = [band.description.removeprefix("p_") for band in self.source.bands.values()]
+        if stored and stored.names == names:
+            return stored, numbers
+        codes = [key for key in map(label_key, names) if isinstance(key, int) and abs(key) < 2**31]
+        if stored and all(name in stored.names for name in names):
+            codes = [stored.codes[stored.names.index(name)] for name in names]
+        if len(set(codes)) < len(names):
+            codes = numbers
+        class_styles: ClassStyles = {
+            code: ClassStyle(name, "") for code, name in zip(codes, names, strict=True)
+        }
+        legend = Legend.from_codes(
+            codes, {**class_styles, **(stored.class_styles if stored else {})}
+        )
+        return legend, [numbers[codes.index(code)] for code in legend.codes]
+
+    def _find_total(self) -> float:
+        area = self.source.grid.window
+        windows = area.tiles(_PROBE, _PROBE)
+        for window in sorted(windows, key=lambda window: abs(2 * window.row - area.height)):
+            shares, valid = self.read(window)
+            if valid.any():
+                sums = shares.sum(axis=0)[valid]
+                total = _TOTALS[np.abs(np.log(_TOTALS / abs(np.median(sums) or 1))).argmin()]
+                if np.median(np.abs(sums / total - 1)) > 0.25 or shares.min() < 0:
+                    raise LandlearnError(
+                        f"The bands of '{self.source.name}' add up to about {np.median(sums):.4g}, "
+                        "not to 1 or 100, so they are not probabilities. Choose another raster."
+                    )
+                return float(total)
+        raise LandlearnError(f"'{self.source.name}' holds only nodata. Check its nodata value.")

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
-from ..spatial import geocentric, reproject
+from ..runtime.arrays import Array
+from ..runtime.errors import LandlearnError
+from ..runtime.spatial import geocentric, reproject
 
 Box = tuple[float, float, float, float]
 """Lowest x, lowest y, highest x, highest y."""
@@ -160,3 +162,28 @@ def lattice(box: Box, steps: int = 21) -> Array:
     """Points (steps², 2) over a box, enough to follow its shape through a projection."""
     x, y = np.meshgrid(np.linspace(box[0], box[2], steps), np.linspace(box[1], box[3], steps))
     return np.column_stack([x.ravel(), y.ravel()])
+
+
+class Extent(NamedTuple):
+    """A rectangle in map coordinates; those of the rasters unless `crs` is given."""
+
+    west: float
+    south: float
+    east: float
+    north: float
+    crs: str = ""
+
+
+def extent_window(grid: Grid, extent: Extent | Box | None) -> Window:
+    """The pixels whose centres lie in the extent."""
+    if extent is None:
+        return grid.window
+    extent = Extent(*extent)
+    window = grid.window_of(grid.box_around(lattice(extent[:4]), extent.crs))
+    if not window.size:
+        raise LandlearnError("`extent` holds no pixel of the rasters. Check it and its CRS.")
+    return window
+
+
+Mask = Callable[[Window], Array]
+"""Which pixels of a window are to be left out."""

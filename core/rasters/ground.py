@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..arrays import Array
-from ..errors import LandlearnError
+from ..runtime.arrays import Array
+from ..runtime.errors import LandlearnError
 from .grid import Grid, Window
 
 _FIRST_NODES = 17

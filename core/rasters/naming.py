@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..errors import LandlearnError
-from ..samples.fields import is_bookkeeping
-from ..text import folded, tidy
+from ..runtime.errors import LandlearnError
+from ..runtime.fields import is_bookkeeping
+from ..runtime.text import folded, tidy
 from .source import Source
 
 

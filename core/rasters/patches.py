@@ -7,9 +7,9 @@ from collections.abc import Callable
 import numpy as np
 from scipy import ndimage, sparse
 
-from ..arrays import Array
-from ..job import Job, checkpoint
-from ..samples.drawing import Runs
+from ..runtime.arrays import Array
+from ..runtime.job import Job, checkpoint
+from .drawing import Runs
 from .grid import Window
 from .source import Plane
 

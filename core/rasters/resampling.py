@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 from osgeo import gdal, gdal_array
 
-from ..arrays import Array
-from ..job import checkpoint
-from ..spatial import gdal_errors, same_crs
+from ..runtime.arrays import Array
+from ..runtime.job import checkpoint
+from ..runtime.spatial import gdal_errors, same_crs
 from .grid import Grid, Window
 from .source import Plane, Source
 

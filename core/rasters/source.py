@@ -9,24 +9,25 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import PurePath
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from osgeo import gdal, gdal_array
 
-from ..arrays import Array
-from ..errors import LandlearnError
-from ..job import checkpoint
-from ..outputs import PathLike
-from ..samples.legend import Looks
-from ..spatial import crs_text, gdal_errors, gdal_text, reference
+from ..runtime.arrays import Array
+from ..runtime.errors import LandlearnError, listing
+from ..runtime.job import checkpoint
+from ..runtime.limits import MAX_FEATURES
+from ..runtime.outputs import PathLike
+from ..runtime.spatial import crs_text, gdal_errors, gdal_text, reference
 from .grid import Grid, Window
-from .inspection import is_true_alpha, require_usable, require_whole
+from .legend import ClassStyles
 
 # Fill values near the ends of float32 often miss their nodata tag by a rounding, or have none.
 LARGEST_VALUE = 3e38
 _PIECE_BYTES = 4 << 20
 _OPEN = gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR
+_OPAQUE = (255, 32767, 65535)
 # An open dataset may serve twice, as bands and as a mask, or lie under another as its source.
 _lent = threading.RLock()
 
@@ -36,7 +37,7 @@ class Raster:
     """A path or an open GDAL dataset, with what a QGIS layer may override.
 
     `nodata_ranges` maps a band number to closed ranges of scaled values that are also missing;
-    the bands in `ignore_nodata` take their file's nodata value as data. `looks` holds the
+    the bands in `ignore_nodata` take their file's nodata value as data. `class_styles` holds the
     names and colours of a paletted style, and `open_options` GDAL's, as `NAME=VALUE`.
     """
 
@@ -45,11 +46,11 @@ class Raster:
     crs: str = ""
     nodata_ranges: Mapping[int, Sequence[tuple[float, float]]] = field(default_factory=dict)
     ignore_nodata: frozenset[int] = frozenset()
-    looks: Looks = field(default_factory=dict)
+    class_styles: ClassStyles = field(default_factory=dict)
     open_options: Sequence[str] = ()
 
 
-RasterLike: TypeAlias = PathLike | gdal.Dataset | Raster
+type RasterLike = PathLike | gdal.Dataset | Raster
 
 
 class Plane(NamedTuple):
@@ -272,3 +273,56 @@ def _location(path: str) -> tuple[str, ...]:
         return *_location(file), part.strip("/").replace("/", "_")
     whole = PurePath(os.path.abspath(path))
     return *whole.parent.parts[1:], whole.stem
+
+
+def require_usable(dataset: gdal.Dataset, name: str) -> None:
+    """Refuse a raster with no bands, too many, or pixels that cannot be placed."""
+    if not dataset.RasterCount:
+        parts = listing((part for part, _ in dataset.GetSubDatasets()), 5)
+        raise LandlearnError(f"'{name}' has no bands of its own. Give one of: {parts}.")
+    if dataset.RasterCount > MAX_FEATURES:
+        raise LandlearnError(
+            f"'{name}' has {dataset.RasterCount:,} bands; the limit is {MAX_FEATURES:,}. "
+            "Export only the bands that you need."
+        )
+    _, a, b, _, c, d = transform = dataset.GetGeoTransform()
+    if not (np.isfinite(transform).all() and a * d - b * c):
+        raise LandlearnError(
+            f"The georeferencing of '{name}' gives its pixels no size or no place. Set its extent "
+            "again, or run it through the Georeferencer."
+        )
+
+
+def require_whole(dataset: gdal.Dataset, name: str) -> None:
+    """Refuse a raw file that is cut short, whose lost part GDAL may read as zeros."""
+    if dataset.GetDriver().ShortName not in ("ENVI", "EHdr"):
+        return
+    header, band = dataset.GetMetadata("ENVI") or {}, dataset.GetRasterBand(1)
+    status = gdal.VSIStatL(dataset.GetFileList()[0])
+    if status is None or header.get("file_compression", "0") != "0":
+        return
+    bits = band.GetMetadataItem("NBITS", "IMAGE_STRUCTURE") or gdal.GetDataTypeSize(band.DataType)
+    offset = header.get("header_offset", "")
+    needed = band.XSize * band.YSize * dataset.RasterCount * int(bits) // 8
+    needed += int(offset) if offset.isdecimal() else 0
+    if status.size < needed:
+        raise LandlearnError(
+            f"The raster '{name}' cannot be read: it has {status.size:,} of the {needed:,} bytes "
+            "that its header promises. Copy or download it again."
+        )
+
+
+def is_true_alpha(dataset: gdal.Dataset, number: int) -> bool:
+    """Tell transparency from a near-infrared band that was merely tagged as alpha."""
+    band = dataset.GetRasterBand(number)
+    if band.GetColorInterpretation() != gdal.GCI_AlphaBand:
+        return False
+    strips = Window(0, 0, band.XSize, band.YSize).tiles(band.XSize, 64)
+    shown = opaque = 0
+    for strip in sorted(strips, key=lambda strip: abs(strip.row - band.YSize // 2)):
+        values = band.ReadAsArray(*strip)
+        shown += int(np.count_nonzero(values))
+        opaque += int(np.isin(values, _OPAQUE).sum())
+        if shown > 10_000:
+            break
+    return bool(2 * opaque >= shown)

@@ -8,22 +8,53 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+from jinja2 import Environment
 from osgeo import gdal, gdal_array
 
-from ..arrays import Array
-from ..errors import LandlearnError
-from ..options import RASTER_EXTENSIONS
-from ..outputs import PathLike, write_errors, writing
-from ..spatial import gdal_errors
+from ..runtime.arrays import Array
+from ..runtime.errors import LandlearnError
+from ..runtime.options import RASTER_EXTENSIONS
+from ..runtime.outputs import PathLike, write_errors, writing
+from ..runtime.spatial import gdal_errors
 from .grid import Grid, Window
+from .legend import Legend
 
 _BLOCK = 256
 _OVERVIEWS_FROM = 2048
 _OPTIONS = ["TILED=YES", "COMPRESS=DEFLATE", "ZLEVEL=1", "INTERLEAVE=BAND", "BIGTIFF=IF_SAFER"]
+VIRIDIS = ("#440154", "#3b528b", "#21918c", "#5ec962", "#fde725")
+_TEMPLATES = Environment(autoescape=True, trim_blocks=True, keep_trailing_newline=True)
+_PAGE = """<qgis version="3.40.0" styleCategories="Symbology">
+<pipe>
+%s
+</pipe>
+</qgis>
+"""
+_CLASSES = """<rasterrenderer type="paletted" band="1" opacity="1" alphaBand="-1">
+<colorPalette>
+{% for entry in classes %}
+<paletteEntry value="{{ entry.code }}" color="{{ entry.colour }}" label="{{ entry.name }}" \
+alpha="255"/>
+{% endfor %}
+</colorPalette>
+</rasterrenderer>"""
+_RAMP = """<rasterrenderer type="singlebandpseudocolor" band="1" opacity="1" alphaBand="-1" \
+classificationMin="{{ low }}" classificationMax="{{ high }}">
+<rastershader>
+<colorrampshader colorRampType="INTERPOLATED" classificationMode="1" clip="0" \
+minimumValue="{{ low }}" maximumValue="{{ high }}">
+{% for colour in colours %}
+{% set value = low + (high - low) * loop.index0 / (loop.length - 1) %}
+<item value="{{ value }}" color="{{ colour }}" label="{{ '%.4g' % value }}" alpha="255"/>
+{% endfor %}
+<rampLegendSettings useContinuousLegend="1" orientation="1" direction="0" suffix="{{ unit }}"/>
+</colorrampshader>
+</rastershader>
+</rasterrenderer>"""
 
 
 @dataclass(frozen=True)
-class Layout:
+class Profile:
     """What an output raster holds, and the QGIS style that goes beside it."""
 
     descriptions: Sequence[str]
@@ -71,7 +102,7 @@ def require_geotiff(path: PathLike) -> None:
 
 
 @contextmanager
-def write_raster(path: PathLike, grid: Grid, layout: Layout) -> Iterator[RasterWriter]:
+def write_raster(path: PathLike, grid: Grid, profile: Profile) -> Iterator[RasterWriter]:
     """A writer whose file, with its style, appears only if the block succeeds."""
     require_geotiff(path)
     longest = max(grid.width, grid.height)
@@ -79,9 +110,9 @@ def write_raster(path: PathLike, grid: Grid, layout: Layout) -> Iterator[RasterW
     factors = [2**level for level in levels]
     with writing(path) as draft:
         if factors:
-            _require_room(draft, grid, layout)
+            _require_room(draft, grid, profile)
         with _errors(path):
-            dataset = _create(draft, grid, layout, factors)
+            dataset = _create(draft, grid, profile, factors)
         try:
             yield RasterWriter(dataset, path, factors)
         except BaseException:
@@ -90,32 +121,32 @@ def write_raster(path: PathLike, grid: Grid, layout: Layout) -> Iterator[RasterW
             raise
         _close(dataset, path)
         with write_errors(path):
-            draft.with_suffix(".qml").write_text(layout.style, encoding="utf-8")
+            draft.with_suffix(".qml").write_text(profile.style, encoding="utf-8")
 
 
-def _require_room(draft: Path, grid: Grid, layout: Layout) -> None:
+def _require_room(draft: Path, grid: Grid, profile: Profile) -> None:
     """Try a file the size of the header: GDAL crashes adding overviews to one that is cut short."""
-    blocks = (grid.width // _BLOCK + 1) * (grid.height // _BLOCK + 1) * len(layout.descriptions)
+    blocks = (grid.width // _BLOCK + 1) * (grid.height // _BLOCK + 1) * len(profile.descriptions)
     draft.write_bytes(bytes((1 << 17) + 40 * blocks))
     draft.unlink()
 
 
-def _create(draft: Path, grid: Grid, layout: Layout, factors: list[int]) -> gdal.Dataset:
-    kind = gdal_array.NumericTypeCodeToGDALTypeCode(layout.dtype)
+def _create(draft: Path, grid: Grid, profile: Profile, factors: list[int]) -> gdal.Dataset:
+    kind = gdal_array.NumericTypeCodeToGDALTypeCode(profile.dtype)
     # Left to itself, GDAL tags three or four Byte bands as red, green, blue and alpha.
-    options = _OPTIONS if layout.colours else [*_OPTIONS, "PHOTOMETRIC=MINISBLACK"]
+    options = _OPTIONS if profile.colours else [*_OPTIONS, "PHOTOMETRIC=MINISBLACK"]
     dataset = gdal.GetDriverByName("GTiff").Create(
-        str(draft), grid.width, grid.height, len(layout.descriptions), kind, options
+        str(draft), grid.width, grid.height, len(profile.descriptions), kind, options
     )
     dataset.SetGeoTransform(grid.transform)
     dataset.SetProjection(grid.crs)
-    dataset.SetMetadata(dict(layout.metadata))
-    for number, description in enumerate(layout.descriptions, 1):
+    dataset.SetMetadata(dict(profile.metadata))
+    for number, description in enumerate(profile.descriptions, 1):
         dataset.GetRasterBand(number).SetDescription(description)
-        dataset.GetRasterBand(number).SetNoDataValue(layout.nodata)
-    if layout.colours and layout.dtype is np.uint8:
+        dataset.GetRasterBand(number).SetNoDataValue(profile.nodata)
+    if profile.colours and profile.dtype is np.uint8:
         table = gdal.ColorTable()
-        for code, colour in layout.colours.items():
+        for code, colour in profile.colours.items():
             table.SetColorEntry(code, (*bytes.fromhex(colour[1:]), 255))
         dataset.GetRasterBand(1).SetColorTable(table)
     if factors:
@@ -135,3 +166,14 @@ def _close(dataset: gdal.Dataset, path: PathLike) -> None:
 
 def _errors(path: PathLike) -> AbstractContextManager[None]:
     return gdal_errors(f"{path} cannot be written", "Check that the disk has room.")
+
+
+def class_style(legend: Legend) -> str:
+    """One named colour a class."""
+    return _TEMPLATES.from_string(_PAGE % _CLASSES).render(classes=legend.classes)
+
+
+def ramp_style(low: float, high: float, unit: str = "", colours: Sequence[str] = VIRIDIS) -> str:
+    """The first band as a gradient from `low` to `high`."""
+    template = _TEMPLATES.from_string(_PAGE % _RAMP)
+    return template.render(low=float(low), high=float(high), unit=unit, colours=colours)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..accuracy.metrics import Residuals
-from ..arrays import Array
+from ..metrics.scores import Residuals
+from ..runtime.arrays import Array
 from .lines import Axis, round_steps, scale, tick_labels
 from .page import Block
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..accuracy.assessment import Assessment
+from ..assessment.results import Assessment
 from .lines import Axis, round_steps, scale, tick_labels
 from .page import Block
 

@@ -6,12 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..accuracy.assessment import Assessment
-from ..accuracy.estimates import Estimate, unweighted
-from ..accuracy.metrics import ratio
-from ..accuracy.strata import Strata
-from ..arrays import Array
-from ..text import counted
+from ..assessment.estimates import Estimate, Strata, unweighted
+from ..assessment.results import Assessment
+from ..runtime.arrays import Array, ratio
+from ..runtime.text import counted
 from .areas import area_figure
 from .assessment_methods import hectares, methods, with_interval
 from .blocks import Cell, Headline, bars, headlines, paragraph, table, warning

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 
-from ..accuracy.assessment import Assessment
-from ..accuracy.strata import Strata
-from ..text import counted
-from ..versions import versions
+from ..assessment.estimates import Strata
+from ..assessment.results import Assessment
+from ..runtime.text import counted
+from ..runtime.versions import versions
 from .formats import decimals_for, number, percent, points, quoted
 
 _OLOFSSON = (

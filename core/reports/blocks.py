@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
+from ..runtime.arrays import Array
 from .formats import decimals_for, number
 from .page import Block
 

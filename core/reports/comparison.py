@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..accuracy.significance import LEVEL
+from ..metrics.scores import LEVEL
 from ..models.learners import CLASSIFIERS
-from ..models.validation import NOT_MAP_ACCURACY
-from ..text import counted
+from ..models.results import NOT_MAP_ACCURACY
+from ..runtime.text import counted
 from .blocks import Cell, Headline, headlines, names, paragraph, table, warning
 from .formats import UNDEFINED, number, percent, points, quoted
 from .matrix import Side, matrix

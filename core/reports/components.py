@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..arrays import Array
-from ..models.predictors.kernel_map import KernelMap
-from ..text import counted
+from ..models.predictors.kernels import KernelMap
+from ..runtime.arrays import Array
+from ..runtime.text import counted
 from .blocks import Cell, Headline, bars, headlines, paragraph, table, warning
 from .confusion import share_bars
 from .formats import number, percent

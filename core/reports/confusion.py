@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..accuracy.metrics import Confusion, ratio
-from ..arrays import Array
-from ..samples.legend import Legend
-from ..text import counted
+from ..metrics.scores import Confusion
+from ..rasters.legend import Legend
+from ..runtime.arrays import Array, ratio
+from ..runtime.text import counted
 from .blocks import Cell, bars, table
 from .formats import UNDEFINED, number, percent, quoted
 from .matrix import DENSE_COLUMNS, Side, matrix

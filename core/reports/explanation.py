@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..errors import listing
-from ..selection.explanation import STRONG_CORRELATION
-from ..text import counted
+from ..inspection.explanation import STRONG_CORRELATION
+from ..runtime.errors import listing
+from ..runtime.text import counted
 from .blocks import Cell, bars, paragraph, table, warning
 from .confusion import class_cells
 from .formats import number, percent, quoted
@@ -18,7 +18,7 @@ from .matrix import Side, matrix
 from .page import Block, Page, Section
 
 if TYPE_CHECKING:
-    from ..selection.explanation import Dependence, Explanation
+    from ..inspection.explanation import Dependence, Explanation
 
 _MATRIX_ROWS = 20
 _LEFT, _RIGHT, _TOP, _BOTTOM = 56, 410, 10, 190
@@ -27,7 +27,7 @@ _LEFT, _RIGHT, _TOP, _BOTTOM = 56, 410, 10, 190
 def page(explanation: Explanation) -> Page:
     """Importance overall and by class, and partial dependence."""
     model = explanation.model
-    importance = [_ranking(explanation), *([_by_class(explanation)] if model.legend else [])]
+    importance = [_ranking(explanation), *([_by_class(explanation)] if model.is_classifier else [])]
     sections = [
         Section("Summary", list(_summary(explanation))),
         Section("Importance", importance),
@@ -45,7 +45,7 @@ def _summary(explanation: Explanation) -> Iterator[Block]:
     model, order = explanation.model, explanation.order
     first, *others = (quoted(model.features[index]) for index in order[:4])
     loss = explanation.importance[order[0]]
-    if model.legend:
+    if model.is_classifier:
         text = (
             f"The model is right on {percent(explanation.score)} of these samples. It relies most "
             f"on {first}: shuffling that feature costs {number(100 * loss, 1)} points of accuracy."
@@ -74,19 +74,19 @@ def _summary(explanation: Explanation) -> Iterator[Block]:
 
 def _ranking(explanation: Explanation) -> Block:
     model, order = explanation.model, explanation.order
-    unit, names = 100 if model.legend else 1, model.features
+    unit, names = 100 if model.is_classifier else 1, model.features
     columns: dict[str, list[Cell] | list[str]] = {
         "Feature": [names[index] for index in order],
-        "Accuracy lost" if model.legend else "Squared error added": bars(
+        "Accuracy lost" if model.is_classifier else "Squared error added": bars(
             unit * explanation.importance[order]
         ),
         "±": [
-            number(unit * sd, 2 if model.legend else None)
+            number(unit * sd, 2 if model.is_classifier else None)
             for sd in explanation.importance_sd[order]
         ],
     }
     caption = "What shuffling the feature costs, with the standard deviation over the repeats."
-    if model.legend:
+    if model.is_classifier:
         columns["Probability lost"] = bars(100 * explanation.confidence[order])
         caption += (
             " Both losses are in percentage points. That of the true class’s probability still "
@@ -125,8 +125,10 @@ def _by_class(explanation: Explanation) -> Block:
 def _dependences(explanation: Explanation) -> Block:
     model, curves = explanation.model, explanation.dependences
     outputs = np.hstack([curve.outputs for curve in curves])
-    levels = round_steps(0 if model.legend else outputs.min(), outputs.max(), 5)
-    y = Axis("Mean probability" if model.legend else model.target, levels, bool(model.legend))
+    levels = round_steps(0 if model.is_classifier else outputs.min(), outputs.max(), 5)
+    y = Axis(
+        "Mean probability" if model.is_classifier else model.target, levels, model.is_classifier
+    )
     up = scale(levels[0], levels[-1], _BOTTOM, _TOP)
     classes = class_cells(model.legend)
     colours = [cell.colour for cell in classes] or ["#175c96"]

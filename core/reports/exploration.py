@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..exploration.explore import Exploration
-from ..exploration.views import View
-from ..samples.fields import GROUP
-from ..spatial import reference
-from ..text import counted
+from ..inspection.exploration import Exploration
+from ..inspection.views import View
+from ..runtime.fields import GROUP
+from ..runtime.spatial import reference
+from ..runtime.text import counted
 from .blocks import Cell, bars, paragraph, table
 from .confusion import class_cells
 from .exploration_features import feature_blocks

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..arrays import Array
-from ..exploration.explore import Exploration
+from ..inspection.exploration import Exploration
+from ..runtime.arrays import Array
 from .blocks import Cell, table
 from .confusion import class_cells, share_bars
 from .exploration_signatures import feature_ticks

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..exploration.explore import Exploration
-from ..exploration.separability import GOOD, LEAST_SAMPLES, POOR
-from ..text import counted
+from ..inspection.exploration import Exploration
+from ..inspection.separability import GOOD, LEAST_SAMPLES, POOR
+from ..runtime.text import counted
 from .blocks import bars, paragraph, table
 from .confusion import class_cells
 from .exploration_signatures import largest_classes

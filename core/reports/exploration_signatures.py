@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ..arrays import Array
-from ..exploration.bands import Signatures
-from ..exploration.explore import Exploration
-from ..exploration.subsets import evenly_spaced
+from ..inspection.bands import Signatures
+from ..inspection.exploration import Exploration
+from ..runtime.arrays import Array
+from ..samples.subsampling import evenly_spaced
 from .blocks import Cell, paragraph
 from .confusion import class_cells
 from .page import Block

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from ..exploration.explore import Exploration
-from ..exploration.separability import GOOD, POOR
-from ..text import counted
+from ..inspection.exploration import Exploration
+from ..inspection.separability import GOOD, POOR
+from ..runtime.text import counted
 from .blocks import Headline, headlines, paragraph, warning
 from .formats import UNDEFINED, number, percent, quoted
 from .page import Block

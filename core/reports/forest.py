@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..models.results import Trained, Training
-from ..text import counted
+from ..runtime.text import counted
 from .blocks import Cell, bar_list, paragraph, table, warning
 from .confusion import class_cells, share_bars
 from .formats import number, percent
@@ -91,7 +91,7 @@ def _by_class(training: Training, bag: OutOfBag) -> Block:
 
 def _importance(training: Trained, bag: OutOfBag) -> Block:
     noun = "component" if training.projections else "feature"
-    if training.model.legend:
+    if training.model.is_classifier:
         permutation, impurity = 100 * bag.permutation, "Gini importance"
         loss, gain = "the accuracy, in percentage points, that a tree loses", "class separation"
     else:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
+from ..runtime.arrays import Array
 from .formats import decimals_for, number, percent
 from .page import Block
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
+from ..runtime.arrays import Array
 from .blocks import Cell
 from .page import Block
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..text import counted
+from ..runtime.text import counted
 from .blocks import facts, paragraph, table
 from .forest import forest_sections
 from .formats import number

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..accuracy.metrics import Residuals
-from ..models.validation import NOT_MAP_ACCURACY, RegressionValidation
-from ..text import counted
+from ..metrics.scores import Residuals
+from ..models.results import NOT_MAP_ACCURACY, RegressionValidation
+from ..runtime.text import counted
 from .agreement import agreement_figure
 from .blocks import Cell, Headline, bars, facts, headlines, paragraph, table, warning
 from .formats import UNDEFINED, decimals_for, number, percent, quoted

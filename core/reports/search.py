@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
-from ..text import counted
+from ..runtime.arrays import Array
+from ..runtime.text import counted
 from .blocks import Cell, bars, paragraph, table, warning
 from .confusion import share_bars
 from .formats import decimals_for, number, percent, setting
@@ -41,7 +41,7 @@ class _Scores(NamedTuple):
         return "Selection score" if self.is_share else "Selection RMSE"
 
     @property
-    def merits(self) -> Array:
+    def row_scores(self) -> Array:
         """Higher is better."""
         return self.values if self.is_share else -self.values
 
@@ -51,7 +51,7 @@ class _Scores(NamedTuple):
 
 def score_caveat(training: Training | Regression, choice: str) -> str:
     """Why the scores that made a choice are not the model's accuracy."""
-    if training.model.legend:
+    if training.model.is_classifier:
         measure = "balanced accuracies" if training.recipe.balance else "accuracies"
         luck = "highest is partly luck and is not the model’s accuracy"
     else:
@@ -83,7 +83,7 @@ def search_sections(training: Training | Regression) -> list[Section]:
 
 def _arranged(search: Search, training: Training | Regression) -> _Scores:
     """The grid and its scores with words first and numbers rising, however they were typed."""
-    is_share, settings, best = bool(training.model.legend), [], []
+    is_share, settings, best = training.model.is_classifier, [], []
     scores = search.scores if is_share else np.sqrt(np.abs(search.scores))
     for axis, (name, values) in enumerate(search.grid.items()):
         order = np.argsort([-np.inf if isinstance(v, str) else v for v in values], kind="stable")
@@ -114,7 +114,7 @@ def _edges(names: Sequence[str], scores: _Scores, training: Trained) -> Iterator
             is_open = best < (len(training.inputs) if name == "mtry" else allowed.high)
             is_open &= not (name == "max_depth" and 0 in values)
             inner, end, beyond = places[-2], "highest", "higher"
-        gain = scores.merits[scores.best] - scores.merits.take(inner, axis).max()
+        gain = scores.row_scores[scores.best] - scores.row_scores.take(inner, axis).max()
         if is_open and gain >= _LEAST_GAIN * (1 if scores.is_share else top):
             yield warning(
                 f"The best {name}, {setting(best)}, is the {end} value tried. It lies on the edge "
@@ -145,14 +145,14 @@ def _heat_map(scores: _Scores) -> Block:
         for title, values in zip(scores.titles, scores.settings, strict=True)
     )
     if scores.is_share:
-        merits, shown, decimals = scores.values, 100 * scores.values, 1
+        row_scores, shown, decimals = scores.values, 100 * scores.values, 1
     else:
         # An error has no ceiling, and one wild candidate would take the whole range of shades.
         lowest = scores.values.min()
-        merits = -scores.values.clip(max=2 * lowest)
+        row_scores = -scores.values.clip(max=2 * lowest)
         shown, decimals = scores.values, decimals_for(lowest / 10)
     # Most of a wide grid is far from the best; the power spends the shades on the contenders.
-    shades = 0.04 + 0.96 * ((merits - merits.min()) / (np.ptp(merits) or 1)) ** 3
+    shades = 0.04 + 0.96 * ((row_scores - row_scores.min()) / (np.ptp(row_scores) or 1)) ** 3
     return matrix(
         "Selection scores (%)" if scores.is_share else scores.measure,
         rows,
@@ -165,8 +165,10 @@ def _heat_map(scores: _Scores) -> Block:
 
 
 def _best_few(scores: _Scores) -> Block:
-    merits = scores.merits
-    places = sorted(np.ndindex(merits.shape), key=lambda at: (at != scores.best, -merits[at]))
+    row_scores = scores.row_scores
+    places = sorted(
+        np.ndindex(row_scores.shape), key=lambda at: (at != scores.best, -row_scores[at])
+    )
     places = places[:_BEST_ROWS]
     cells = scores.bars(np.array([scores.values[at] for at in places]))
     rows: list[list[Cell | str]] = [
@@ -174,5 +176,5 @@ def _best_few(scores: _Scores) -> Block:
         for at, bar in zip(places, cells, strict=True)
     ]
     header = [*scores.titles, scores.measure]
-    title = f"The best {len(rows)} of {merits.size:,} candidates"
+    title = f"The best {len(rows)} of {row_scores.size:,} candidates"
     return table(title, header, rows, caption=scores.caveat, marked=[0], ranked=True)

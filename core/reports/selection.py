@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..text import counted
+from ..runtime.text import counted
 from .blocks import bars, names, paragraph, table
 from .confusion import share_bars
 from .formats import decimals_for, number, percent, points

@@ -48,7 +48,7 @@ def setting_title(name: str, training: Trained) -> str:
 def settings(training: Trained) -> Block:
     """Those that had an effect."""
     recipe, samples = training.recipe, training.samples
-    values = {"Classifier" if samples.legend else "Regressor": recipe.learner.title}
+    values = {"Classifier" if training.model.is_classifier else "Regressor": recipe.learner.title}
     kernel = recipe.params.get("kernel")
     for name in recipe.params:
         if kernel and kernel not in _KERNELS_USING.get(name, (kernel,)):
@@ -58,8 +58,8 @@ def settings(training: Trained) -> Block:
     if training.projections:
         steps = ", then ".join(TITLES[step.kind] for step in training.projections)
         values["Reduction"] = steps
-    values["Class field" if samples.legend else "Target field"] = samples.target
-    if samples.legend:
+    values["Class field" if training.model.is_classifier else "Target field"] = samples.target
+    if training.model.is_classifier:
         values["Classes balanced"] = "yes" if recipe.balance else "no"
     is_standardised = recipe.learner.standardise or training.projections
     values |= {
@@ -78,4 +78,4 @@ def _value(name: str, training: Trained) -> str:
         return setting(value)
     if name == "max_depth":
         return "0 (no limit)"
-    return f"0 ({'square root' if training.model.legend else 'a third'} of the features)"
+    return f"0 ({'square root' if training.model.is_classifier else 'a third'} of the features)"

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from ..models.validation import NOT_MAP_ACCURACY, CrossValidation
-from ..text import counted
+from ..models.results import NOT_MAP_ACCURACY, CrossValidation
+from ..runtime.text import counted
 from .blocks import Headline, headlines, paragraph, warning
 from .confusion import weak_points
 from .formats import UNDEFINED, percent, points, quoted

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..text import counted
+from ..runtime.text import counted
 from .blocks import Cell, bars, paragraph, table
 from .confusion import class_cells, confusion_blocks
 from .formats import percent, quoted

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..models.predictors.tree_values import SingleTree
 from ..models.predictors.trees import LEAF
-from ..text import counted
+from ..runtime.text import counted
 from .blocks import Cell, paragraph
 from .formats import number, percent
 from .page import Block, Section
@@ -56,7 +56,7 @@ def tree_sections(training: Trained) -> list[Section]:
             if training.projections
             else "Thresholds are in the features’ own units."
         )
-    if training.model.legend:
+    if training.model.is_classifier:
         weighted = ", with the classes balanced" if training.recipe.balance else ""
         text += f" A percentage is the class’s share of the training samples in a leaf{weighted}."
     return [Section("Decision tree", [paragraph(text), tree.drawing(), tree.rules()])]
@@ -103,7 +103,7 @@ class _Tree:
         if self.depth > _DRAWN_DEPTH:
             caption += (
                 f" Only the first {_DRAWN_DEPTH} questions are drawn: a dashed box splits further, "
-                f"and shows its {'commonest class' if self._model.legend else 'mean'}."
+                f"and shows its {'commonest class' if self._model.is_classifier else 'mean'}."
             )
         values = {
             "title": "The top of the tree" if self.depth > _DRAWN_DEPTH else "The tree",
@@ -121,7 +121,11 @@ class _Tree:
         rules = []
         for leaf in leaves:
             answer, samples = self._answer(leaf), counted(int(counts[leaf]), "sample")
-            outcome = answer.text if self._model.legend else f"{self._model.target} = {answer.text}"
+            outcome = (
+                answer.text
+                if self._model.is_classifier
+                else f"{self._model.target} = {answer.text}"
+            )
             support = f"({samples}, {answer.note})" if answer.note else f"({samples})"
             rules.append((list(self._conditions(leaf)), Cell(outcome, answer.colour, note=support)))
         caption = "A rule for each leaf, the largest first. No sample meets more than one."
@@ -138,7 +142,7 @@ class _Tree:
 
     def _answer(self, node: int) -> Cell:
         values = self._nodes.values[node]
-        if not self._model.legend:
+        if not self._model.is_classifier:
             return Cell(_limit(values[0], 4))
         _, name, colour = self._model.legend.classes[values.argmax()]
         return Cell(name, colour, note=percent(float(values.max()), 0))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..text import counted
+from ..runtime.text import counted
 from .blocks import table
 from .confusion import share_bars
 from .formats import percent

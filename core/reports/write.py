@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from importlib import import_module
 
-from ..errors import LandlearnError, listing
-from ..job import Job
-from ..outputs import PathLike, writing
+from ..runtime.errors import LandlearnError, listing
+from ..runtime.job import Job
+from ..runtime.outputs import PathLike, writing
 from .page import render
 
 # The module whose `page(result)` lays out each type. Naming both in text means that a report loads

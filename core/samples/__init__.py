@@ -1,1 +1,1 @@
-"""From labelled features to a table of samples, its legend and its folds."""
+"""Tables, sampling, groups and folds."""

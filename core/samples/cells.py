@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from ..arrays import Array
+from ..runtime.arrays import Array
+from ..runtime.text import _FORMULA
 
 _MISSING = frozenset(
     {"", "na", "n/a", "#n/a", "n.a.", "nan", "null", "none", "nodata", "<na>", "?", "-", "."}
@@ -26,7 +27,6 @@ _MISSING = frozenset(
     }
 )
 _SPACERS = re.compile(r"(?<=\d)[\s'\N{RIGHT SINGLE QUOTATION MARK}](?=\d{3}(?!\d))")
-_FORMULA = re.compile(r"\s*[=+@-]")
 # A number with a unit or an accountant's sign. Its column is a measurement to be corrected, which
 # must not pass for a column of text and be left out.
 _DECORATED = re.compile(
@@ -92,7 +92,7 @@ def _number(row: int, cell: object, mark: str | None) -> float | None:
     fitting = _marks(text)
     if not fitting:
         raise CellError(
-            row, "which is not a plain number. Correct that cell, or choose the FEATURES."
+            row, "which is not a plain number. Correct that cell, or choose the `features`."
         )
     if len(fitting) == 2 and "," in text and mark is None:
         raise CellError(
@@ -123,8 +123,3 @@ def as_text_cell(value: object) -> object:
     """A value for a CSV file, where a spreadsheet would run text that starts like a formula."""
     is_formula = isinstance(value, str) and _FORMULA.match(value) and not _marks(_clean(value))
     return f"'{value}" if is_formula else value
-
-
-def from_text_cell(text: str) -> str:
-    """The inverse of `as_text_cell`."""
-    return text[1:] if text.startswith("'") and _FORMULA.match(text, 1) else text

@@ -5,19 +5,19 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
 
 import numpy as np
 
-from ..arrays import Array
-from ..errors import LandlearnError, listing, require_choice
-from ..job import Job
-from ..options import MISSING, VALIDATIONS
-from ..text import Names, counted, natural_key
+from ..rasters.legend import Legend, encode_labels
+from ..rasters.missing import is_usable
+from ..runtime.arrays import Array
+from ..runtime.errors import LandlearnError, listing, require_choice
+from ..runtime.fields import CLASS, GROUP
+from ..runtime.job import Job
+from ..runtime.options import MISSING, VALIDATIONS
+from ..runtime.text import Names, counted, natural_key
 from .features import choose_features
-from .fields import CLASS, GROUP
 from .groups import encode_groups, spatial_blocks
-from .legend import Legend, encode_labels
 from .reading import TableLike, read_table
 from .table import Table
 
@@ -103,9 +103,9 @@ def prepare_samples(
     """
     job = job or Job()
     table = read_table(table, job=job)
-    require_choice("MISSING", missing, MISSING)
+    require_choice("missing", missing, MISSING)
     target = table.require(
-        target_field or class_field, "TARGET_FIELD" if target_field else "CLASS_FIELD"
+        target_field or class_field, "target_field" if target_field else "class_field"
     )
     y, legend = (
         _read_target(table, target, job)
@@ -126,7 +126,7 @@ def prepare_samples(
         _require_classes(where, y, groups[rows], legend, present, job)
         legend = legend.subset(present)
     elif y.min() == y.max():
-        raise LandlearnError(f"Every sample has {y[0]:g} in {where}. Check TARGET_FIELD.")
+        raise LandlearnError(f"Every sample has {y[0]:g} in {where}. Check `target_field`.")
     groups = regroup(table, groups, rows, validation, block_size)
     grouping = "blocks" if block_size else "rows" if groups.max() + 1 == len(rows) else "groups"
     samples = Samples(
@@ -149,7 +149,7 @@ def prepare_samples(
     return replace(samples, test=test)
 
 
-SamplesLike: TypeAlias = Samples | TableLike
+type SamplesLike = Samples | TableLike
 
 
 def as_samples(samples: SamplesLike, job: Job) -> Samples:
@@ -160,10 +160,10 @@ def as_samples(samples: SamplesLike, job: Job) -> Samples:
 def read_classes(table: Table, field: str, ignore: Names, job: Job) -> tuple[Array, Legend]:
     """Each row's index into the legend, -1 if it has no class to use, and the legend."""
     where = f"the field '{field}' of '{table.name}'"
-    y, legend = encode_labels(table.columns[field], where, job, ignore, table.looks(field))
+    y, legend = encode_labels(table.columns[field], where, job, ignore, table.class_styles(field))
     if not len(legend):
         raise LandlearnError(
-            f"There are no labelled rows in {where}. Check CLASS_FIELD, IGNORE_CLASSES and the "
+            f"There are no labelled rows in {where}. Check `class_field`, `ignore_classes` and the "
             "layer's filter and selection."
         )
     return y, legend
@@ -173,7 +173,7 @@ def _read_target(table: Table, field: str, job: Job) -> tuple[Array, Legend]:
     """Each row's value, NaN if it has none, and an empty legend."""
     if not table.is_numeric(field) or np.isnan(y := table.numbers(field)).all():
         raise LandlearnError(
-            f"The field '{field}' of '{table.name}' holds no numbers. Set TARGET_FIELD to a "
+            f"The field '{field}' of '{table.name}' holds no numbers. Set `target_field` to a "
             "measurement, or train a classifier."
         )
     if empty := int(np.isnan(y).sum()):
@@ -183,7 +183,7 @@ def _read_target(table: Table, field: str, job: Job) -> tuple[Array, Legend]:
 
 def read_groups(table: Table, field: str | None) -> tuple[str, Array]:
     """The group field in force, empty if there is none, and each row's group."""
-    found = table.require(field, "GROUP_FIELD") if field else table.find(GROUP)
+    found = table.require(field, "group_field") if field else table.find(GROUP)
     rows = np.arange(len(table))
     return (found, encode_groups(table.columns[found], rows)) if found else ("", rows)
 
@@ -192,10 +192,10 @@ def regroup(
     table: Table, groups: Array, rows: Array, validation: str, block_size: float | None
 ) -> Array:
     """For these rows, what is held out together, numbered from 0: groups, blocks or single rows."""
-    require_choice("VALIDATION", validation, VALIDATIONS)
+    require_choice("validation", validation, VALIDATIONS)
     if validation == "random":
         if block_size:
-            raise LandlearnError("BLOCK_SIZE needs VALIDATION=groups. Unset one of the two.")
+            raise LandlearnError("`block_size` needs `validation='groups'`. Unset one of the two.")
         return np.arange(len(rows))
     if not block_size:
         return np.unique(groups[rows], return_inverse=True)[1]
@@ -203,14 +203,9 @@ def regroup(
     if not blocks.any():
         raise LandlearnError(
             f"All the samples of '{table.name}' lie in one block of {block_size:g} m. Lower "
-            "BLOCK_SIZE."
+            "`block_size`."
         )
     return blocks
-
-
-def is_usable(gaps: Array, n_features: int, impute: bool) -> Array:
-    """Which rows can be used, given how many of their features are missing."""
-    return 2 * gaps <= n_features if impute else gaps == 0
 
 
 def _usable_rows(
@@ -221,7 +216,7 @@ def _usable_rows(
     lost, total = int(labelled.sum() - usable.sum()), int(labelled.sum())
     if not usable.any() or (2 * lost > total and not impute):
         if 2 * (blank := int(missing[labelled].all(axis=1).sum())) > total:
-            insist = ", or set MISSING=impute to go on without them" if blank < total else ""
+            insist = ", or set `missing='impute'` to go on without them" if blank < total else ""
             raise LandlearnError(
                 f"{blank:,} of the {total:,} samples in '{name}' have no value in any of "
                 f"{listing(features, 10)}. Check the rasters' nodata value, and keep the labels "
@@ -231,10 +226,11 @@ def _usable_rows(
         worst = [
             f"{features[f]} ({gaps[f]:,})" for f in np.argsort(-gaps, kind="stable") if gaps[f]
         ]
-        remedy = "L" if impute else "Set MISSING=impute to fill the gaps with medians, or l"
+        remedy = "L" if impute else "Set `missing='impute'` to fill the gaps with medians, or l"
         raise LandlearnError(
             f"{lost:,} of the {total:,} samples in '{name}' would be lost to missing values, in "
-            f"{listing(worst, 10)}. {remedy}eave those bands out with FEATURES or EXCLUDE_BANDS."
+            f"{listing(worst, 10)}. {remedy}eave those bands out with `features` or "
+            "`exclude_bands`."
         )
     if lost:
         classes = Counter(legend.names[index] for index in np.sort(y[labelled & ~usable]) if legend)
@@ -254,13 +250,13 @@ def _require_classes(
     if len(present) == 1:
         raise LandlearnError(
             f"There is only one class, '{legend.names[present[0]]}', in {where}. Label at least "
-            "two, or check CLASS_FIELD."
+            "two, or check `class_field`."
         )
     one_each = len(np.unique(groups * len(present) + y)) == len(present) == len(np.unique(groups))
     if len(present) == len(y) or (one_each and len(present) > _MOST_SINGLE_GROUP_CLASSES):
         raise LandlearnError(
             f"Each of the {len(present)} labels in {where} is used by just one feature, so they "
-            "look like unique ids. Set CLASS_FIELD to the field that names the classes."
+            "look like unique ids. Set `class_field` to the field that names the classes."
         )
 
 
@@ -274,7 +270,7 @@ def held_out_rows(
     job: Job,
 ) -> TestSet:
     """The usable rows of a table, labelled in the terms of a model or of other samples."""
-    target = table.require(field, "CLASS_FIELD" if trained else "TARGET_FIELD")
+    target = table.require(field, "class_field" if trained else "target_field")
     y, legend = (
         read_classes(table, target, ignore, job) if trained else _read_target(table, target, job)
     )

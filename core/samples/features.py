@@ -6,12 +6,12 @@ from collections.abc import Collection
 
 import numpy as np
 
-from ..arrays import Array
-from ..errors import LandlearnError, listing
-from ..job import Job
-from ..limits import MAX_FEATURES
-from ..text import Names, matches, split_names
-from .fields import PREDICTED, is_bookkeeping
+from ..runtime.arrays import Array
+from ..runtime.errors import LandlearnError, listing
+from ..runtime.fields import PREDICTED, is_bookkeeping
+from ..runtime.job import Job
+from ..runtime.limits import MAX_FEATURES
+from ..runtime.text import Names, matches, split_names
 from .table import Table
 
 
@@ -52,7 +52,8 @@ def choose_features(
     if not values:
         raise LandlearnError(
             f"'{table.name}' has no numeric column to learn from; its fields are "
-            f"{listing(table.columns)}. Run 'Sample rasters' first, or name columns in FEATURES."
+            f"{listing(table.columns)}. Run `sample_rasters()` first, or name columns in "
+            "`features`."
         )
     return values, [*values]
 
@@ -66,11 +67,11 @@ def _measures(table: Table, name: str) -> bool:
 def _resolve(table: Table, entry: str, offered: list[str], taken: Collection[str]) -> list[str]:
     if not table.find(entry) and (fitting := [name for name in offered if matches(name, entry)]):
         return fitting
-    name = table.require(entry, "FEATURES")
+    name = table.require(entry, "features")
     if name in taken:
         raise LandlearnError(
             f"The field '{name}' of '{table.name}' holds the labels or the groups, so it cannot "
-            "be a feature too. Take it out of FEATURES."
+            "be a feature too. Take it out of `features`."
         )
     return [name]
 

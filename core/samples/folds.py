@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..arrays import Array
-from ..errors import LandlearnError
-from ..limits import SEARCH_ROWS
-from .dataset import Samples
-
-_LEAST_PER_CLASS = 50
-_LEAST_GROUPS = 20
+from ..runtime.arrays import Array
+from ..runtime.errors import LandlearnError, listing
+from ..runtime.fields import CLASS
+from ..runtime.job import Job
+from ..runtime.text import counted
+from .dataset import Samples, read_classes, read_groups, regroup
+from .reading import TableLike, read_table
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +42,7 @@ class Folds:
 def make_folds(samples: Samples, count: int, seed: int, repeats: int = 1) -> Folds:
     """Up to `count` folds, fewer if there are fewer groups."""
     if count < 2:
-        raise LandlearnError(f"FOLDS is {count}, but cross-validation needs at least 2.")
+        raise LandlearnError(f"`folds` is {count}, but cross-validation needs at least 2.")
     strata, groups = samples.strata, samples.groups
     scored = assessable(strata, groups)
     is_honest = len(np.unique(strata[scored])) >= (2 if samples.legend else 1)
@@ -54,7 +54,7 @@ def make_folds(samples: Samples, count: int, seed: int, repeats: int = 1) -> Fol
     rng = np.random.default_rng(seed)
     fold = np.full((repeats, len(samples)), -1)
     for repeat in fold if count else ():
-        repeat[held] = deal(strata[held], groups[held], [1.0] * count, rng)
+        repeat[held] = partition_groups(strata[held], groups[held], [1.0] * count, rng)
     return Folds(fold, scored, count, is_honest)
 
 
@@ -64,7 +64,9 @@ def assessable(strata: Array, groups: Array) -> Array:
     return np.bincount(pairs % (strata.max() + 1))[strata] > 1
 
 
-def deal(strata: Array, groups: Array, shares: Sequence[float], rng: np.random.Generator) -> Array:
+def partition_groups(
+    strata: Array, groups: Array, shares: Sequence[float], rng: np.random.Generator
+) -> Array:
     """Each row's part, such that every class is divided about as `shares` says.
 
     Large groups of rare classes are placed first, each in the part that most lacks its class.
@@ -92,24 +94,56 @@ def deal(strata: Array, groups: Array, shares: Sequence[float], rng: np.random.G
     return part_of[groups]
 
 
-def search_subset(samples: Samples, seed: int, target: int = SEARCH_ROWS) -> Array:
-    """About `target` rows for a search: whole groups, with classes in proportion.
+def split_samples(
+    table: TableLike,
+    class_field: str | None = CLASS,
+    *,
+    group_field: str | None = None,
+    test_share: float = 0.3,
+    validation: str = "groups",
+    block_size: float | None = None,
+    seed: int = 0,
+    job: Job | None = None,
+) -> tuple[Array, Array]:
+    """The row indices to train on and to test on, for `Table.take`.
 
-    Groups so large that a class would be left with only a few are first thinned, all alike.
+    Groups stay whole unless `validation` is "random", and each class is divided as near to
+    `test_share` as its groups allow. A class with one group goes to training, and so do rows
+    without a label.
     """
-    if len(samples) <= 1.25 * target:
-        return np.arange(len(samples))
-    rng, strata, chosen = np.random.default_rng(seed), samples.strata, []
-    least = min(_LEAST_PER_CLASS, target // (strata.max() + 1))
-    for stratum in np.unique(strata):
-        rows = rng.permutation(np.flatnonzero(strata == stratum))
-        quota = max(round(target * len(rows) / len(samples)), least)
-        _, groups, sizes = np.unique(samples.groups[rows], return_inverse=True, return_counts=True)
-        order = rng.permutation(len(sizes))
-        typical = sizes.mean() * min(len(sizes), _LEAST_GROUPS)
-        sizes = np.ceil(sizes * min(quota / typical, 1)).clip(max=quota).astype(np.int64)
-        sizes[order[np.cumsum(sizes[order]) - sizes[order] >= quota]] = 0
-        by_group = np.argsort(groups, kind="stable")
-        place = np.arange(len(rows)) - np.searchsorted(groups[by_group], groups[by_group])
-        chosen.append(rows[by_group][place < sizes[groups[by_group]]])
-    return np.sort(np.concatenate(chosen))
+    job = job or Job()
+    table = read_table(table, job=job)
+    if not 0 < test_share < 1:
+        raise LandlearnError(f"`test_share` is {test_share:g}. Use a fraction such as 0.3.")
+    y, names = np.zeros(len(table), np.int64), ["all"]
+    if class_field:
+        y, legend = read_classes(table, table.require(class_field, "class_field"), None, job)
+        names = legend.names
+    rows = np.flatnonzero(y >= 0)
+    steps = job.without_progress()
+    groups = steps.call(
+        lambda: regroup(table, read_groups(table, group_field)[1], rows, validation, block_size)
+    )
+    y, is_test = y[rows], np.zeros(len(table), bool)
+    divisible = steps.call(lambda: assessable(y, groups)) if len(rows) else np.zeros(0, bool)
+    free = ~np.isin(groups, groups[~divisible])
+    if len(np.unique(groups[free])) < 2:
+        raise LandlearnError(
+            f"'{table.name}' cannot be split, because no class has groups to spare. Label each "
+            "class in several places, or set `validation='random'` to split single rows."
+        )
+    shares, rng = [1 - test_share, test_share], np.random.default_rng(seed)
+    is_test[rows[free]] = (
+        job.call(lambda: partition_groups(y[free], groups[free], shares, rng)) == 1
+    )
+    tested = np.bincount(y, is_test[rows], len(names)).astype(np.int64)
+    totals = np.bincount(y, minlength=len(names))
+    job.info(
+        f"Test part: {counted(int(is_test.sum()), 'row')} ({is_test.mean():.1%}); by class: "
+        + listing(
+            (f"{n} {t:,} of {all_:,}" for n, t, all_ in zip(names, tested, totals, strict=True)), 50
+        )
+    )
+    if untested := [name for name, count in zip(names, tested, strict=True) if not count]:
+        job.warn(f"Only in the training part, for want of groups: {listing(untested)}.")
+    return np.flatnonzero(~is_test), np.flatnonzero(is_test)

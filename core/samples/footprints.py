@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import os
 from contextlib import AbstractContextManager
 from operator import itemgetter
 
 import numpy as np
-from osgeo import ogr
+from osgeo import gdal, ogr
 
-from ..arrays import Array
-from ..job import Job
-from ..rasters.grid import Grid, Window
-from ..rasters.outlines import Placer, burn, lenient, parts, repaired
-from ..spatial import gdal_errors
-from .drawing import TILE
+from ..rasters.drawing import TILE
+from ..rasters.grid import Grid, Mask, Window
+from ..rasters.rasterize import Placer, burn, lenient, parts, repaired
+from ..rasters.resampling import Resampler
+from ..rasters.source import Raster, RasterLike, Source
+from ..runtime.arrays import Array
+from ..runtime.job import Job
+from ..runtime.outputs import outputs
+from ..runtime.spatial import gdal_errors
+from .reading import TableLike, read_table
 from .table import Table
 
 NOBODY, CONTESTED = -1, -2
@@ -152,3 +157,27 @@ def _touch(boxes: Array, window: Window) -> Array:
         & (top < window.bottom)
         & (bottom > window.row)
     )
+
+
+def open_mask(mask: TableLike | RasterLike, grid: Grid, job: Job) -> Mask:
+    """Map only inside a layer's polygons, or where a raster is neither 0 nor nodata."""
+    if not isinstance(mask, Raster) and _is_vector(mask):
+        table = read_table(mask)
+        footprints = Footprints(table, np.zeros(len(table), np.int64), grid, job)
+        return lambda window: footprints.owners(window) == NOBODY
+    source = Source(mask)
+    with outputs(source.files):
+        reader = Resampler(source, grid, codes=True)
+
+    def outside(window: Window) -> Array:
+        ((values, missing),) = reader.read(window, [1])
+        return values == 0 if missing is None else missing | (values == 0)
+
+    return outside
+
+
+def _is_vector(mask: TableLike | RasterLike) -> bool:
+    if not isinstance(mask, str | os.PathLike):
+        return isinstance(mask, Table | ogr.Layer)
+    with gdal_errors("`mask` cannot be read", "Give a layer of polygons or a raster."):
+        return bool(gdal.OpenEx(os.fspath(mask)).GetLayerCount())

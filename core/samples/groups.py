@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..arrays import Array
-from ..errors import LandlearnError
-from ..spatial import geocentric, reference
-from .legend import label_key
+from ..rasters.legend import label_key
+from ..runtime.arrays import Array
+from ..runtime.errors import LandlearnError
+from ..runtime.spatial import geocentric, reference
 from .table import Table
 
 
@@ -34,7 +34,7 @@ def spatial_blocks(table: Table, groups: Array, size: float) -> Array:
     xy = table.positions()
     if unplaced := int(np.isnan(xy).any(axis=1).sum()):
         raise LandlearnError(
-            f"BLOCK_SIZE needs to know where samples lie, but {unplaced:,} of the {len(table):,} "
+            f"`block_size` needs to know where samples lie, but {unplaced:,} of the {len(table):,} "
             f"in '{table.name}' have no geometry. Unset it, or use a layer with geometries."
         )
     groups = np.unique(groups, return_inverse=True)[1]

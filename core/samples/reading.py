@@ -5,21 +5,20 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 from osgeo import gdal, ogr
 
-from ..arrays import Array
-from ..errors import LandlearnError, listing
-from ..job import Job
-from ..outputs import PathLike
-from ..spatial import crs_text, gdal_errors
+from ..runtime.arrays import Array
+from ..runtime.errors import LandlearnError, listing
+from ..runtime.job import Job
+from ..runtime.outputs import PathLike
+from ..runtime.spatial import crs_text, gdal_errors
 from .sheets import is_sheet, read_sheet
 from .table import Table, column_of, require_table_size
 
-TableLike: TypeAlias = Table | PathLike | ogr.Layer
-_Contents: TypeAlias = tuple[Mapping[str, Array], list[bytes | None]]
+type TableLike = Table | PathLike | ogr.Layer
+type _Contents = tuple[Mapping[str, Array], list[bytes | None]]
 
 _BATCH_CELLS = 1 << 19
 _PLAIN_TYPES = (ogr.OFTInteger, ogr.OFTInteger64, ogr.OFTReal, ogr.OFTString)

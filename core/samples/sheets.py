@@ -16,11 +16,11 @@ from typing import NamedTuple, TextIO
 import numpy as np
 from osgeo import gdal
 
-from ..errors import LandlearnError, listing
-from ..job import Job, checkpoint
-from ..outputs import PathLike
-from ..spatial import gdal_errors
-from ..text import folded, tidy
+from ..runtime.errors import LandlearnError, listing
+from ..runtime.job import Job, checkpoint
+from ..runtime.outputs import PathLike
+from ..runtime.spatial import gdal_errors
+from ..runtime.text import folded, tidy
 from .table import Table, require_table_size
 
 _TEXT = (".csv", ".tsv", ".txt")
@@ -54,7 +54,7 @@ def is_sheet(path: PathLike) -> bool:
 
 def read_sheet(path: PathLike, sheet: str | None, job: Job) -> Table:
     """The table under the header row, as text; numbers are parsed where they are needed."""
-    table, skipped = job.part(0, 0).call(lambda: _read(path, sheet))
+    table, skipped = job.without_progress().call(lambda: _read(path, sheet))
     if skipped:
         job.info(f"Rows of '{table.name}' taken as titles, notes or totals: {listing(skipped)}.")
     return table

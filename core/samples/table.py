@@ -12,15 +12,15 @@ from typing import Any
 import numpy as np
 from osgeo import ogr
 
-from ..arrays import Array
-from ..errors import LandlearnError, listing
-from ..job import Job, checkpoint
-from ..limits import MAX_SAMPLE_VALUES, MAX_SAMPLES
-from ..spatial import gdal_errors
-from ..text import folded
+from ..rasters.legend import ClassStyle, ClassStyles, label_key
+from ..runtime.arrays import Array
+from ..runtime.errors import LandlearnError, listing
+from ..runtime.fields import CLASS_COLOUR, CLASS_NAME
+from ..runtime.job import Job, checkpoint
+from ..runtime.limits import MAX_SAMPLE_VALUES, MAX_SAMPLES
+from ..runtime.spatial import gdal_errors
+from ..runtime.text import folded, from_text_cell
 from . import cells
-from .fields import CLASS_COLOUR, CLASS_NAME
-from .legend import Look, Looks, label_key
 
 _POINT = np.dtype([("order", "u1"), ("type", "<u4"), ("xy", "<f8", 2)])
 _POINT_HEADER = b"\x01\x01\x00\x00\x00"
@@ -40,7 +40,7 @@ class Table:
     geometries: Sequence[bytes | None] | None = None
     crs: str = ""
     key: str = ""
-    styles: Mapping[str, Looks] = field(default_factory=dict)
+    styles: Mapping[str, ClassStyles] = field(default_factory=dict)
     lines: Array | None = None
     is_sheet: bool = False
 
@@ -72,7 +72,7 @@ class Table:
         found = self.find(name)
         if found is None:
             raise LandlearnError(
-                f"'{self.name}' has no field '{name}'. Set {argument} to one of its fields: "
+                f"'{self.name}' has no field '{name}'. Set `{argument}` to one of its fields: "
                 f"{listing(self.columns)}."
             )
         return found
@@ -106,24 +106,24 @@ class Table:
                 with suppress(LandlearnError):
                     columns[name] = _narrowed(self.numbers(name), column)
             else:
-                columns[name] = column_of(cell and cells.from_text_cell(cell) for cell in column)
+                columns[name] = column_of(cell and from_text_cell(cell) for cell in column)
         return replace(self, columns=columns, is_sheet=False)
 
-    def looks(self, name: str) -> Looks:
+    def class_styles(self, name: str) -> ClassStyles:
         """Names and colours for the labels in a column: the layer's style, else its own fields."""
-        looks = {}
+        class_styles = {}
         named, coloured = self.find(CLASS_NAME), self.find(CLASS_COLOUR)
         if named or coloured:
             blank = np.full(len(self), None)
             columns = [self.columns[own] if own else blank for own in (name, named, coloured)]
             rows = set(zip(*(column.astype(object).tolist() for column in columns), strict=True))
             keyed = [
-                (key, _look(*look))
-                for label, *look in rows
+                (key, _class_style(*style))
+                for label, *style in rows
                 if (key := label_key(label)) is not None
             ]
-            looks = dict(keyed) if len(dict(keyed)) == len(set(keyed)) else {}
-        return {**looks, **self.styles.get(name, {})}
+            class_styles = dict(keyed) if len(dict(keyed)) == len(set(keyed)) else {}
+        return {**class_styles, **self.styles.get(name, {})}
 
     def take(self, rows: Array) -> Table:
         """The table of these row indices."""
@@ -203,5 +203,5 @@ def _narrowed(numbers: Array, texts: Array) -> Array:
     return column_of(None if np.isnan(number) else int(number) for number in numbers)
 
 
-def _look(name: object, colour: object) -> Look:
-    return Look(*(text if isinstance(text, str) else "" for text in (name, colour)))
+def _class_style(name: object, colour: object) -> ClassStyle:
+    return ClassStyle(*(text if isinstance(text, str) else "" for text in (name, colour)))

@@ -1,16 +1,16 @@
 """Correlation-based feature selection (Hall), as in Weka: related to the class, not each other."""
 
 from __future__ import annotations
-
 import numpy as np
-
-from ..accuracy.metrics import ratio
-from ..arrays import Array
-from ..job import Job, checkpoint
-from ..models.recipe import filled
+from ..rasters.missing import filled
+from ..runtime.arrays import Array, ratio
+from ..runtime.job import Job, checkpoint
 from ..samples.dataset import Samples
-from .discretisation import discretise, n_log_n
+
 from .outcome import Choice, Curve, Outcome, Question, descending
+import math
+from ..runtime.arrays import Array
+from ..runtime.job import checkpoint
 
 _PATIENCE = 5
 _LEAST_GAIN = 1e-5
@@ -76,8 +76,10 @@ def choose_by_correlation(X: Array, y: Array) -> Choice:
             continue
         if all(correlations.of(other)[feature] <= relevance[feature] for other in kept):
             kept.append(feature)
-    merits = [correlations.merits_with(tuple(kept[:size]))[kept[size]] for size in range(len(kept))]
-    curve = Curve(np.arange(len(kept)) + 1, np.array(merits), np.zeros(len(kept)), searched - 1)
+    row_scores = [
+        correlations.merits_with(tuple(kept[:size]))[kept[size]] for size in range(len(kept))
+    ]
+    curve = Curve(np.arange(len(kept)) + 1, np.array(row_scores), np.zeros(len(kept)), searched - 1)
     return Choice(np.array(kept, np.int64), relevance, curve)
 
 
@@ -97,3 +99,53 @@ def _best_first(correlations: _Correlations) -> tuple[int, ...]:
                 best, best_merit, stale = (*subset, feature), merit, 0
         waiting = sorted(waiting, key=lambda entry: -entry[0])[:_PATIENCE]
     return best
+
+
+def n_log_n(rows: int) -> Array:
+    """A table of n log2 n, from which entropies of counts follow by sums alone."""
+    counts = np.arange(rows + 1)
+    return counts * np.log2(counts.clip(1))
+
+
+def discretise(X: Array, y: Array) -> Array:
+    """The interval (features, rows), numbered from 0, of each value of (rows, features)."""
+    table, n_classes = n_log_n(len(y)), int(y.max()) + 1
+    intervals = np.empty(X.shape[::-1], np.int32)
+    for out, column in zip(intervals, X.T, strict=True):
+        checkpoint()
+        values, place = np.unique(column, return_inverse=True)
+        counts = np.bincount((place + 1) * n_classes + y, minlength=(len(values) + 1) * n_classes)
+        cuts = _cuts(counts.reshape(-1, n_classes).cumsum(axis=0), table)
+        out[:] = np.searchsorted(np.sort(cuts), np.arange(len(values)), "right")[place]
+    return intervals
+
+
+def _cuts(below: Array, table: Array) -> list[int]:
+    """Indices of the values that start an interval, given the class counts below each value.
+
+    A cut is kept if it saves more bits than it takes to describe. As in Weka's CFS, describing it
+    means naming one of the gaps between distinct values.
+    """
+
+    def bits(counts: Array) -> Array:
+        return table[counts.sum(axis=-1)] - table[counts].sum(axis=-1)
+
+    def code_length(counts: Array) -> float:
+        return float(np.count_nonzero(counts) * bits(counts) / counts.sum())
+
+    cuts, pending = [], [(0, len(below) - 1)]
+    while pending:
+        low, high = pending.pop()
+        whole = below[high] - below[low]
+        if high - low < 2 or np.count_nonzero(whole) < 2:
+            continue
+        left = below[low + 1 : high] - below[low]
+        remaining = bits(left) + bits(whole - left)
+        best = int(remaining.round(9).argmin())
+        sides = code_length(left[best]) + code_length(whole - left[best])
+        price = math.log2((high - low - 1) * (3 ** int(np.count_nonzero(whole)) - 2))
+        gain = bits(whole) - remaining[best]
+        if gain > max(price + sides - code_length(whole), 0):
+            cuts.append(low + 1 + best)
+            pending += (low, cuts[-1]), (cuts[-1], high)
+    return cuts

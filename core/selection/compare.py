@@ -9,23 +9,24 @@ from itertools import product
 
 import numpy as np
 
-from ..errors import LandlearnError, require_choice
-from ..job import Job
-from ..limits import MAX_CANDIDATES
 from ..models.hyperparameters import share_out
 from ..models.learners import CLASSIFIERS
-from ..models.method import Method
-from ..models.recipe import Shared, filled
+from ..models.recipe import Method
+from ..models.recipe import Shared
 from ..models.results import Training
 from ..models.search import Plan
-from ..models.training import carry_out
-from ..options import CRITERIA, DEFAULT_CLASSIFIERS, REDUCTIONS, SELECTORS
+from ..models.training import fit_plan
+from ..rasters.missing import filled
+from ..runtime.errors import LandlearnError, require_choice
+from ..runtime.job import Job
+from ..runtime.limits import MAX_CANDIDATES
+from ..runtime.options import CRITERIA, DEFAULT_CLASSIFIERS, REDUCTIONS, SELECTORS
+from ..runtime.text import Names, counted, split_names
 from ..samples.dataset import Samples, SamplesLike, as_samples
 from ..samples.folds import make_folds
-from ..text import Names, counted, split_names
 from .comparison import Comparison, Row
-from .feature_sets import FeatureSet, FeatureSets, resolve_sets
-from .judging import Entry, choose_winner, tested_rows, undominated
+from .comparison import FeatureSet, FeatureSets, resolve_sets
+from .comparison import Entry, choose_winner, tested_rows, undominated
 from .select import NothingSelected, SelectionSettings, select_with
 
 _TIMED_ROWS = 1 << 14
@@ -53,7 +54,7 @@ def compare_classifiers(
     hyperparameters that it has. `pairs` adds every pair of the feature sets.
     """
     job, base = job or Job(), base or Method()
-    require_choice("CHOOSE_BY", choose_by, CRITERIA)
+    require_choice("choose_by", choose_by, CRITERIA)
     samples = as_samples(samples, job)
     partition = make_folds(samples, folds, seed)
     if not (samples.legend and partition.is_honest):
@@ -62,7 +63,7 @@ def compare_classifiers(
             "more than one group of samples. Label each class in several places."
         )
     sets = resolve_sets(feature_sets, samples.features, pairs)
-    selectors = _choices("METHODS", methods, ("none", *SELECTORS))
+    selectors = _choices("methods", methods, ("none", *SELECTORS))
     combinations = list(product(sets, selectors, _methods(base, classifiers, reductions, samples)))
     if len(combinations) > MAX_CANDIDATES:
         raise LandlearnError(
@@ -86,10 +87,8 @@ def compare_classifiers(
         except NothingSelected as error:
             job.warn(f"No row for {title}. {error}")
             continue
-        training = carry_out(
-            plan, method, part, partition, step.part(0.7 * (selector != "none"), 1)
-        )
-        entry = _entry(training, plan, method, selector, features, step.part(1, 1))
+        training = fit_plan(plan, method, part, partition, step.part(0.7 * (selector != "none"), 1))
+        entry = _entry(training, plan, method, selector, features, step.without_progress())
         row = entry.row
         job.info(
             f"{done + 1} of {len(combinations)}: {title}: {row.accuracy:.1%} with "
@@ -122,11 +121,11 @@ def _choices(argument: str, given: Names, options: Sequence[str]) -> list[str]:
 
 def _methods(base: Method, classifiers: Names, reductions: Names, samples: Samples) -> list[Method]:
     """Every classifier under every reduction, checked before any work is done."""
-    names = _choices("CLASSIFIERS", classifiers, list(CLASSIFIERS))
+    names = _choices("classifiers", classifiers, list(CLASSIFIERS))
     settings = share_out(base.hyperparameters, [CLASSIFIERS[n].hyperparameters for n in names])
     methods = [
         replace(base, estimator=name, hyperparameters=own, reduction=reduction)
-        for reduction in _choices("REDUCTIONS", reductions, REDUCTIONS)
+        for reduction in _choices("reductions", reductions, REDUCTIONS)
         for name, own in zip(names, settings, strict=True)
     ]
     for method in methods:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
 from ..models.recipe import Recipe
+from ..runtime.arrays import Array
 from ..samples.dataset import Samples
 from ..samples.folds import Folds
 

@@ -9,23 +9,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import LandlearnError, listing, require_choice
-from ..job import Job
-from ..limits import SEARCH_ROWS
-from ..models.method import MethodLike, as_method
+from ..models.recipe import MethodLike, as_method
 from ..models.model import Model
 from ..models.recipe import Recipe
 from ..models.results import Training
 from ..models.search import Plan
-from ..models.training import bounded_iterations, carry_out
-from ..options import SELECTORS
+from ..models.training import bounded_iterations, fit_plan
+from ..runtime.errors import LandlearnError, listing, require_choice
+from ..runtime.job import Job
+from ..runtime.limits import SEARCH_ROWS
+from ..runtime.options import SELECTORS
+from ..runtime.text import counted
 from ..samples.dataset import Samples, SamplesLike, as_samples
-from ..samples.folds import make_folds, search_subset
+from ..samples.folds import make_folds
+from ..samples.subsampling import search_subset
 from ..samples.table import Table
-from ..text import counted
 from .cfs import cfs
-from .nested import mda, rfe
 from .outcome import Outcome, Question
+from .rfe import mda, rfe
 from .vsurf import vsurf
 
 _MOST_REPEATS = 100
@@ -134,7 +135,7 @@ def select_features(
     question, outcome, plan = select_with(
         selector, recipe, samples, settings, folds, job.part(0, 0.7)
     )
-    training = carry_out(plan, method, samples, make_folds(samples, folds, seed), job.part(0.7, 1))
+    training = fit_plan(plan, method, samples, make_folds(samples, folds, seed), job.part(0.7, 1))
     effort = len(question.samples), question.folds.count, len(question.folds.fold)
     return Selection(selector, outcome, training, *effort)
 
@@ -148,11 +149,11 @@ def select_with(
     job: Job,
 ) -> Selected:
     """Run one method. The first repeat of its folds is what `make_folds` gives for the seed."""
-    require_choice("METHOD", selector, SELECTORS)
+    require_choice("selector", selector, SELECTORS)
     if not samples.legend:
         raise LandlearnError("Features can be selected for classes, not for a continuous target.")
     if not 0 <= settings.repeats <= _MOST_REPEATS:
-        raise LandlearnError(f"REPEATS is {settings.repeats}; use 0 to {_MOST_REPEATS}.")
+        raise LandlearnError(f"`repeats` is {settings.repeats}; use 0 to {_MOST_REPEATS}.")
     answer, most_rows, is_wrapper = _SELECTORS[selector]
     subset = search_subset(samples, recipe.seed, most_rows)
     repeats = settings.repeats or int(np.clip(-(-_RESAMPLED_ROWS // len(subset)), 2, 5))
@@ -203,7 +204,7 @@ def subset_sizes(sizes: str | Iterable[int] | None, n_features: int) -> list[int
         span = re.fullmatch(r"0*([1-9]\d{0,8})(?:[-:](\d{1,9}))?", entry)
         if entry.lower() != "all" and not (span and int(span[1]) <= int(span[2] or span[1])):
             raise LandlearnError(
-                f"SIZES cannot be read at '{entry}'. List whole numbers from 1 up, or ranges, "
+                f"`sizes` cannot be read at '{entry}'. List whole numbers from 1 up, or ranges, "
                 "like 1-10, 15, 20."
             )
         if span:

@@ -9,11 +9,11 @@ import numpy as np
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.tree import DecisionTreeRegressor
 
-from ..arrays import Array
-from ..job import Job
 from ..models.forests import accuracy_drops, group_oob_error
 from ..models.learner import Problem
-from ..models.recipe import filled
+from ..rasters.missing import filled
+from ..runtime.arrays import Array
+from ..runtime.job import Job
 from ..samples.dataset import Samples
 from .outcome import Choice, Curve, Outcome, Question, descending
 
@@ -78,7 +78,7 @@ def choose_by_forests(samples: Samples, effort: Effort, seed: int, job: Job) -> 
     drops = np.array(list(job.part(0, 0.4).map(rank, seeds[: effort.ranking_forests])))
     importance = drops.mean(axis=0)
     order = descending(importance)
-    noise = job.part(0.4, 0.4).call(lambda: noise_level(drops.std(axis=0, ddof=1)[order], seed))
+    noise = job.without_progress().call(lambda: noise_level(drops.std(axis=0, ddof=1)[order], seed))
     order = order[(importance[order] >= noise) & (importance[order] > 0)].tolist()
     if not order:
         none = np.zeros(0, np.int64)
@@ -92,7 +92,7 @@ def choose_by_forests(samples: Samples, effort: Effort, seed: int, job: Job) -> 
         jump, candidates = np.abs(np.diff(means[chosen:])).mean(), kept[1:]
         kept, least = kept[:1], means[0]
         for feature in candidates:
-            if least - (new := errors([[*kept, feature]], job.part(0.9, 0.9)).mean()) > jump:
+            if least - (new := errors([[*kept, feature]], job.without_progress()).mean()) > jump:
                 kept, least = [*kept, feature], new
     return Choice(np.array(kept), importance, Curve(np.array(sizes), 1 - means, spread, chosen))
 

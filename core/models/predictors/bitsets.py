@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...arrays import Array
+from ...runtime.arrays import Array
 
 ALL = ~np.uint64(0)
 

@@ -14,8 +14,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ...arrays import Array
-from .leaf_values import Batches, LeafValues, add_up
+from ...runtime.arrays import Array
+from .tree_values import Batches, LeafValues, add_up
 from .stage import Columns, Stage, require, require_array, softmax
 from .tree_values import ForestMean
 from .trees import LEAF

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from ...arrays import Array
+from ...runtime.arrays import Array
 from .forest_program import CompiledForest
 from .forest_runner import count_votes
 from .jit import can_use_numba

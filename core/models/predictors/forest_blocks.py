@@ -9,11 +9,11 @@ from math import ceil
 
 import numpy as np
 
-from ...arrays import Array
-from ...job import checkpoint
+from ...runtime.arrays import Array
+from ...runtime.job import checkpoint
 from . import forest_kernels as kernels
-from .cells import cell_order
-from .cuts import Cuts
+from .ranks import cell_order
+from .ranks import Cuts
 from .forest_program import CompiledForest
 from .stage import Columns
 from .wide_sets import ROWS, WORDS

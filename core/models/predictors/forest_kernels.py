@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from numba import njit, uint64
 
-from ...arrays import Array
+from ...runtime.arrays import Array
 from .wide_sets import ROWS, WORDS, has_rows, load, no_rows, store
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}

@@ -8,9 +8,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from ...arrays import Array
-from ...job import checkpoint
-from .cuts import Cuts
+from ...runtime.arrays import Array
+from ...runtime.job import checkpoint
+from .ranks import Cuts
 from .trees import LEAF, Trees
 
 _LEFT, _RIGHT, _BOTH, _END = range(4)

@@ -14,10 +14,10 @@ from math import ceil
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ...arrays import Array
-from ...job import checkpoint
+from ...runtime.arrays import Array
+from ...runtime.job import checkpoint
 from .bitsets import ALL, RankSets, count, gather
-from .cells import cell_order
+from .ranks import cell_order
 from .forest_program import CompiledForest, Program
 from .stage import Columns
 

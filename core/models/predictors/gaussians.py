@@ -8,8 +8,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from ...arrays import Array
-from .kernel_sums import map_blocks
+from ...runtime.arrays import Array
+from .kernels import map_blocks
 from .stage import Columns, Stage, require, require_array, softmax
 
 _BLOCK_VALUES = 1 << 17

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 
-from ...job import Job
+from ...runtime.job import Job
 
 _USED = "Predicting with numba."
 _FAILED = "numba would make the same map several times faster, but it cannot be loaded: {}"

@@ -1,15 +1,16 @@
 """Weighted sums of the inputs: projections, linear regression and logistic regression."""
 
 from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import ClassVar
-
-from ...arrays import Array
-from .kernel_sums import map_blocks
+from ...runtime.arrays import Array
+from .kernels import map_blocks
 from .stage import Columns, Stage, require, require_array, softmax
+import numpy as np
+from .stage import Columns, Stage, require, require_array
 
 _WIDTH = 192 * 8
+_FARTHEST = 1e9
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,3 +42,43 @@ class Linear(Stage):
 
     def _sums(self, block: Array) -> Array:
         return self.weights @ block[:-2] + self.offsets[:, None]
+
+
+@dataclass(frozen=True, eq=False)
+class Standardise(Stage):
+    """`(value - mean) / scale`, with one mean and one scale a feature."""
+
+    kind: ClassVar[str] = "standardise"
+
+    mean: Array
+    scale: Array
+
+    def __post_init__(self) -> None:
+        require_array("mean", self.mean, "f", None)
+        require_array("scale", self.scale, "f", len(self.mean))
+        require(len(self.mean) and (self.scale > 0).all(), "positive scales")
+
+    @classmethod
+    def fit(cls, X: Array) -> Standardise:
+        """Mean 0 and variance 1 for (rows, features). A constant feature is only centred."""
+        mean, scale = X.mean(axis=0, dtype=np.float64), X.std(axis=0, dtype=np.float64)
+        varies = (X.max(axis=0) > X.min(axis=0)) & (scale > 1e-30)
+        return cls(mean.astype(np.float32), np.where(varies, scale, 1).astype(np.float32))
+
+    @property
+    def n_inputs(self) -> int:
+        return len(self.mean)
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.mean)
+
+    def apply(self, columns: Columns) -> Array:
+        scaled = np.array(columns, np.float32, order="C")
+        with np.errstate(all="ignore"):
+            scaled -= self.mean[:, None]
+            scaled /= self.scale[:, None]
+        # A wild value must not overflow the squares and products of later stages.
+        if scaled.min(initial=0) < -_FARTHEST or scaled.max(initial=0) > _FARTHEST:
+            scaled.clip(-_FARTHEST, _FARTHEST, out=scaled)
+        return scaled

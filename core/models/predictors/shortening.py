@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .kernel_map import KernelMap
+from .kernels import KernelMap
 from .linear import Linear
 from .stage import Stage
 

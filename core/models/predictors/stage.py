@@ -8,7 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from ...arrays import Array
+from ...runtime.arrays import Array
 
 Columns = Sequence[Array] | Array
 """One vector a feature, of any real type and equal length, with no missing value."""

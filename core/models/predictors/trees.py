@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays import Array
-from ...job import checkpoint
+from ...runtime.arrays import Array
+from ...runtime.job import checkpoint
 from .stage import Columns, Stage, require, require_array
 
 LEAF = -1

@@ -1,0 +1,1 @@
+"""Sample design, and estimates of accuracy and area."""

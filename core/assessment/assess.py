@@ -1,0 +1,221 @@
+"""Assessing a class map against reference data."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..metrics.scores import Confusion
+from ..rasters.classmap import ClassMap
+from ..rasters.counts import MapCensus
+from ..rasters.legend import Legend
+from ..rasters.source import RasterLike
+from ..runtime.arrays import Array
+from ..runtime.errors import LandlearnError, require_choice
+from ..runtime.job import Job
+from ..runtime.options import DESIGNS, DRAWS, REFERENCE_FIELD
+from ..runtime.outputs import outputs
+from ..runtime.text import counted
+from ..samples.reading import TableLike, read_table
+from ..samples.table import Table
+from .design import Stamps, read_stamps
+from .estimates import Strata, estimate, unweighted
+from .reference import Points, count_pixels, in_names_of, match_labels, read_labels, read_points
+from .results import Assessment, Losses
+
+
+def assess_accuracy(
+    class_map: RasterLike,
+    reference: TableLike,
+    *,
+    class_field: str = REFERENCE_FIELD,
+    design: str | None = None,
+    strata: RasterLike | None = None,
+    drawn_by: str = "auto",
+    job: Job | None = None,
+) -> Assessment:
+    """Estimate a map's accuracy and its classes' areas from a labelled probability sample.
+
+    `design` may be left out for the points of `design_sample`. `strata` is the raster that the
+    sample was stratified by, if that is not the map. `drawn_by` says whether other points gave
+    every `pixel` or every unit of `area` the same chance.
+    """
+    job = job or Job()
+    require_choice("drawn_by", drawn_by, DRAWS)
+    table = read_table(reference, job=job)
+    index, labels = read_labels(table, class_field, job)
+    stamps = None if design == "none" else read_stamps(table)
+    design = _settled(design, table, stamps is not None, strata is not None)
+    classes, layer = ClassMap(class_map), None if strata is None else ClassMap(strata)
+    points = read_points(table, (layer or classes).grid.crs, job)
+    if design == "none" and layer:
+        job.warn("`strata` is not used with `design='none'`.")
+    with outputs(file for each in (classes, layer) if each for file in each.source.files):
+        if design == "none":
+            result = _count(classes, table, points, index, labels, job)
+        elif points is None:
+            raise LandlearnError(
+                f"'{table.name}' holds polygons or lines, whose pixels are not a random sample, so "
+                "intervals from them would be false. Set `design='none'` for counts only. If each "
+                "is a plot around a random point, give their centroids."
+            )
+        else:
+            sample = _Sample(classes, layer, points, job)
+            result = sample.assess(table.name, index, labels, design, stamps, drawn_by)
+    for caution in result.cautions():
+        job.warn(caution)
+    return result
+
+
+def _settled(design: str | None, table: Table, is_ours: bool, has_strata: bool) -> str:
+    if design is None and not is_ours:
+        raise LandlearnError(
+            f"'{table.name}' does not come from `design_sample()`, so set `design` to how it was "
+            "drawn: 'stratified' or 'simple_random' for random points, or 'none' for polygons and "
+            "chosen points, which give counts but no areas or intervals."
+        )
+    design = "stratified" if design is None else design
+    require_choice("design", design, DESIGNS)
+    if design == "simple_random" and (is_ours or has_strata):
+        reason = f"'{table.name}' comes from `design_sample()`" if is_ours else "`strata` is given"
+        raise LandlearnError(
+            f"`design` is 'simple_random', but {reason}, so the sample is stratified. Set "
+            "`design='stratified'`."
+        )
+    return design
+
+
+def _count(
+    classes: ClassMap, table: Table, points: Points | None, index: Array, labels: Legend, job: Job
+) -> Assessment:
+    pixels = points and classes.grid.locate(points.xy, points.crs)
+    census = MapCensus(classes, job.part(0, 1 if points else 0.6), pixels)
+    legend, true = _classes(labels, index, census, job)
+    if points is None:
+        counts = count_pixels(table, true, census, legend, job.part(0.6, 1))
+        confusion, losses = Confusion(legend.names, counts), Losses(int((true < 0).sum()))
+    else:
+        true = true[points.rows]
+        used = (true >= 0) & ~np.isnan(census.found)
+        mapped = np.searchsorted(legend.codes, census.found[used])
+        confusion, losses = Confusion.of(legend.names, mapped, true[used]), _losses(true, used)
+    return replace(
+        _plain(census, table.name, legend, confusion, losses), unit="point" if points else "pixel"
+    )
+
+
+class _Sample:
+    """Points on a map and on its `frame`, the raster of strata, over the area that both cover."""
+
+    def __init__(self, classes: ClassMap, layer: ClassMap | None, points: Points, job: Job) -> None:
+        self._points, self._job = points, job
+        self._places = classes.grid.locate(points.xy, points.crs)
+        part = job.part(0, 0.5 if layer else 1)
+        self._census = self._frame = MapCensus(classes, part, self._places, layer)
+        if layer:
+            self._places = layer.grid.locate(points.xy, points.crs)
+            self._frame = MapCensus(layer, job.part(0.5, 1), self._places, classes)
+
+    def assess(
+        self,
+        name: str,
+        index: Array,
+        labels: Legend,
+        design: str,
+        stamps: Stamps | None,
+        drawn_by: str,
+    ) -> Assessment:
+        census, frame, rows = self._census, self._frame, self._points.rows
+        if stamps and frame is not census:
+            labels = in_names_of(labels, frame, census, self._job)
+        legend, true = _classes(labels, index[rows], census, self._job)
+        used = (true >= 0) & np.isin(census.found, census.codes) & np.isin(frame.found, frame.codes)
+        mapped = np.searchsorted(legend.codes, census.found[used])
+        losses = replace(
+            _losses(true, used),
+            removed=_removed(stamps) if stamps else 0,
+            unstratified=census.left_out / (census.left_out + int(census.counts.sum())),
+        )
+        plain = _plain(census, name, legend, Confusion.of(legend.names, mapped, true[used]), losses)
+        if stamps:
+            self._require_same_strata(name, stamps)
+        strata = Strata.of(frame, frame.codes.searchsorted(frame.found[used]), self._places[used])
+        strata = strata.merged() if design == "simple_random" else strata
+        drawn_by = self._draw(strata, "area" if stamps else drawn_by)
+        is_own = frame is census and design == "stratified"
+        estimates = estimate(
+            mapped,
+            true[used],
+            len(legend),
+            strata,
+            strata.weights(drawn_by),
+            class_of_stratum=np.searchsorted(legend.codes, census.codes) if is_own else None,
+            is_finite=frame is not census,
+        )
+        return replace(
+            plain,
+            estimates=estimates,
+            design=design,
+            strata=strata,
+            strata_name="" if frame is census else frame.name,
+            drawn_by=drawn_by,
+        )
+
+    def _draw(self, strata: Strata, drawn_by: str) -> str:
+        if strata.areas is None:
+            return ""
+        if drawn_by == "auto":
+            drawn_by = strata.likely_draw()
+            self._job.warn(
+                f"Pixels differ in ground area, and the points lie as if drawn by {drawn_by}, so "
+                "they are weighted that way. Set `drawn_by` if you know how they were drawn."
+            )
+        return drawn_by
+
+    def _require_same_strata(self, name: str, stamps: Stamps) -> None:
+        frame, rows = self._frame, self._points.rows
+        sizes = dict(zip(frame.codes.tolist(), frame.counts.tolist(), strict=True))
+        now = np.array([sizes.get(code, 0) for code in stamps.codes.tolist()])
+        # Under another map, only a part of the strata may have been counted.
+        is_resized = (now > stamps.pixels if frame.left_out else now != stamps.pixels).any()
+        strays = int(((frame.found != stamps.codes[rows]) & ~np.isnan(frame.found)).sum())
+        if is_resized:
+            raise LandlearnError(
+                f"'{name}' was not drawn from '{frame.name}': its strata had other numbers of "
+                "pixels. Set `strata` to the map that was given to `design_sample()`, unchanged."
+            )
+        if strays:
+            raise LandlearnError(
+                f"On '{frame.name}', {counted(strays, 'point')} of '{name}' would be in another "
+                "stratum than when drawn. Set `strata` to the map that was given to "
+                "`design_sample()`, or put moved points back at their x and y."
+            )
+
+
+def _classes(labels: Legend, index: Array, census: MapCensus, job: Job) -> tuple[Legend, Array]:
+    legend, places = match_labels(labels, census, job)
+    return legend, np.append(places, -1)[index]
+
+
+def _losses(true: Array, used: Array) -> Losses:
+    return Losses(int((true < 0).sum()), int(((true >= 0) & ~used).sum()))
+
+
+def _removed(stamps: Stamps) -> int:
+    _, first, present = np.unique(stamps.codes, return_index=True, return_counts=True)
+    return int(np.maximum(stamps.points[first] - present, 0).sum())
+
+
+def _plain(
+    census: MapCensus, name: str, legend: Legend, confusion: Confusion, losses: Losses
+) -> Assessment:
+    if not confusion.counts.any():
+        raise LandlearnError(
+            f"No labelled feature of '{name}' lies on a mapped pixel of '{census.name}'. Check "
+            "the CRS of both."
+        )
+    hectares = np.zeros(len(legend))
+    hectares[np.searchsorted(legend.codes, census.codes)] = census.hectares
+    figures = hectares, confusion, unweighted(confusion), losses
+    return Assessment(census.name, name, legend, *figures, has_crs=bool(census.grid.crs))

@@ -1,0 +1,224 @@
+"""A stratified random sample of a class map, ready to be labelled."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..rasters.classmap import ClassMap
+from ..rasters.counts import MapCensus
+from ..rasters.drawing import pick_pixels
+from ..rasters.legend import Legend, label_key
+from ..rasters.source import RasterLike
+from ..runtime.arrays import Array
+from ..runtime.errors import LandlearnError, listing, require_choice
+from ..runtime.job import Job
+from ..runtime.options import ALLOCATIONS, REFERENCE_FIELD
+from ..runtime.outputs import outputs
+from ..runtime.text import counted
+from ..samples.table import Table, column_of, point_geometries, require_table_size
+from .estimates import Strata
+
+# Plain text in a field with a short name survives every format, unlike a layer's metadata.
+_STAMP = "stratified random: {} of {} pixels"
+_DESIGN, _STRATUM = "design", "stratum"
+_NOTABLY_WORSE = 1.1
+_FOR_A_VARIANCE = 2
+_STAMPED = re.compile(_STAMP.format(r"(\d{1,18})", r"(\d{1,18})"))
+
+
+@dataclass(frozen=True, eq=False)
+class SampleDesign:
+    """`quotas` and `hectares` go with `strata`. `legend` holds the labels to choose from."""
+
+    points: Table
+    legend: Legend
+    strata: Legend
+    quotas: Array
+    hectares: Array
+    expected_se: float
+
+    @property
+    def size(self) -> int:
+        return len(self.points)
+
+
+class Stamps(NamedTuple):
+    """What each row records: its stratum's code, and the points and pixels that the stratum had."""
+
+    codes: Array
+    points: Array
+    pixels: Array
+
+
+def design_sample(
+    class_map: RasterLike,
+    *,
+    target_se: float = 0.01,
+    expected_users: str | float | Sequence[float] = 0.8,
+    allocation: str = "minimum",
+    min_per_class: int = 50,
+    count: int | None = None,
+    seed: int = 0,
+    job: Job | None = None,
+) -> SampleDesign:
+    """Draw enough points for a standard error of overall accuracy of `target_se`, or `count`.
+
+    The strata are the map's classes (Olofsson et al. 2014). The points are shuffled, so those
+    labelled first are a random sample too.
+    """
+    job, users = job or Job(), parse_users(expected_users)
+    require_choice("allocation", allocation, ALLOCATIONS)
+    if not 0 < target_se < 0.5:
+        raise LandlearnError(
+            f"`target_se` cannot be {target_se:g}. Give a fraction above 0 and below 0.5, such as "
+            "0.01 for one percentage point."
+        )
+    if count is not None and count < 1:
+        raise LandlearnError(
+            f"`count` cannot be {count}. Give a number of points, or leave it out."
+        )
+    classes = ClassMap(class_map)
+    with outputs(classes.source.files):
+        census = MapCensus(classes, job.part(0, 0.6))
+    warn_without_crs(classes, job)
+    legend, shares = census.legend(), census.hectares / census.hectares.sum()
+    users = users_by_class(users, legend)
+    wanted = count or sample_size(shares, users, target_se)
+    quotas = allocate(wanted, shares, census.counts, allocation, min_per_class)
+    require_table_size(int(quotas.sum()), 7, "The sample would have", "Raise `target_se`.")
+    pixels, index = pick_pixels(census, quotas, seed, job.part(0.6, 1))
+    se = expected_se(shares, users, quotas, census.counts)
+    points = _points(census, quotas, pixels, index)
+    design = SampleDesign(points, census.full_legend(), legend, quotas, census.hectares, se)
+    _describe(design, census, wanted, job)
+    if count is None and se > _NOTABLY_WORSE * target_se:
+        job.warn(
+            f"With `allocation='{allocation}'` the standard error is expected to be {se:.4f}, not "
+            f"{target_se:g}, as points go to rare classes. Lower `target_se` to make up for it."
+        )
+    return design
+
+
+def read_stamps(table: Table) -> Stamps | None:
+    """What `design_sample` wrote into its points; None if these are not its points."""
+    field = table.find(_DESIGN)
+    found = [_STAMPED.fullmatch(str(cell).strip()) for cell in table.columns.get(field or "", ())]
+    if not any(found):
+        return None
+    strata = table.columns.get(table.find(_STRATUM) or "", [None] * len(table))
+    rows = [
+        (code, int(stamp[1]), int(stamp[2]))
+        for stamp, code in zip(found, map(label_key, strata), strict=True)
+        if stamp and isinstance(code, int)
+    ]
+    if len(rows) < len(table):
+        raise LandlearnError(
+            f"'{table.name}' comes from `design_sample()`, but has "
+            f"{counted(len(table) - len(rows), 'row')} without its '{_STRATUM}' or '{_DESIGN}'. "
+            "Points added by hand are not random: remove them, or set `design='none'` for counts "
+            "only."
+        )
+    return Stamps(*np.array(rows, np.int64).T)
+
+
+def warn_without_crs(classes: ClassMap, job: Job) -> None:
+    """Say that hectares rest on an assumption, if they do."""
+    if not classes.grid.crs:
+        job.warn(f"'{classes.name}' has no CRS, so its map units are taken as metres.")
+
+
+def _points(census: MapCensus, quotas: Array, pixels: Array, index: Array) -> Table:
+    xy = census.grid.centres(*np.divmod(pixels, census.grid.width))
+    stamps = column_of(map(_STAMP.format, quotas, census.counts))
+    columns = {
+        "point": np.arange(1, len(pixels) + 1),
+        REFERENCE_FIELD: np.full(len(pixels), None),
+        _STRATUM: census.codes[index],
+        "weight": Strata.of(census, index, pixels).weights("area"),
+        "x": xy[:, 0],
+        "y": xy[:, 1],
+        _DESIGN: stamps[index],
+    }
+    return Table("sample", columns, point_geometries(xy), census.grid.crs)
+
+
+def _describe(design: SampleDesign, census: MapCensus, wanted: int, job: Job) -> None:
+    names = design.strata.names
+    job.info(
+        f"Drew {counted(design.size, 'point')}, for an expected standard error of overall "
+        f"accuracy of {design.expected_se:.4f}."
+    )
+    for name, quota, hectares in zip(names, design.quotas, design.hectares, strict=True):
+        job.info(f"Class {name}: {counted(quota, 'point')} in {hectares:,.2f} ha.")
+    if design.size > wanted:
+        job.info(f"That is more than {wanted:,}, so that every class has its minimum.")
+    if whole := [names[at] for at in np.flatnonzero(design.quotas == census.counts)]:
+        job.info(f"Every pixel of these classes has a point: {listing(whole)}.")
+    if not census.ground.is_even:
+        job.info("Pixels differ in ground area, so their chances were in proportion to it.")
+
+
+def parse_users(expected: str | float | Sequence[float]) -> Array:
+    """Expected user's accuracies, from numbers or from text such as `0.7, 0.9`."""
+    parts = re.findall(r"[^,;\s]+", expected) if isinstance(expected, str) else expected
+    try:
+        users = np.array(parts, np.float64).ravel()
+    except ValueError:
+        users = np.zeros(0)
+    if not (len(users) and ((users > 0) & (users < 1)).all()):
+        raise LandlearnError(
+            f"`expected_users` cannot be '{expected}'. Give fractions above 0 and below 1, with a "
+            "decimal point: one for all classes, such as 0.8, or one a class, such as 0.7,0.9,0.95."
+        )
+    return users
+
+
+def users_by_class(users: Array, legend: Legend) -> Array:
+    """One expected accuracy a class."""
+    if len(users) not in (1, len(legend)):
+        raise LandlearnError(
+            f"`expected_users` has {len(users)} numbers, but the map has {len(legend)} classes. "
+            f"Give one number, or one for each of: {listing(legend.names, 50)}."
+        )
+    return np.broadcast_to(users, len(legend))
+
+
+def sample_size(shares: Array, users: Array, target_se: float) -> int:
+    """Equation 13 of Olofsson et al. (2014), rounded up."""
+    root = min(float(shares @ np.sqrt(users * (1 - users))) / target_se, 1e9)
+    return math.ceil(root**2 - 1e-7)
+
+
+def allocate(total: int, shares: Array, pixels: Array, allocation: str, minimum: int) -> Array:
+    """Points for each stratum: at least two, and never more than it has pixels.
+
+    They add up to `total` unless the lower bounds need more, or the map has fewer pixels.
+    """
+    least = np.full(len(shares), _FOR_A_VARIANCE)
+    if allocation == "minimum":
+        # Many rare classes would otherwise leave the common ones, which decide the overall
+        # accuracy, with next to nothing.
+        least = np.maximum(max(minimum, _FOR_A_VARIANCE), (total * shares / 2).astype(np.int64))
+    least = np.minimum(least, pixels)
+    total = int(np.clip(total, least.sum(), pixels.sum()))
+    claims = np.ones(len(shares)) if allocation == "equal" else shares
+    low, high = 0.0, total / claims.min()
+    for _ in range(200):
+        middle = (low + high) / 2
+        is_short = np.clip(middle * claims, least, pixels).sum() < total
+        low, high = (middle, high) if is_short else (low, middle)
+    exact = np.clip(low * claims, least, pixels)
+    quotas = exact.astype(np.int64)
+    quotas[np.argsort(quotas - exact, kind="stable")[: total - quotas.sum()]] += 1
+    return quotas
+
+
+def expected_se(shares: Array, users: Array, quotas: Array, pixels: Array) -> float:
+    """The standard error of overall accuracy that these quotas give if the guesses are right."""
+    return math.sqrt((shares**2 * users * (1 - users) / quotas)[quotas < pixels].sum())

@@ -1,0 +1,178 @@
+"""Stratified estimates of accuracy and area, with their standard errors.
+
+Each is a ratio of two weighted sums over the points, with a linearised variance (Stehman 2014).
+Where the strata are the map's classes, that reduces to the formulas of Olofsson et al. (2014).
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ..metrics.scores import Confusion
+from ..rasters.counts import HECTARE, MapCensus
+from ..runtime.arrays import Array, ratio
+
+Z_95 = 1.96
+
+
+@dataclass(frozen=True, eq=False)
+class Strata:
+    """`hectares` and `pixels` are by stratum.
+
+    By point, `index` gives its stratum, `places` its pixel and `areas` that pixel's square metres,
+    or None if pixels are alike.
+    """
+
+    names: list[str]
+    hectares: Array
+    pixels: Array
+    index: Array
+    places: Array
+    areas: Array | None
+
+    @classmethod
+    def of(cls, census: MapCensus, index: Array, places: Array) -> Strata:
+        """The classes of a map as strata."""
+        ground = census.ground
+        areas = None if ground.is_even else ground.at(*np.divmod(places, census.grid.width))
+        return cls(census.legend().names, census.hectares, census.counts, index, places, areas)
+
+    def merged(self) -> Strata:
+        """One stratum of everything, as in a simple random sample."""
+        totals = self.hectares.sum(keepdims=True), self.pixels.sum(keepdims=True)
+        return Strata(["the whole map"], *totals, 0 * self.index, self.places, self.areas)
+
+    @cached_property
+    def sizes(self) -> Array:
+        """The points in each stratum."""
+        return np.bincount(self.index, minlength=len(self.names))
+
+    @cached_property
+    def fractions(self) -> Array:
+        """The share of each stratum's pixels that have a point."""
+        distinct = np.unique(self.places, return_index=True)[1]
+        return np.minimum(np.bincount(self.index[distinct], None, len(self.names)) / self.pixels, 1)
+
+    def likely_draw(self) -> str:
+        """Whether the points lie as if drawn by `area` or by `pixel`, by their likelihood ratio.
+
+        The more that the choice matters, the more surely the points tell.
+        """
+        return "area" if np.log(self._relative_areas()).sum() >= 0 else "pixel"
+
+    def weights(self, drawn_by: str) -> Array:
+        """Hectares a point: its pixel's area over its chance, scaled to its stratum's area."""
+        claims = self._relative_areas()
+        if drawn_by == "area":
+            # Chances follow the areas, but level off as a small stratum runs out of pixels.
+            claims = claims / (1 - (1 - self.fractions[self.index]) ** claims)
+        scale = ratio(self.hectares, np.bincount(self.index, claims, len(self.names)))
+        return claims * scale[self.index]
+
+    def _relative_areas(self) -> Array:
+        if self.areas is None:
+            return np.ones(len(self.index))
+        return self.areas / (HECTARE * self.hectares / self.pixels)[self.index]
+
+
+class Estimate(NamedTuple):
+    """A value, or one a class, and its standard error. What is undefined is NaN."""
+
+    value: Array
+    se: Array
+
+    @property
+    def ci(self) -> Array:
+        """Half the width of the 95% interval."""
+        return Z_95 * self.se
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    """`matrix[i, j]` is the share of the area mapped as class i whose reference class is j."""
+
+    matrix: Array
+    overall: Estimate
+    users: Estimate
+    producers: Estimate
+    f1: Estimate
+    shares: Estimate
+
+
+def unweighted(confusion: Confusion) -> Estimates:
+    """Plain shares of the counts, which have no standard errors and say nothing of areas."""
+    counts = confusion.counts
+    right, mapped, true = counts.diagonal(), counts.sum(axis=1), counts.sum(axis=0)
+    values = (
+        np.array(confusion.accuracy),
+        ratio(right, mapped),
+        ratio(right, true),
+        ratio(2 * right, mapped + true),
+        right * np.nan,
+    )
+    return Estimates(counts * np.nan, *(Estimate(value, value * np.nan) for value in values))
+
+
+def estimate(
+    mapped: Array,
+    true: Array,
+    size: int,
+    strata: Strata,
+    weights: Array,
+    *,
+    class_of_stratum: Array | None = None,
+    is_finite: bool = False,
+) -> Estimates:
+    """`mapped` and `true` give each point's index among `size` classes.
+
+    `class_of_stratum` is given if the strata are the map's classes, so that a user's accuracy
+    depends on one stratum only. `is_finite` applies the finite-population correction.
+    """
+    sums, right = _Sums(strata, weights, is_finite), mapped == true
+    everything, rows = np.ones(len(true)), []
+    for index in range(size):
+        is_mapped, is_true = mapped == index, true == index
+        hits = right & is_true
+        own = None if class_of_stratum is None else class_of_stratum == index
+        rows.append(
+            [
+                sums.ratio(hits, is_mapped, own),
+                sums.ratio(hits, is_true),
+                sums.ratio(2.0 * hits, 1.0 * is_mapped + is_true),
+                sums.ratio(is_true, everything),
+            ]
+        )
+    matrix = np.bincount(mapped * size + true, weights, size * size).reshape(size, size)
+    matrix /= strata.hectares.sum()
+    if not strata.sizes.all():
+        unknown = slice(None) if class_of_stratum is None else class_of_stratum[strata.sizes == 0]
+        matrix[unknown] = np.nan
+    overall = Estimate(*np.array(sums.ratio(right, everything)))
+    return Estimates(matrix, overall, *(Estimate(*pair) for pair in np.transpose(rows, (1, 2, 0))))
+
+
+class _Sums:
+    def __init__(self, strata: Strata, weights: Array, is_finite: bool) -> None:
+        self._strata, self._weights = strata, weights
+        factors = ratio(strata.sizes, np.maximum(strata.sizes - 1, 0))
+        factors *= 1 - strata.fractions if is_finite else 1
+        # A stratum with a point in every pixel is known, however few those are.
+        self._factors = np.where(strata.fractions == 1, 0, factors)
+
+    def ratio(self, above: Array, below: Array, among: Array | None = None) -> tuple[float, float]:
+        """The estimate and its standard error. Only the strata `among` can add to the sums."""
+        strata, weights = self._strata, self._weights
+        used = slice(None) if among is None else among
+        total = (weights * below).sum()
+        if not (total and strata.sizes[used].all()):
+            return np.nan, np.nan
+        value = (weights * above).sum() / total
+        residuals = above - value * below
+        means = np.bincount(strata.index, weights * residuals, len(strata.names)) / strata.hectares
+        spread = np.square(weights * (residuals - means[strata.index]))
+        variances = self._factors * np.bincount(strata.index, spread, len(strata.names))
+        return value, np.round(np.sqrt(variances[used].sum()) / total, 14)

@@ -1,0 +1,167 @@
+"""Reference data: where they lie, and which class of the map each label means."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import replace
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+from osgeo import ogr
+
+from ..rasters.classmap import stored_legend
+from ..rasters.counts import MapCensus
+from ..rasters.grid import Window
+from ..rasters.legend import ClassStyle, Legend, encode_labels, label_key, require_few_classes
+from ..rasters.rasterize import parts
+from ..runtime.arrays import Array
+from ..runtime.errors import LandlearnError, listing
+from ..runtime.job import Job
+from ..runtime.spatial import gdal_errors
+from ..runtime.text import counted
+from ..samples.footprints import CONTESTED, Footprints
+from ..samples.table import Table
+
+_LONGITUDE_LATITUDE = "EPSG:4326"
+_COORDINATES = (
+    ("x", "y", ""),
+    ("lon", "lat", _LONGITUDE_LATITUDE),
+    ("longitude", "latitude", _LONGITUDE_LATITUDE),
+)
+
+
+class Points(NamedTuple):
+    """Each point's row in its table and its coordinates, which are NaN if it has none."""
+
+    rows: Array
+    xy: Array
+    crs: str
+
+
+def read_points(table: Table, assumed_crs: str, job: Job) -> Points | None:
+    """The points of a layer, or of a table's coordinate fields. None for lines or polygons."""
+    if not any(table.geometries or ()):
+        return _from_fields(table, assumed_crs, job)
+    rows, xy = table.plain_points()
+    others = []
+    with gdal_errors(f"A geometry of '{table.name}' cannot be read"):
+        for row in np.setdiff1d(np.arange(len(table)), rows):
+            job.check()
+            wkb = table.geometries[row] if table.geometries else None
+            singles = list(parts(ogr.CreateGeometryFromWkb(wkb))) if wkb else []
+            if any(part.GetDimension() for part in singles):
+                return None
+            others += [(row, p.GetX(), p.GetY()) for p in singles] or [(row, np.nan, np.nan)]
+    extra = np.reshape(others, (-1, 3))
+    rows = np.append(rows, extra[:, 0].astype(np.int64))
+    return Points(rows, np.vstack([xy, extra[:, 1:]]), table.crs or assumed_crs)
+
+
+def read_labels(table: Table, field: str, job: Job) -> tuple[Array, Legend]:
+    """Each row's index into the labels that occur, or -1 without one, and those labels."""
+    field = table.require(field, "class_field")
+    where = f"the field '{field}' of '{table.name}'"
+    index, labels = encode_labels(table.columns[field], where, job.quiet())
+    if not labels:
+        raise LandlearnError(
+            f"There is no label in {where}. Label the points and save the edits, or choose "
+            "another `class_field`."
+        )
+    return index, labels
+
+
+def in_names_of(labels: Legend, drawn: MapCensus, assessed: MapCensus, job: Job) -> Legend:
+    """The labels, with the codes of the map that they were drawn from turned into its names.
+
+    The drop-down stores those codes, and another map may number the same names otherwise: text
+    classes are numbered in sorted order, so adding one shifts the rest.
+    """
+    own, other = drawn.full_legend(), assessed.full_legend()
+    codes = {label_key(name): code for code, name, _ in other.classes if name != str(code)}
+    shared = [entry for entry in own.classes if label_key(entry.name) in codes]
+    stored = stored_legend(drawn.map.source)
+    is_shifted = any(codes[label_key(name)] != code for code, name, _ in shared)
+    if not (is_shifted or (shared and stored and stored.is_text)):
+        return labels
+    job.info(f"Labels are read as classes of '{drawn.name}', and matched to the map by name.")
+    names = {str(code): name for code, name, _ in own.classes}
+    renamed = (entry._replace(name=names.get(entry.name, entry.name)) for entry in labels.classes)
+    return replace(labels, classes=tuple(renamed))
+
+
+def match_labels(labels: Legend, census: MapCensus, job: Job) -> tuple[Legend, Array]:
+    """The classes of the map and the reference together, and each label's index among them."""
+    known = census.full_legend()
+    class_styles, uses = dict(known.class_styles), Counter(map(label_key, known.names))
+    keys = [label_key(name) for name in labels.names]
+    free = (code for code in count(max(known.codes[-1], 0) % 2**30 + 1) if code not in class_styles)
+    codes: list[int] = []
+    strangers = []
+    for name, key in zip(labels.names, keys, strict=True):
+        if uses[key] > 1 and key not in known.codes:
+            raise LandlearnError(
+                f"Several classes of '{census.name}' are named '{name}'. Label the reference with "
+                "codes, or give each class its own name."
+            )
+        if (found := known.find(name)) >= 0 or key in keys[: len(codes)]:
+            codes.append(known.codes[found] if found >= 0 else codes[keys.index(key)])
+            continue
+        codes.append(key if isinstance(key, int) else next(c for c in free if c not in keys))
+        class_styles[codes[-1]] = ClassStyle(name, "")
+        strangers.append(repr(name))
+    offered = listing(c if n == str(c) else f"{c} ({n})" for c, n, _ in known.classes)
+    if len(strangers) == len(labels):
+        raise LandlearnError(
+            f"No reference label ({listing(strangers, 8)}) is a class of '{census.name}', which "
+            f"has: {offered}. Check `class_field`. To label by name, give the map a paletted style "
+            "with those names."
+        )
+    if strangers:
+        job.warn(
+            f"Taken as classes that the map lacks: {listing(strangers)}. If one is a misspelling, "
+            f"correct it. The map has: {offered}."
+        )
+    every = {*codes, *census.codes.tolist()}
+    require_few_classes(len(every), "the map and the reference together")
+    legend = Legend.from_codes(every, class_styles)
+    return legend, np.searchsorted(legend.codes, codes)
+
+
+def count_pixels(table: Table, true: Array, census: MapCensus, legend: Legend, job: Job) -> Array:
+    """The error matrix of the pixels under features whose classes are `true`, or -1."""
+    footprints, size = Footprints(table, true, census.grid, job), len(legend)
+
+    def tally(window: Window) -> tuple[Array, Array, int]:
+        owners, (values, missing) = footprints.owners(window), census.map.read(window)
+        used = owners >= 0 if missing is None else (owners >= 0) & ~missing
+        cells = np.searchsorted(legend.codes, values[used]) * size + true[owners[used]]
+        owning = np.unique(owners[owners >= 0])
+        return np.bincount(cells, minlength=size * size), owning, int((owners == CONTESTED).sum())
+
+    def total(part: Job) -> tuple[Array, Array, int]:
+        counts, owning, contested = np.zeros(size * size, np.int64), np.zeros(len(table), bool), 0
+        for cells, rows, clashes in part.map(tally, footprints.windows()):
+            counts, owning[rows], contested = counts + cells, True, contested + clashes
+        return counts, np.flatnonzero(owning), contested
+
+    counts, owning, contested = total(job.part(0, 0.5))
+    if footprints.rescue(owning):
+        counts, _, contested = total(job.part(0.5, 1))
+    if contested:
+        job.warn(f"Left out {counted(contested, 'pixel')} claimed by two reference classes.")
+    return counts.reshape(size, size)
+
+
+def _from_fields(table: Table, assumed_crs: str, job: Job) -> Points:
+    for x, y, crs in _COORDINATES:
+        if (across := table.find(x)) and (up := table.find(y)):
+            job.info(
+                f"Coordinates: the fields {across} and {up}, in {crs or 'the CRS of the map'}."
+            )
+            xy = np.column_stack([table.numbers(across), table.numbers(up)])
+            return Points(np.arange(len(table)), xy, crs or assumed_crs)
+    raise LandlearnError(
+        f"'{table.name}' has no geometries, and no fields x and y or lon and lat. Give a layer of "
+        "points as `reference`."
+    )

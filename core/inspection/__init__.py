@@ -1,0 +1,1 @@
+"""Importance, partial dependence, applicability, and statistics of samples."""

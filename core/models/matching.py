@@ -1,0 +1,104 @@
+"""Finding the band for each of a model's features."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from ..rasters.naming import Band
+from ..rasters.stack import Stack
+from ..runtime.errors import LandlearnError, listing, require_choice
+from ..runtime.job import Job
+from ..runtime.options import BAND_MATCHINGS
+from ..runtime.text import folded, split_names
+from .model import Model
+
+_NUMBERED = re.compile(r"band_\d+")
+
+
+def match_bands(model: Model, stack: Stack, matching: str, rename: str, job: Job) -> list[Band]:
+    """One band a feature, in the model's order. `rename` is text like `2023=2024; red=B04`."""
+    require_choice("band_matching", matching, BAND_MATCHINGS)
+    bands = _by_name(model, stack, rename) if matching == "name" else _by_position(model, stack)
+    for feature, band in zip(model.features, bands, strict=True):
+        job.info(f"Feature {feature}: {band}.")
+    return bands
+
+
+def _by_position(model: Model, stack: Stack) -> list[Band]:
+    if len(stack.bands) != len(model.sampled):
+        raise LandlearnError(
+            f"Matching by position needs the {len(model.sampled)} bands that were sampled "
+            f"({listing(model.sampled)}), but the rasters have {len(stack.bands)} "
+            f"({listing(stack.names)}). Give the same bands in the same order, or match by name."
+        )
+    by_name = dict(zip(model.sampled, stack.bands, strict=True))
+    return [by_name[feature] for feature in model.features]
+
+
+def _by_name(model: Model, stack: Stack, rename: str) -> list[Band]:
+    answering: dict[str, list[Band]] = {}
+    for band in (*stack.bands, *stack.excluded):
+        for alias in set(map(folded, band.aliases)):
+            answering.setdefault(alias, []).append(band)
+    pieces = _replacements(rename)
+    wanted = _renamed(model.features, pieces)
+    found = [_closest(name, answering.get(folded(name), [])) for name in wanted]
+    problems = []
+    if absent := [name for name, bands in zip(wanted, found, strict=True) if not bands]:
+        problems.append(f"No band is named {listing(absent)}")
+    problems += [
+        f"{name} could be {' or '.join(map(str, bands[:3]))}"
+        for name, bands in zip(wanted, found, strict=True)
+        if len(bands) > 1
+    ]
+    if not problems and len({bands[0] for bands in found}) < len(found):
+        problems.append("Two features would read the same band")
+    unchanged = (old for old, new in zip(model.features, wanted, strict=True) if old == new)
+    numbered = any(_NUMBERED.fullmatch(name) and name not in pieces for name in unchanged)
+    if not problems and numbered and len(stack.bands) != len(model.sampled):
+        problems.append(
+            f"The model knows its bands only by number, and was trained on {len(model.sampled)} of "
+            f"them, not {len(stack.bands)} (those in `exclude_bands` do not count). `rename` can "
+            "pair each with a band, as in band_4=band_2"
+        )
+    if problems:
+        raise LandlearnError(
+            f"{'. '.join(problems[:5])}. The model needs: {listing(model.features, 40)}. The "
+            f"rasters ({listing((repr(source.name) for source in stack.sources), 5)}) have: "
+            f"{listing(stack.names, 40)}. Give the rasters that have those bands, set `rename` "
+            "(such as 2023=2024), or set `band_matching='position'` if the bands are in the "
+            "sampled order."
+        )
+    return [bands[0] for bands in found]
+
+
+def _closest(name: str, bands: list[Band]) -> list[Band]:
+    """The band whose own name this is, if one is; else all that answer to it."""
+    return [band for band in bands if folded(band.name) == folded(name)] or bands
+
+
+def _replacements(rename: str) -> dict[str, str]:
+    pieces = {}
+    for entry in split_names(rename):
+        old, equals, new = (part.strip() for part in entry.partition("="))
+        if not (old and equals):
+            raise LandlearnError(f"`rename` cannot be read at '{entry}'. Write it like 2023=2024.")
+        pieces[old.lower()] = new
+    return pieces
+
+
+def _renamed(features: Sequence[str], pieces: dict[str, str]) -> list[str]:
+    """Replace all the pieces at once, so that `2022=2023; 2023=2024` shifts both years.
+
+    A piece that is a whole feature name renames only that one: `B1=B01` leaves B11 alone.
+    """
+    if not pieces:
+        return list(features)
+    whole = {feature.lower() for feature in features}
+    choices = (
+        f"^{re.escape(old)}$" if old in whole else re.escape(old)
+        for old in sorted(pieces, key=len, reverse=True)
+    )
+    pattern = re.compile("|".join(choices), re.I)
+    return [pattern.sub(lambda found: pieces.get(found[0].lower(), found[0]), f) for f in features]

@@ -1,0 +1,114 @@
+"""Catching rasters and tables that are in other units than the model was trained on."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..rasters.grid import Window
+from ..rasters.naming import Band
+from ..rasters.stack import Stack
+from ..runtime.arrays import Array
+from ..runtime.errors import LandlearnError, listing
+from ..runtime.job import Job, checkpoint
+from .model import Model
+
+_PROBE_SIDE = 128
+_ENOUGH_PROBES = 9
+_MOST_PROBES = 64
+_PERCENTILES = (1, 50, 99, 100)
+# How many times larger or smaller than in training values must be to count against a band.
+_FAR = 500
+_BRIGHTER = 8
+_DARKER = 15
+
+
+def require_training_units(
+    model: Model, stack: Stack, bands: Sequence[Band], area: Window, job: Job
+) -> None:
+    """Refuse bands whose values, in a few windows, are on another scale than the training ones."""
+    if model.ranges is not None:
+        given = job.call(lambda: _probe(stack, bands, area))
+        _judge(model, given, list(map(_is_byte, bands)), list(map(str, bands)), "rasters", job)
+
+
+def require_table_units(model: Model, X: Array, name: str, job: Job) -> None:
+    """The same check for (rows, features) from the table of this name."""
+    if model.ranges is not None:
+        given = np.array([_percentiles([column[~np.isnan(column)]]) for column in X.T])
+        _judge(model, given, [False] * len(given), [f"in '{name}' it"] * len(given), "fields", job)
+
+
+def _judge(
+    model: Model, given: Array, is_byte: list[bool], places: list[str], noun: str, job: Job
+) -> None:
+    """Refuse or warn, given the percentiles of each feature.
+
+    Honest scenes differ a lot too: water is fifty times darker than leaves in the infrared, and
+    hills a thousand times higher than a coast. So a few odd bands earn only a warning.
+    """
+    trained = np.array(model.ranges, np.float64)
+    strong, weak = _evidence(given, trained, np.array(is_byte))
+    odd = strong | weak
+    shown = listing(
+        (
+            f"{model.features[index]} was {trained[index, 0]:.5g} to {trained[index, 1]:.5g} in "
+            f"training, but {places[index]} is about {given[index, 0]:.5g} to {given[index, 2]:.5g}"
+            for index in np.flatnonzero(odd).tolist()
+        ),
+        3,
+    )
+    if strong.sum() >= 3 or strong.mean() > 1 / 2 or (odd.sum() >= 3 and odd.mean() >= 3 / 4):
+        raise LandlearnError(
+            f"The {noun} seem to be in other units than the model's samples: {shown}. Rescale "
+            f"them, set any fill value as nodata, or train on these {noun}. To go ahead anyway, "
+            "switch `check_ranges` off."
+        )
+    if odd.any():
+        job.warn(f"Check the units, or expect a poor map: {shown}.")
+
+
+def _evidence(given: Array, trained: Array, is_byte: Array) -> tuple[Array, Array]:
+    """Which bands look rescaled beyond what ground cover explains, and which merely may be."""
+    low, middle, high, top = given.T
+    size, known = np.maximum(np.abs(low), np.abs(high)), np.abs(trained).max(axis=1)
+    far = (size > _FAR * known) | (known > _FAR * size)
+    # By their size alone, values of 0 to 255 cannot be told from water in 0 to 10,000.
+    cut_to_bytes = (known > 1000) & (is_byte | ((top >= 250) & (top <= 255)))
+    grown_from_bytes = (known <= 255) & (middle > 2 * 255)
+    brighter = np.abs(middle) > _BRIGHTER * known
+    darker = (known > _DARKER * size) & (middle < trained[:, 0])
+    comparable = (size > 0) & (known > 0)
+    return comparable & (far | cut_to_bytes), comparable & (grown_from_bytes | brighter | darker)
+
+
+def _is_byte(band: Band) -> bool:
+    info = band.source.bands[band.number]
+    return info.stored == np.uint8 and not info.is_scaled
+
+
+def _probe(stack: Stack, bands: Sequence[Band], area: Window) -> Array:
+    """The percentiles (bands, 4) in some windows with data; NaN if none is found."""
+    side = _PROBE_SIDE
+    down, across = (-(-length // side) for length in area.shape)
+    count = min(_MOST_PROBES, down * across)
+    found: list[list[Array]] = [[] for _ in bands]
+    for place in np.random.default_rng(0).choice(down * across, count, replace=False).tolist():
+        checkpoint()
+        row, column = divmod(place, across)
+        window = Window(area.column + column * side, area.row + row * side, side, side)
+        planes = stack.read(window.overlap(area), bands)
+        for parts, (values, missing) in zip(found, planes, strict=True):
+            known = values.ravel() if missing is None else values[~missing]
+            if len(known):
+                # An odd step does not keep to the same few columns.
+                parts.append(known[:: len(known) // 2000 | 1].astype(np.float64))
+        if min(map(len, found)) >= _ENOUGH_PROBES:
+            break
+    return np.array([_percentiles(parts) for parts in found])
+
+
+def _percentiles(parts: list[Array]) -> Array:
+    values = np.hstack([np.zeros(0), *parts])
+    return np.percentile(values if len(values) else [np.nan], _PERCENTILES)

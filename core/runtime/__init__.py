@@ -1,0 +1,1 @@
+"""Errors, jobs and threads, limits, and drafted outputs."""

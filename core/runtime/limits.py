@@ -1,0 +1,15 @@
+"""Sizes past which input is refused. Each lies well above real use; docs/limits.md lists them."""
+
+MAX_CLASSES = 255
+MAX_FEATURES = 10_000
+MAX_SAMPLES = 5_000_000
+MAX_SAMPLE_VALUES = 100_000_000
+MAX_RADIUS = 50
+MAX_SUGGESTIONS = 10_000
+MAX_TREES = 10_000
+MAX_CANDIDATES = 1_000
+MAX_SEGMENT_SIZE = 10_000
+MAX_MODEL_BYTES = 4 << 30
+MAX_MODEL_HEADER_BYTES = 16 << 20
+SEARCH_ROWS = 2000
+"""No refusal: searches take a subset of about this many rows."""

@@ -1,0 +1,274 @@
+"""The sample table: a point for each labelled pixel, with the value of every band."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..rasters.classmap import ClassMap
+from ..rasters.drawing import TILE, Census, Runs, spread
+from ..rasters.grid import Grid, Window
+from ..rasters.legend import (
+    ClassStyles,
+    Legend,
+    encode_labels,
+    ignored_keys,
+    label_key,
+    require_few_classes,
+)
+from ..rasters.source import RasterLike
+from ..rasters.stack import Stack, StackLike, as_stack
+from ..runtime.arrays import Array
+from ..runtime.errors import LandlearnError, listing
+from ..runtime.fields import CLASS, CLASS_COLOUR, CLASS_NAME, GROUP, SOURCE_PREFIX
+from ..runtime.job import Job
+from ..runtime.text import Names, counted, split_names
+from .footprints import CONTESTED, NOBODY, Footprints
+from .groups import encode_groups, in_order_of_appearance
+from .reading import TableLike, read_table
+from .table import Table, point_geometries, require_table_size
+
+
+@dataclass(frozen=True)
+class _Request:
+    stack: Stack
+    ignore_classes: Names
+    max_per_class: int
+    seed: int
+
+
+@dataclass(frozen=True)
+class _Picks:
+    """Sampled pixels, with each one's index into the legend, its group and other attributes."""
+
+    name: str
+    pixels: Array
+    classes: Array
+    groups: Array
+    legend: Legend
+    class_styles: ClassStyles
+    attributes: dict[str, Array] = field(default_factory=dict)
+
+
+def sample_rasters(
+    rasters: StackLike,
+    training: TableLike | None = None,
+    class_field: str | None = None,
+    *,
+    label_raster: RasterLike | None = None,
+    group_field: str | None = None,
+    keep_fields: Names = None,
+    ignore_classes: Names = None,
+    max_per_class: int = 5000,
+    seed: int = 0,
+    job: Job | None = None,
+) -> Table:
+    """Sample rasters under points, lines or polygons, or under a raster of class codes.
+
+    A class with more than `max_per_class` pixels (0 for no cap) gives a random draw, spread as
+    evenly as possible over its features. Missing band values are NaN.
+    """
+    job, stack = job or Job(), as_stack(rasters)
+    stack.require_bands()
+    stack.describe(job)
+    request = _Request(stack, ignore_classes, max_per_class, seed)
+    if training is not None and label_raster is None:
+        table = read_table(training)
+        picks = _pick_features(
+            request, table, class_field, group_field, keep_fields, job.part(0, 0.4)
+        )
+    elif label_raster is not None and training is None:
+        picks = _pick_labels(request, ClassMap(label_raster, stack.grid), job.part(0, 0.4))
+    else:
+        raise LandlearnError("Give the labels in exactly one of `training` and `label_raster`.")
+    values = stack.values_at(picks.pixels, stack.bands, job.part(0.4, 1))
+    _report(picks, stack, np.isnan(values), job)
+    columns = {
+        **class_columns(picks.legend, picks.class_styles, picks.classes),
+        GROUP: picks.groups,
+        **picks.attributes,
+        **dict(zip(stack.names, values, strict=True)),
+    }
+    centres = stack.grid.centres(*np.divmod(picks.pixels, stack.grid.width))
+    return Table(picks.name, columns, point_geometries(centres), stack.grid.crs)
+
+
+def _pick_features(
+    request: _Request,
+    table: Table,
+    class_field: str | None,
+    group_field: str | None,
+    keep_fields: Names,
+    job: Job,
+) -> _Picks:
+    grid = request.stack.grid
+    classes, legend, class_styles = read_labels(
+        table, class_field, request.ignore_classes, grid, job
+    )
+    kept = [table.require(name, "keep_fields") for name in split_names(keep_fields, table.columns)]
+    group_field = group_field and table.require(group_field, "group_field")
+    footprints = Footprints(table, classes, grid, job)
+    census = count_pixels(footprints, job.part(0, 0.6))
+    _report_unused(table, classes, footprints, census, job)
+    owner_classes = np.where(census.owners == CONTESTED, -1, classes[census.owners.clip(0)])
+    # Unlabelled points have no class to cap, and whoever samples them wants them all.
+    capped = bool(class_field) or not footprints.is_point.all()
+    pixels, rows = _draw(request, census, owner_classes, capped, job.part(0.6, 1))
+    groups = in_order_of_appearance(np.where(footprints.is_point[rows], -1 - pixels, rows))
+    if group_field:
+        groups = user_groups(table.columns[group_field][rows], groups)
+    attributes = {SOURCE_PREFIX + name: table.columns[name][rows] for name in kept}
+    return _Picks(table.name, pixels, classes[rows], groups, legend, class_styles, attributes)
+
+
+def read_labels(
+    table: Table, class_field: str | None, ignore_classes: Names, grid: Grid, job: Job
+) -> tuple[Array, Legend, ClassStyles]:
+    """Each training feature's index into the legend or -1, that legend, and the layer's style.
+
+    Without a class field all are of one class, and the legend is empty.
+    """
+    if not len(table) or table.geometries is None:
+        raise LandlearnError(
+            f"'{table.name}' has no features with a geometry. Choose a layer of points, lines or "
+            "polygons, and check its filter and selection."
+        )
+    if bool(table.crs) != bool(grid.crs):
+        unplaced = "the rasters have" if table.crs else f"'{table.name}' has"
+        job.warn(f"As {unplaced} no CRS, features and rasters are taken to share one.")
+    if not class_field:
+        return np.zeros(len(table), np.int64), Legend(()), {}
+    class_field = table.require(class_field, "class_field")
+    where, class_styles = (
+        f"the field '{class_field}' of '{table.name}'",
+        table.class_styles(class_field),
+    )
+    if class_field == table.key:
+        job.warn(f"Each feature is a class, as {where} is the layer's own id.")
+    return *encode_labels(
+        table.columns[class_field], where, job, ignore_classes, class_styles
+    ), class_styles
+
+
+def user_groups(values: Array, fallback: Array) -> Array:
+    """The values of a group field, or new numbers if some rows have to follow `fallback`."""
+    complete = all(label_key(value) is not None for value in set(values.tolist()))
+    return values if complete else in_order_of_appearance(encode_groups(values, fallback))
+
+
+def count_pixels(footprints: Footprints, job: Job) -> Census:
+    """Each feature's pixels, once those that cover none have been given the one they lie in."""
+
+    def runs(window: Window) -> Runs:
+        owners = footprints.owners(window)
+        return Runs.of(owners, owners == NOBODY)
+
+    census = Census(runs, footprints.windows(), job.part(0, 0.5))
+    if footprints.rescue(census.owners):
+        census = Census(runs, footprints.windows(), job.part(0.5, 1))
+    return census
+
+
+def _report_unused(
+    table: Table, classes: Array, footprints: Footprints, census: Census, job: Job
+) -> None:
+    unused = (classes >= 0) & ~footprints.is_empty
+    unused[census.owners[census.owners >= 0]] = False
+    outside = unused & ~footprints.reaches_grid()
+    contested = int(census.counts[census.owners == CONTESTED].sum())
+    losses = (
+        (footprints.is_empty.sum(), "feature", "without a geometry"),
+        (outside.sum(), "feature", "outside the rasters"),
+        ((unused & ~outside).sum(), "feature", "with no pixel of their own"),
+        (contested, "pixel", "claimed by two classes"),
+    )
+    skipped = [f"{counted(int(count), noun)} {why}" for count, noun, why in losses if count]
+    if not (census.owners >= 0).any():
+        cause = "; ".join(skipped) or "no feature has a usable label"
+        raise LandlearnError(
+            f"'{table.name}' gives no samples: {cause}. "
+            "Check its labels, and that it lies on the rasters with the right CRS set on each."
+        )
+    for loss in skipped:
+        job.warn(f"Skipped in '{table.name}': {loss}.")
+
+
+def _pick_labels(request: _Request, labels: ClassMap, job: Job) -> _Picks:
+    from ..rasters.patches import patch_ids  # SciPy is slow to load, and only this needs it
+
+    area, where = labels.grid.window, f"the raster '{labels.name}'"
+
+    def runs(window: Window) -> Runs:
+        found = Runs.of(*labels.read(window))
+        require_few_classes(len(np.unique(found.owners)), where)
+        return found
+
+    census, class_styles = (
+        Census(runs, area.tiles(TILE, TILE), job.part(0, 0.3)),
+        labels.class_styles(),
+    )
+    require_few_classes(len(census.owners), where)
+    ignored = ignored_keys(request.ignore_classes, census.owners.tolist(), class_styles, job)
+    legend = Legend.from_codes(set(census.owners.tolist()) - ignored, class_styles)
+    if not len(legend):
+        raise LandlearnError(
+            f"'{labels.name}' has no labelled pixel on the rasters. Check its CRS, its nodata "
+            "value and `ignore_classes`."
+        )
+    wanted = np.isin(census.owners, legend.codes)
+    owner_classes = np.where(wanted, np.searchsorted(legend.codes, census.owners), -1)
+    pixels, codes = _draw(request, census, owner_classes, True, job.part(0.3, 0.6))
+    groups = in_order_of_appearance(patch_ids(labels.read, area, pixels, job.part(0.6, 1)))
+    return _Picks(
+        labels.name, pixels, np.searchsorted(legend.codes, codes), groups, legend, class_styles
+    )
+
+
+def _draw(
+    request: _Request, census: Census, owner_classes: Array, capped: bool, job: Job
+) -> tuple[Array, Array]:
+    quotas = np.where(owner_classes >= 0, census.counts, 0)
+    available = int(quotas.sum())
+    if capped and request.max_per_class > 0:
+        rng = np.random.default_rng(request.seed)
+        for index in np.unique(owner_classes[owner_classes >= 0]):
+            own = owner_classes == index
+            quotas[own] = spread(quotas[own], request.max_per_class, rng)
+    drawn, stack = int(quotas.sum()), request.stack
+    require_table_size(drawn, len(stack.bands), "Sampling would give", "Lower `max_per_class`.")
+    if drawn < available:
+        job.info(f"`max_per_class` keeps {drawn:,} of the {available:,} labelled pixels.")
+    return census.draw(quotas, stack.grid.width, request.seed, job)
+
+
+def class_columns(legend: Legend, class_styles: ClassStyles, classes: Array) -> dict[str, Array]:
+    """The labels, and the names and colours of a style, which no table format would keep."""
+    if not legend:
+        return {}
+    columns = {CLASS: legend.labels}
+    if not legend.is_text and legend.names != [str(code) for code in legend.codes]:
+        columns[CLASS_NAME] = np.array(legend.names, object)
+    if any(style.colour for style in class_styles.values()):
+        columns[CLASS_COLOUR] = np.array([entry.colour for entry in legend.classes], object)
+    return {name: column[classes] for name, column in columns.items()}
+
+
+def _report(picks: _Picks, stack: Stack, missing: Array, job: Job) -> None:
+    job.info(
+        f"Sampled {counted(len(picks.pixels), 'pixel')} in "
+        f"{counted(len(set(picks.groups.tolist())), 'group')}. Features: {listing(stack.names)}."
+    )
+    incomplete = missing.any(axis=0)
+    if incomplete.any():
+        gaps = zip(stack.names, missing.sum(axis=1), strict=True)
+        job.warn(
+            f"Missing values, written as NULL, in {counted(int(incomplete.sum()), 'sample')}: "
+            f"{listing(f'{name} ({count:,})' for name, count in gaps if count)}."
+        )
+    for index, name in enumerate(picks.legend.names):
+        own = picks.classes == index
+        if (own & ~incomplete).any():
+            job.info(f"Class '{name}': {counted(int(own.sum()), 'sample')}.")
+        else:
+            job.warn(f"The class '{name}' is left without {'complete ' * bool(own.any())}samples.")

@@ -1,0 +1,60 @@
+"""The nearest points are those that comparing every pair finds."""
+
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+
+from landlearn.core.models.predictors.neighbours import Nearest
+
+
+def check(points, rows, k):
+    points, rows = points.astype(np.float32), rows.astype(np.float32)
+    every = cdist(points, rows)
+    indices, distances = Nearest(points).find(rows.T, k)
+    np.testing.assert_allclose(distances, np.sort(every, axis=0)[:k], rtol=1e-12)
+    np.testing.assert_allclose(np.take_along_axis(every, indices, 0), distances, rtol=1e-12)
+    assert (np.diff(np.sort(indices, axis=0), axis=0) > 0).all()
+    return indices, every
+
+
+@pytest.mark.parametrize("features", [1, 6, 12, 60])
+@pytest.mark.parametrize(
+    ("count", "k"), [(1, 1), (7, 7), (301, 1), (301, 5), (301, 100), (6000, 2)]
+)
+def test_points_and_distances(features, count, k):
+    random = np.random.default_rng(0)
+    check(random.normal(size=(count, features)), random.normal(size=(130, features)), k)
+
+
+@pytest.mark.parametrize("size", [1e-25, 1, 1e6])
+def test_differences_too_small_for_float32_products(size):
+    random = np.random.default_rng(0)
+    centres = 1000 * random.normal(size=(3, 20))
+    points, rows = (centres.repeat(n, 0) + random.normal(0, 0.01, (3 * n, 20)) for n in (100, 40))
+    check(size * points, size * rows, 3)
+
+
+def test_wild_rows_and_points():
+    random = np.random.default_rng(0)
+    points, rows = random.normal(size=(2, 200, 20))
+    rows[:4] *= [[1e3], [1e6], [1e9], [0]]
+    check(points, rows, 3)
+    points[0] = 1e9
+    check(points, rows, 3)
+    assert np.isfinite(Nearest(points).find(np.full((20, 2), 1e300), 1).distances).all()
+
+
+def test_ties_among_many_features_go_to_the_earlier_point():
+    indices, every = check(*np.random.default_rng(0).integers(0, 2, (2, 400, 20)), 5)
+    np.testing.assert_array_equal(indices, every.argsort(axis=0, kind="stable")[:5])
+
+
+@pytest.mark.parametrize("features", [4, 30])
+def test_a_rows_result_does_not_depend_on_the_others(features):
+    random = np.random.default_rng(0)
+    nearest = Nearest(random.integers(0, 3, (500, features)) / 3)
+    columns = random.integers(0, 3, (features, 5000)) / 3
+    whole = nearest.find(columns, 4)
+    for part in slice(0), slice(7, 8), slice(100, 1001), slice(None, None, -1):
+        for found, expected in zip(nearest.find(columns[:, part], 4), whole, strict=True):
+            np.testing.assert_array_equal(found, expected[:, part])

@@ -1,0 +1,114 @@
+"""Rasters in other units than the samples are refused; merely different scenes are not."""
+
+import numpy as np
+import pytest
+from sklearn.tree import DecisionTreeClassifier
+
+from builders import DATA, Log, needs_data, read_raster, write_raster
+from landlearn.core import LandlearnError, Legend, Model, predict
+from landlearn.core.models.predictors.forest import ForestVotes
+
+
+def spectra(*ranges):
+    low, high = np.transpose(ranges)[..., None, None]
+    return np.random.default_rng(0).uniform(low, high, (len(ranges), 20, 20))
+
+
+LAND = spectra((150, 2500), (250, 2800), (120, 3200), (1200, 6000), (600, 5000), (250, 4500))
+WATER = spectra((100, 240), (90, 230), (30, 120), (5, 60), (1, 8), (1, 6))
+BOTH = np.hstack([LAND, WATER])
+COAST, HILLS, FLAT = spectra((0, 4)), spectra((2500, 4000)), spectra((0.2, 0.3))
+
+
+@pytest.fixture
+def check(tmp_path):
+    """Maps `given` with a model that has seen `trained`, and gives the log."""
+
+    def run(trained, given, **options):
+        rows, log = trained.reshape(len(trained), -1), Log()
+        names = [f"b{number}" for number in range(len(rows))]
+        tree = DecisionTreeClassifier().fit(np.eye(2, len(rows)), [0, 1])
+        ranges = np.column_stack([rows.min(axis=1), rows.max(axis=1)]).astype(np.float32)
+        stages = [ForestVotes.from_trees([tree], len(rows), 2)]
+        model = Model(names, Legend.from_codes([1, 2]), stages, ranges=ranges)
+        path = write_raster(tmp_path / "a.tif", given, names, options=["PHOTOMETRIC=MINISBLACK"])
+        predict(model, path, tmp_path / "map.tif", job=log.job(), **options)
+        return str(log)
+
+    return run
+
+
+def stretched(values):
+    return 255 * (values / np.percentile(values, 98, axis=(1, 2), keepdims=True)).clip(0, 1)
+
+
+RESCALINGS = {
+    "fraction": lambda values: values / 10_000,
+    "bytes": lambda values: (values * 0.0255).clip(0, 255).astype(np.uint8),
+    "stretched": stretched,
+}
+
+
+@pytest.mark.parametrize("bands", [slice(None), slice(3, 5), slice(3, 4)])
+@pytest.mark.parametrize("rescale", RESCALINGS.values(), ids=RESCALINGS)
+def test_other_units_are_refused(check, rescale, bands):
+    with pytest.raises(LandlearnError, match="other units"):
+        check(BOTH[bands], rescale(BOTH[bands]))
+
+
+@pytest.mark.parametrize("rescale", RESCALINGS.values(), ids=RESCALINGS)
+def test_other_units_are_refused_the_other_way_round(check, rescale):
+    with pytest.raises(LandlearnError, match="other units"):
+        check(rescale(LAND), LAND)
+
+
+def test_the_refusal_shows_both_ranges_and_can_be_overruled(check):
+    trained, given = np.array([[[0.0, 10_000]]]), np.tile([0.0, 1], (1, 2, 2))
+    with pytest.raises(LandlearnError, match=r"0 to 10000 in training.*0 to 1\..*`check_ranges`"):
+        check(trained, given)
+    assert "Mapped 8 pixels" in check(trained, given, check_ranges=False)
+
+
+def test_one_date_in_other_units_is_refused(check):
+    with pytest.raises(LandlearnError, match="b6 was"):
+        check(np.vstack([LAND] * 3), np.vstack([LAND, LAND / 10_000, LAND]))
+
+
+@pytest.mark.parametrize(
+    ("trained", "given"),
+    [(BOTH, WATER), (LAND, WATER), (BOTH[2:5], WATER[2:5]), (LAND, 3 * LAND), (LAND, 0 * LAND)],
+)
+def test_water_snow_and_blanks_are_mapped(check, trained, given):
+    assert "Mapped 400 pixels" in check(trained, given)
+
+
+@pytest.mark.parametrize("bands", [LAND, LAND[:1]])
+@pytest.mark.parametrize(("trained", "given"), [(COAST, HILLS), (HILLS, FLAT)])
+def test_other_terrain_earns_only_a_warning(check, bands, trained, given):
+    log = check(np.vstack([bands, trained]), np.vstack([bands, given]))
+    assert f"expect a poor map: b{len(bands)} was" in log
+
+
+@needs_data
+def test_a_real_coast(check):
+    image = read_raster(DATA / "virginia_sentinel2_large" / "sentinel2_10band_10m.tif")
+    scene, sea = image[:, ::25, ::25], image[:, -100:, -100:]
+    land = scene[:, scene[6] > 1500]
+    for trained in (scene, land):
+        for bands in (slice(None), [6, 8, 9], [8, 9], [9]):
+            assert "Mapped 10,000 pixels" in check(trained[bands], sea[bands])
+        for rescale in (*RESCALINGS.values(), lambda values: values * 0.0255):
+            with pytest.raises(LandlearnError, match="other units"):
+                check(trained, rescale(scene))
+
+
+@needs_data
+@pytest.mark.parametrize(
+    ("file", "dates"),
+    [("slovenia_s2_timeseries/s2_l1c_5dates.tif", 5), ("chiapas_landsat7/landsat7_2dates.tif", 2)],
+)
+def test_real_seasons_and_clouds(check, file, dates):
+    first, *others = np.split(read_raster(DATA / file), dates)
+    for other in others:
+        assert "Mapped" in check(first, other)
+        assert "Mapped" in check(other, first)
