@@ -153,7 +153,7 @@ class _Study:
         return core.train(table, method, folds=2, seed=seed, job=self._job).model
 
     def _score(self, model: core.Model, pixels: Array) -> tuple[float, float]:
-        shares, y = model.apply(np.ascontiguousarray(self._X[pixels].T)), self._y[pixels]
+        shares, y = model.predict_bands(np.ascontiguousarray(self._X[pixels].T)), self._y[pixels]
         right = np.take(model.legend.codes, shares.argmax(axis=0)) == y
         return right.mean(), np.mean([right[y == code].mean() for code in np.unique(y)])
 

@@ -32,8 +32,8 @@ from landlearn.core import Job, Legend, Model, predict, save_model
 from landlearn.core.models.predictors.forest import ForestVotes
 from landlearn.core.models.predictors.jit import Jit
 from landlearn.core.models.predictors.kernels import SupportVectors
-from landlearn.core.models.predictors.stage import Stage
 from landlearn.core.models.predictors.linear import Standardise
+from landlearn.core.models.predictors.stage import Stage
 
 _SVM_COST = 10.0
 _BASELINE_ROWS = 1 << 16
@@ -160,8 +160,8 @@ class _Contest:
         """The ratio of times a pixel, on the path that the scene takes, once all is compiled."""
         columns = self._columns
         with threadpool_limits(1), Jit(True, self._map.size).chosen():
-            self._model.apply(columns[:, :_WARMING_ROWS])
-            ours = seconds(lambda: self._model.apply(columns)) / columns.shape[1]
+            self._model.predict_bands(columns[:, :_WARMING_ROWS])
+            ours = seconds(lambda: self._model.predict_bands(columns)) / columns.shape[1]
         return self._base_a_pixel / ours
 
 

@@ -184,7 +184,7 @@ def _losses(model: Model, X: Array, y: Array, donors: list[Array], job: Job) -> 
             mixed = iter(permuted_votes(forest, X[part], values))
         else:
             mixed = permuted(
-                lambda rows: model.apply(rows.T), X[part], np.arange(X.shape[1]), values
+                lambda rows: model.predict_bands(rows.T), X[part], np.arange(X.shape[1]), values
             )
         for feature, outputs in enumerate(mixed):
             losses[repeat, :, feature, part] = base[:, part] - worth(outputs, y[part])
@@ -192,7 +192,7 @@ def _losses(model: Model, X: Array, y: Array, donors: list[Array], job: Job) -> 
     step = int(np.clip(_VALUES_A_TASK // (X.shape[1] * model.n_outputs), 1, 512))
     parts = [slice(start, start + step) for start in range(0, len(X), step)]
     base = np.hstack(
-        list(job.without_progress().map(lambda p: worth(model.apply(X[p].T), y[p]), parts))
+        list(job.without_progress().map(lambda p: worth(model.predict_bands(X[p].T), y[p]), parts))
     )
     losses = np.empty((len(donors), 2, *X.shape[::-1]))
     list(job.map(task, [(repeat, part) for repeat in range(len(donors)) for part in parts]))
@@ -216,7 +216,9 @@ def _dependence(model: Model, X: Array, column: Array, feature: int) -> Dependen
     levels = np.linspace(0.01, 0.99, _DEPENDENCE_POINTS)
     values = np.unique(np.quantile(column, levels, method="nearest"))
     settings = np.broadcast_to(values, (len(X), len(values)))
-    outputs = permuted(lambda rows: model.apply(rows.T), X, np.full(len(values), feature), settings)
+    outputs = permuted(
+        lambda rows: model.predict_bands(rows.T), X, np.full(len(values), feature), settings
+    )
     means = np.transpose([each.mean(axis=1, dtype=np.float64) for each in outputs])
     return Dependence(
         model.features[feature], values.astype(np.float64), means[: len(model.legend) or 1]

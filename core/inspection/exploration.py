@@ -16,9 +16,8 @@ from ..samples.dataset import Samples, prepare_samples, read_groups
 from ..samples.reading import TableLike, read_table
 from ..samples.subsampling import even_draw, evenly_spaced
 from .bands import Signatures, correlations
-from .suspects import Place, locate
 from .separability import Separability
-from .suspects import Screening, screen
+from .suspects import Place, Screening, locate, screen
 from .views import Views
 
 MOST_FEATURES = 500

@@ -8,11 +8,10 @@ from dataclasses import replace
 import numpy as np
 
 from ..models.forests import accuracy_drops
-from ..models.recipe import Method
 from ..models.model import Model, apply_stages
 from ..models.predictors.forest import ForestVotes
 from ..models.predictors.trees import LEAF
-from ..models.recipe import Recipe
+from ..models.recipe import Method, Recipe
 from ..models.reduction import Reduction
 from ..models.training import bounded_iterations
 from ..runtime.arrays import Array, ratio

@@ -1,18 +1,21 @@
 """Polygons that a model which never saw them puts in another class."""
 
 from __future__ import annotations
+
+from dataclasses import dataclass, replace
 from typing import NamedTuple
+
 import numpy as np
+
+from ..models.model import apply_stages
+from ..models.recipe import Method
 from ..rasters.legend import label_key
 from ..runtime.arrays import Array
-from ..samples.table import Table
-from dataclasses import dataclass, replace
-from ..models.recipe import Method
-from ..models.model import apply_stages
 from ..runtime.job import Job
 from ..samples.dataset import Samples
 from ..samples.folds import Folds, make_folds
 from ..samples.subsampling import even_draw
+from ..samples.table import Table
 
 _JUDGE = Method("extra_trees", "trees=50; min_leaf=2")
 _TRAINING_ROWS = 2000

@@ -10,8 +10,7 @@ import numpy as np
 
 from ..models.model import apply_stages
 from ..models.predictors.kernels import KernelMap
-from ..models.predictors.linear import Linear
-from ..models.predictors.linear import Standardise
+from ..models.predictors.linear import Linear, Standardise
 from ..models.reduction import LANDMARKS, Projection, Reduction
 from ..rasters.drawing import random_pixels
 from ..rasters.grid import Box, Extent, extent_window

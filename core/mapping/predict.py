@@ -74,7 +74,7 @@ def predict(
             stack=stack,
             bands=bands,
             fill=model.fill,
-            apply=model.apply,
+            apply=model.predict_bands,
             n_outputs=model.n_outputs,
             products=[products[path] for path in paths],
             mask=None if mask is None else open_mask(mask, stack.grid, job),

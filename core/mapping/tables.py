@@ -85,7 +85,7 @@ def apply_to_rows(model: Model, X: Array, job: Job) -> Array:
     outputs = np.full((model.n_outputs, len(X)), np.nan, np.float32)
     parts = [rows[start : start + _ROWS_A_TASK] for start in range(0, len(rows), _ROWS_A_TASK)]
     for part, result in zip(
-        parts, job.map(lambda part: model.apply(X[part].T), parts), strict=True
+        parts, job.map(lambda part: model.predict_bands(X[part].T), parts), strict=True
     ):
         outputs[:, part] = result
     return outputs

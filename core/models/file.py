@@ -25,12 +25,10 @@ from .model import Model
 from .predictors.boosted import Boosted
 from .predictors.forest import ForestVotes
 from .predictors.gaussians import Gaussians
-from .predictors.kernels import SupportVectors
-from .predictors.kernels import KernelMap
-from .predictors.linear import Linear
+from .predictors.kernels import KernelMap, SupportVectors
+from .predictors.linear import Linear, Standardise
 from .predictors.neighbours import Neighbours
 from .predictors.stage import Stage, require
-from .predictors.linear import Standardise
 from .predictors.tree_values import ForestMean, SingleTree
 
 FORMAT_VERSION = 1

@@ -71,7 +71,7 @@ class Model:
     def n_outputs(self) -> int:
         return self.stages[-1].n_outputs
 
-    def apply(self, columns: Columns) -> Array:
+    def predict_bands(self, columns: Columns) -> Array:
         """Float32 (outputs, rows) for one complete vector a feature."""
         return apply_stages(self._shortened, columns)
 

@@ -1,31 +1,29 @@
 """Everything that decides a fit, and the one way in which it is carried out."""
 
 from __future__ import annotations
+
+import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import partial
+from importlib import import_module
 from typing import Any, TypeVar
+
 import numpy as np
+
 from ..rasters.missing import medians
 from ..runtime.arrays import Array
-from ..runtime.job import Job
-from ..samples.dataset import Samples
-from .learner import Fitted, Learner, Params, Problem
-from .model import answers, apply_stages
-from .predictors.stage import Stage
-from .predictors.linear import Standardise
-from .reduction import Projection, Reduction
-import math
-from dataclasses import dataclass
-from importlib import import_module
 from ..runtime.errors import LandlearnError, require_choice
+from ..runtime.job import Job
 from ..runtime.limits import MAX_CANDIDATES
+from ..samples.dataset import Samples
 from .hyperparameters import Hyperparameters, parse
-from .learner import Grid
+from .learner import Fitted, Grid, Learner, Params, Problem
 from .learners import CLASSIFIERS, REGRESSORS
-
-from .reduction import Reduction
-
+from .model import answers, apply_stages
+from .predictors.linear import Standardise
+from .predictors.stage import Stage
+from .reduction import Projection, Reduction
 
 Value = TypeVar("Value")
 

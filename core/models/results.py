@@ -1,20 +1,22 @@
 """A trained model and the evidence about it. Parts that do not apply are None."""
 
 from __future__ import annotations
+
+import math
 from dataclasses import dataclass
 from typing import Any
+
 import numpy as np
+
 from ..metrics.scores import Confusion, Residuals
 from ..runtime.arrays import Array
 from ..samples.dataset import Samples
 from ..samples.folds import Folds
-import math
 from .model import Model
 from .out_of_bag import OutOfBag
 from .recipe import Recipe
 from .reduction import Projection
 from .search import Search
-
 
 NOT_MAP_ACCURACY = (
     "This is not the map's accuracy, which needs an independent probability sample of the map."

@@ -13,8 +13,7 @@ from sklearn.svm import SVC, SVR
 from ..runtime.arrays import Array
 from ..runtime.job import Job, checkpoint
 from .learner import Fitted, Grid, Params, Problem
-from .predictors.kernels import SupportVectors
-from .predictors.kernels import KernelMap
+from .predictors.kernels import KernelMap, SupportVectors
 
 DECADES = tuple(10.0**power for power in range(-3, 4))
 _SEARCH_ITERATIONS = 10

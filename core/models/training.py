@@ -23,13 +23,11 @@ from ..samples.folds import Folds, make_folds
 from .calibration import fit_temperature
 from .learner import Fitted
 from .learners import CLASSIFIERS
-from .recipe import Method, MethodLike, as_method
 from .model import Model
 from .predictors.kernels import SupportVectors
-from .recipe import Pipeline, Recipe
-from .results import Regression, Trained, Training
+from .recipe import Method, MethodLike, Pipeline, Recipe, as_method
+from .results import CrossValidation, Regression, RegressionValidation, Trained, Training
 from .search import Plan, describe, tune
-from .results import CrossValidation, RegressionValidation
 
 Result = TypeVar("Result", Training, Regression)
 

@@ -1,16 +1,16 @@
 """Correlation-based feature selection (Hall), as in Weka: related to the class, not each other."""
 
 from __future__ import annotations
+
+import math
+
 import numpy as np
+
 from ..rasters.missing import filled
 from ..runtime.arrays import Array, ratio
 from ..runtime.job import Job, checkpoint
 from ..samples.dataset import Samples
-
 from .outcome import Choice, Curve, Outcome, Question, descending
-import math
-from ..runtime.arrays import Array
-from ..runtime.job import checkpoint
 
 _PATIENCE = 5
 _LEAST_GAIN = 1e-5

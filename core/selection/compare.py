@@ -11,8 +11,7 @@ import numpy as np
 
 from ..models.hyperparameters import share_out
 from ..models.learners import CLASSIFIERS
-from ..models.recipe import Method
-from ..models.recipe import Shared
+from ..models.recipe import Method, Shared
 from ..models.results import Training
 from ..models.search import Plan
 from ..models.training import fit_plan
@@ -24,9 +23,17 @@ from ..runtime.options import CRITERIA, DEFAULT_CLASSIFIERS, REDUCTIONS, SELECTO
 from ..runtime.text import Names, counted, split_names
 from ..samples.dataset import Samples, SamplesLike, as_samples
 from ..samples.folds import make_folds
-from .comparison import Comparison, Row
-from .comparison import FeatureSet, FeatureSets, resolve_sets
-from .comparison import Entry, choose_winner, tested_rows, undominated
+from .comparison import (
+    Comparison,
+    Entry,
+    FeatureSet,
+    FeatureSets,
+    Row,
+    choose_winner,
+    resolve_sets,
+    tested_rows,
+    undominated,
+)
 from .select import NothingSelected, SelectionSettings, select_with
 
 _TIMED_ROWS = 1 << 14
@@ -143,7 +150,7 @@ def _entry(
     def time_prediction() -> float:
         X = filled(samples.X[np.arange(_TIMED_ROWS) % len(samples)][:, training.recipe.columns])
         columns, start = np.ascontiguousarray(X.T), time.perf_counter()
-        model.apply(columns)
+        model.predict_bands(columns)
         return (time.perf_counter() - start) / _TIMED_ROWS * 1e6
 
     row = Row(

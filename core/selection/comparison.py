@@ -1,26 +1,23 @@
 """The result of comparing ways of training on the same folds."""
 
 from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from itertools import combinations
 from typing import NamedTuple
-from ..runtime.errors import LandlearnError, listing
-from ..runtime.text import Names, folded, matches, split_names, tidy
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+
 import numpy as np
-from ..metrics.scores import LEVEL
+
+from ..metrics.scores import LEVEL, p_value
 from ..models.model import Model
 from ..models.results import Training
 from ..runtime.arrays import Array, ratio
-from ..samples.table import Table, column_of
-
-from dataclasses import replace
-from ..metrics.scores import p_value
-from ..runtime.arrays import Array
+from ..runtime.errors import LandlearnError, listing
+from ..runtime.text import Names, folded, matches, split_names, tidy
 from ..samples.dataset import Samples
 from ..samples.folds import Folds
-
+from ..samples.table import Table, column_of
 
 FeatureSets = str | Mapping[str, Names] | None
 

@@ -10,8 +10,7 @@ import numpy as np
 
 from ..inspection.importance import importance
 from ..models.forests import accuracy_drops
-from ..models.recipe import Method
-from ..models.recipe import Recipe
+from ..models.recipe import Method, Recipe
 from ..models.search import Scoreboard
 from ..runtime.arrays import Array
 from ..runtime.job import Job

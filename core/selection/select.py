@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..models.recipe import MethodLike, as_method
 from ..models.model import Model
-from ..models.recipe import Recipe
+from ..models.recipe import MethodLike, Recipe, as_method
 from ..models.results import Training
 from ..models.search import Plan
 from ..models.training import bounded_iterations, fit_plan

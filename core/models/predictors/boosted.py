@@ -15,9 +15,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ...runtime.arrays import Array
-from .tree_values import Batches, LeafValues, add_up
 from .stage import Columns, Stage, require, require_array, softmax
-from .tree_values import ForestMean
+from .tree_values import Batches, ForestMean, LeafValues, add_up
 from .trees import LEAF
 
 _MOST_CLASSES = 1 << 16

@@ -12,9 +12,8 @@ import numpy as np
 from ...runtime.arrays import Array
 from ...runtime.job import checkpoint
 from . import forest_kernels as kernels
-from .ranks import cell_order
-from .ranks import Cuts
 from .forest_program import CompiledForest
+from .ranks import Cuts, cell_order
 from .stage import Columns
 from .wide_sets import ROWS, WORDS
 

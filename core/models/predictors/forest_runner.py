@@ -17,8 +17,8 @@ from numpy.typing import DTypeLike
 from ...runtime.arrays import Array
 from ...runtime.job import checkpoint
 from .bitsets import ALL, RankSets, count, gather
-from .ranks import cell_order
 from .forest_program import CompiledForest, Program
+from .ranks import cell_order
 from .stage import Columns
 
 _CELL = 1 << 13  # rows; longer sets make cheaper calls, but reach more of each tree

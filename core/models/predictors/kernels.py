@@ -7,17 +7,16 @@ when large weights cancel or a large gamma magnifies rounding.
 """
 
 from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
 import numpy as np
+
 from ...runtime.arrays import Array
 from ...runtime.job import checkpoint
-from .stage import Columns, require
-from functools import cached_property
-from typing import ClassVar
-
-from .stage import Columns, Stage, require, require_array
-from typing import Any, ClassVar
 from .stage import Columns, Stage, require, require_array, softmax
 
 KERNELS = ("rbf", "linear", "polynomial", "sigmoid")

@@ -1,13 +1,15 @@
 """Weighted sums of the inputs: projections, linear regression and logistic regression."""
 
 from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import ClassVar
+
+import numpy as np
+
 from ...runtime.arrays import Array
 from .kernels import map_blocks
 from .stage import Columns, Stage, require, require_array, softmax
-import numpy as np
-from .stage import Columns, Stage, require, require_array
 
 _WIDTH = 192 * 8
 _FARTHEST = 1e9

@@ -1,16 +1,16 @@
 """The classes of a row's nearest training samples."""
 
 from __future__ import annotations
-from math import ceil, sqrt
-from typing import NamedTuple
-import numpy as np
-from ...runtime.arrays import Array
-from ...runtime.job import checkpoint
-from .stage import Columns
+
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from math import ceil, sqrt
+from typing import ClassVar, NamedTuple
 
+import numpy as np
+
+from ...runtime.arrays import Array
+from ...runtime.job import checkpoint
 from .stage import Columns, Stage, require, require_array
 
 _FARTHEST = 1e12  # keeps squares within float32

@@ -5,8 +5,10 @@ Small whole numbers then stand for pixels of every type.
 """
 
 from __future__ import annotations
+
 import numpy as np
 from numpy.typing import DTypeLike
+
 from ...runtime.arrays import Array
 
 _BUCKETS_A_CUT = 16

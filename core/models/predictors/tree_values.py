@@ -1,21 +1,20 @@
 """Trees whose leaves hold numbers: a CART's class shares, and the values of regression trees."""
 
 from __future__ import annotations
+
 import threading
-from collections.abc import Callable, Iterator
-import numpy as np
-from ...runtime.arrays import Array
-from .bitsets import place_of
-from .forest_program import CompiledForest, Program
-from .forest_runner import Run, map_cells
-from .stage import Columns
-from .trees import LEAF, Trees
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
-from ...runtime.job import checkpoint
 
+import numpy as np
+
+from ...runtime.arrays import Array
+from ...runtime.job import checkpoint
+from .bitsets import place_of
+from .forest_program import CompiledForest, Program
+from .forest_runner import Run, map_cells
 from .stage import Columns, require, require_array
 from .trees import LEAF, Trees, node_arrays
 

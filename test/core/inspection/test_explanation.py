@@ -27,7 +27,7 @@ def test_following_detours_gives_the_votes_of_predicting_again(seed):
     training = train(blobs(gap=0.7, seed=seed), Method("random_forest", "trees=15"), folds=2)
     X = training.samples.X
     donors = np.random.default_rng(seed).permuted(X, axis=0)
-    again = permuted(lambda rows: training.model.apply(rows.T), X, np.arange(5), donors)
+    again = permuted(lambda rows: training.model.predict_bands(rows.T), X, np.arange(5), donors)
     assert np.array_equal(permuted_votes(training.model.stages[0], X, donors), list(again))
 
 

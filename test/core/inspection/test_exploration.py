@@ -18,7 +18,7 @@ from builders import UTM, blobs
 from landlearn.core import Cancelled, Job, LandlearnError, Table, explore_samples, write_report
 from landlearn.core.inspection import exploration as explore
 from landlearn.core.inspection.separability import Separability
-from landlearn.core.inspection.embedding import affinities, tsne
+from landlearn.core.inspection.tsne import affinities, tsne
 from landlearn.core.samples.subsampling import even_draw
 from landlearn.core.samples.table import point_geometries
 

@@ -52,7 +52,7 @@ def scaled(*steps):
 
 def outputs(training, folder):
     save_model(training.model, folder / "m.landlearn")
-    return load_model(folder / "m.landlearn").apply(NEW.T).T
+    return load_model(folder / "m.landlearn").predict_bands(NEW.T).T
 
 
 def measurements(rows=150, seed=0):
@@ -253,8 +253,8 @@ def test_a_band_that_was_constant_in_training_does_not_sway_maximum_likelihood()
     table = blobs(rows=300).take(np.r_[np.arange(30), np.flatnonzero(np.arange(300) // 5 % 3)])
     plain = train(table, "maximum_likelihood").model
     flagged = train(Table("t", {**table.columns, "z": np.zeros(len(table))}), "maximum_likelihood")
-    shares = flagged.model.apply([*NEW.T, np.full(len(NEW), 4)])
-    assert np.allclose(shares, plain.apply(NEW.T), atol=0.05)
+    shares = flagged.model.predict_bands([*NEW.T, np.full(len(NEW), 4)])
+    assert np.allclose(shares, plain.predict_bands(NEW.T), atol=0.05)
     assert "1 direction" in flagged.remarks[-1]
 
 

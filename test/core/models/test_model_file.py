@@ -70,7 +70,7 @@ def packed(path, contents):
 def test_a_saved_model_is_the_fitted_one(saved, tmp_path):
     model, path = saved
     loaded = load_model(path)
-    assert np.array_equal(loaded.apply(PROBES), model.apply(PROBES))
+    assert np.array_equal(loaded.predict_bands(PROBES), model.predict_bands(PROBES))
     for name in ("features", "sampled", "legend", "settings", "validation", "versions"):
         assert getattr(loaded, name) == getattr(model, name)
     assert np.array_equal(loaded.ranges, model.ranges)
@@ -83,7 +83,7 @@ def test_a_saved_model_is_the_fitted_one(saved, tmp_path):
 def test_loading_and_applying_need_no_scikit_learn(saved):
     script = (
         "import sys, numpy; sys.modules['sklearn'] = None; from landlearn.core import load_model;"
-        "print(load_model(sys.argv[1]).apply(numpy.zeros((5, 7))).shape)"
+        "print(load_model(sys.argv[1]).predict_bands(numpy.zeros((5, 7))).shape)"
     )
     assert subprocess.check_output([sys.executable, "-c", script, saved[1]]).strip() == b"(3, 7)"
 
@@ -186,7 +186,7 @@ def test_a_mutated_file_is_refused_or_is_a_working_model(models, index, tmp_path
         loaded += 1
         # Few rows and many take different paths through trees.
         for probes in PROBES[:, :1], np.tile(PROBES, 1 if loaded % 10 else 50):
-            outputs = model.apply(probes)
+            outputs = model.predict_bands(probes)
             assert outputs.shape == (model.n_outputs, probes.shape[1]), trial
             assert np.isfinite(outputs).all(), trial
             assert not model.legend or np.allclose(outputs.sum(axis=0), 1, atol=1e-4), trial

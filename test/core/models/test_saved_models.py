@@ -16,7 +16,7 @@ FOLDER = ROOT / "test" / "models"
 def test_a_saved_model_opens_whole_and_predicts_as_it_did(path):
     expected = json.loads(path.with_name("expected.json").read_text())
     model = load_model(path)
-    outputs = model.apply(np.transpose(expected["rows"])).T
+    outputs = model.predict_bands(np.transpose(expected["rows"])).T
     assert np.allclose(outputs, expected["models"][path.stem], atol=1e-4)
     assert model.features == model.sampled == ["f0", "f1", "noise0"]
     assert model.ranges.shape == (3, 2)

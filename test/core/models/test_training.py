@@ -26,7 +26,7 @@ def test_the_forest_and_its_figures_are_those_of_scikit_learn():
     held_out = cross_val_predict(forest, X, y, cv=sklearn_folds(samples))
     forest.fit(X, y)
     new = np.random.default_rng(1).normal(1, 2, (500, 5))
-    assert np.allclose(training.model.apply(new.T).T, forest.predict_proba(new))
+    assert np.allclose(training.model.predict_bands(new.T).T, forest.predict_proba(new))
     assert np.array_equal(training.validation.predicted, held_out)
     assert training.oob_error == pytest.approx(1 - forest.oob_score_)
     assert np.allclose(training.out_of_bag.curves[:, -1], training.oob_error)
@@ -98,7 +98,7 @@ def test_svm_probabilities_are_calibrated():
     table = blobs(rows=6000, classes=4, gap=0.8)
     model = train(table.take(np.arange(600)), Method("svm", "C=1; gamma=0.1")).model
     rest = prepare_samples(table.take(np.arange(600, 6000)))
-    shares = model.apply(rest.X.T)
+    shares = model.predict_bands(rest.X.T)
     sure, right = shares.max(axis=0), shares.argmax(axis=0) == rest.y
     for rows in np.array_split(np.argsort(sure), 4):
         assert sure[rows].mean() == pytest.approx(right[rows].mean(), abs=0.07)
@@ -127,9 +127,12 @@ def test_neither_threads_nor_column_order_nor_test_samples_change_the_model(meth
     first = train(table, method, job=Job(threads=1))
     second = train(prepare_samples(turned, test_samples=blobs(seed=1)), method, job=Job(threads=4))
     X, test = first.samples.X.T, second.samples.test
-    assert np.array_equal(first.model.apply(X), second.model.apply(X))
+    assert np.array_equal(first.model.predict_bands(X), second.model.predict_bands(X))
     assert first.cv_accuracy == second.cv_accuracy
-    assert second.test_accuracy == (first.model.apply(test.X.T).argmax(axis=0) == test.y).mean()
+    assert (
+        second.test_accuracy
+        == (first.model.predict_bands(test.X.T).argmax(axis=0) == test.y).mean()
+    )
 
 
 @pytest.mark.parametrize("method", [FOREST, Method("svm")])
@@ -152,7 +155,7 @@ def test_scarce_classes_still_train_and_are_not_given_a_false_figure(
     assert training.model.legend.codes == sorted(set(y))
     assert training.cv_accuracy == (1 if is_assessed else None)
     assert "assess" in training.remarks[-1]
-    assert training.model.apply([values[:1]]).argmax() == 0
+    assert training.model.predict_bands([values[:1]]).argmax() == 0
 
 
 def test_imputing_stores_the_training_medians():

@@ -16,8 +16,7 @@ from landlearn.core import (
     write_report,
 )
 from landlearn.core.selection import vsurf
-from landlearn.core.selection.cfs import choose_by_correlation
-from landlearn.core.selection.cfs import discretise
+from landlearn.core.selection.cfs import choose_by_correlation, discretise
 
 QUICK = {"repeats": 1, "folds": 3}
 # What Weka 3.6's CfsSubsetEval with BestFirst prints for the training file, counting from 1.

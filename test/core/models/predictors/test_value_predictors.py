@@ -11,7 +11,8 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.tree import DecisionTreeRegressor
 
 from landlearn.core.models.model import apply_stages
-from landlearn.core.models.predictors import forest_runner, tree_values as leaf_values
+from landlearn.core.models.predictors import forest_runner
+from landlearn.core.models.predictors import tree_values as leaf_values
 from landlearn.core.models.predictors.boosted import Boosted
 from landlearn.core.models.predictors.gaussians import Gaussians
 from landlearn.core.models.predictors.kernels import KernelMap
@@ -118,20 +119,20 @@ def test_older_xgboost_has_one_base_score_for_all_classes(document):
 @pytest.mark.parametrize(
     ("path", "value"),
     [
-        ("`trees` trees 1 left_children 0", 0),
-        ("`trees` trees 1 left_children 0", 10**6),
-        ("`trees` trees 1 left_children 0", 2),
-        ("`trees` trees 1 right_children 0", -5),
-        ("`trees` trees 1 right_children", [2]),
-        ("`trees` trees 1 split_indices 0", 4),
-        ("`trees` trees 1 split_indices 0", 2**70),
-        ("`trees` trees 1 split_conditions 0", 1e300),
-        ("`trees` trees 1 split_type 0", 1),
-        ("`trees` trees 1 tree_param size_leaf_vector", "4"),
-        ("`trees` trees 1", None),
-        ("`trees` tree_info 0", 4),
-        ("`trees` tree_info 0", -1),
-        ("`trees` tree_info", [0]),
+        ("TREES trees 1 left_children 0", 0),
+        ("TREES trees 1 left_children 0", 10**6),
+        ("TREES trees 1 left_children 0", 2),
+        ("TREES trees 1 right_children 0", -5),
+        ("TREES trees 1 right_children", [2]),
+        ("TREES trees 1 split_indices 0", 4),
+        ("TREES trees 1 split_indices 0", 2**70),
+        ("TREES trees 1 split_conditions 0", 1e300),
+        ("TREES trees 1 split_type 0", 1),
+        ("TREES trees 1 tree_param size_leaf_vector", "4"),
+        ("TREES trees 1", None),
+        ("TREES tree_info 0", 4),
+        ("TREES tree_info 0", -1),
+        ("TREES tree_info", [0]),
         ("gradient_booster name", "dart"),
         ("objective name", "rank:pairwise"),
         ("learner_model_param num_class", "3"),

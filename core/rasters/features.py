@@ -1,0 +1,143 @@
+"""What a raster is made of: features that compute a block from the blocks of their inputs."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import override
+
+import numpy as np
+
+from .grid import Grid, Window
+from .resampling import Resampler
+from .source import BandInfo, Plane, Source
+
+
+class Kind(StrEnum):
+    """Measurements may be averaged; codes may not."""
+
+    CONTINUOUS = "continuous"
+    CATEGORICAL = "categorical"
+
+
+class Feature(ABC):
+    """One value for each pixel of `grid`. Any thread may compute it, over any window.
+
+    `margin` is how many pixels of its `inputs` it needs on each side of a window. It holds only its
+    definition, so that it can be sent to a cluster, and is equal only to itself.
+    """
+
+    name: str
+    grid: Grid
+    kind: Kind = Kind.CONTINUOUS
+    inputs: Sequence[Feature] = ()
+    margin: int = 0
+
+    @property
+    def itemsize(self) -> int:
+        """The bytes that a pixel takes."""
+        return 8
+
+    @abstractmethod
+    def compute(self, window: Window, inputs: Sequence[Plane]) -> Plane:
+        """The values over `window`. The inputs cover it and the margin, and must not be changed.
+
+        They are missing where that reaches beyond the grid.
+        """
+
+    def read(self, window: Window) -> Plane:
+        """This feature alone over a window of the grid."""
+        return read_features([self], window)[0]
+
+
+@dataclass(eq=False)
+class Band(Feature):
+    """A stored band, resampled to a grid. `aliases` holds all its names, shortest first."""
+
+    resampler: Resampler
+    number: int
+    name: str = ""
+    aliases: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        self.grid = self.resampler.grid
+        self.kind = Kind.CATEGORICAL if self.resampler.codes else Kind.CONTINUOUS
+
+    def __str__(self) -> str:
+        return f"band {self.number} of '{self.source.name}'"
+
+    @property
+    def source(self) -> Source:
+        return self.resampler.source
+
+    @property
+    def info(self) -> BandInfo:
+        return self.source.bands[self.number]
+
+    @property
+    def is_byte(self) -> bool:
+        """Whether its values are whole numbers from 0 to 255."""
+        return self.info.stored == np.uint8 and not self.info.is_scaled
+
+    @property
+    @override
+    def itemsize(self) -> int:
+        as_stored = self.resampler.is_direct and not self.info.is_scaled
+        return self.info.stored.itemsize if as_stored else 8
+
+    @override
+    def compute(self, window: Window, inputs: Sequence[Plane]) -> Plane:
+        return self.resampler.read(window, [self.number])[0]
+
+
+def margins(features: Sequence[Feature]) -> dict[Feature, int]:
+    """These features and all that they need, inputs first, and how far around a window each is."""
+    needed: dict[Feature, int] = {}
+
+    def visit(feature: Feature, margin: int) -> None:
+        if needed.get(feature, -1) < margin:
+            for source in feature.inputs:
+                visit(source, margin + feature.margin)
+            needed[feature] = margin
+
+    for feature in features:
+        visit(feature, 0)
+    return needed
+
+
+def read_features(features: Sequence[Feature], window: Window) -> list[Plane]:
+    """A plane over `window` for each feature. Each input is computed once, however often used."""
+    needed = margins(features)
+    found: dict[Feature, tuple[Window, Plane]] = {}
+    # The bands of a file are read in one request, which decodes an interleaved block only once.
+    by_file: dict[Resampler, list[Band]] = {}
+    for band in needed:
+        if isinstance(band, Band):
+            by_file.setdefault(band.resampler, []).append(band)
+    for resampler, bands in by_file.items():
+        area = window.grown(max(map(needed.__getitem__, bands))).overlap(resampler.grid.window)
+        planes = resampler.read(area, [band.number for band in bands])
+        found.update((band, (area, plane)) for band, plane in zip(bands, planes, strict=True))
+    for feature, margin in needed.items():
+        if feature not in found:
+            area = window.grown(margin).overlap(feature.grid.window)
+            inputs = [_over(area.grown(feature.margin), *found[own]) for own in feature.inputs]
+            found[feature] = area, feature.compute(area, inputs)
+    return [_over(window, *found[feature]) for feature in features]
+
+
+def _over(window: Window, area: Window, plane: Plane) -> Plane:
+    """A plane that covers `area`, cut or padded with missing values to cover `window`."""
+    if window == area:
+        return plane
+    shared = window.overlap(area)
+    at = shared.slices(area)
+    part = Plane(plane.values[at], None if plane.missing is None else plane.missing[at])
+    if shared == window:
+        return part
+    values, missing = np.zeros(window.shape, part.values.dtype), np.ones(window.shape, bool)
+    values[shared.slices(window)] = part.values
+    missing[shared.slices(window)] = False if part.missing is None else part.missing
+    return Plane(values, missing)
