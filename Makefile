@@ -5,14 +5,15 @@ SOURCE := __init__.py algorithms core provider
 EXAMPLE := examples/virginia
 RESULTS := build/example
 
-.PHONY: help env example qgis test test-3.40 test-install lint docs zip benchmark clean
+.PHONY: help env example qgis test test-latest test-oldest test-install lint docs zip benchmark clean
 
 help:
 	@echo "make env        make the conda environment in .env; the others do so when needed"
 	@echo "make example    classify the bundled Sentinel-2 scene with qgis_process"
 	@echo "make qgis       open the QGIS desktop with the plugin and that scene"
 	@echo "make test       run the tests (ARGS go to pytest)"
-	@echo "make test-3.40  run them on QGIS 3.40, in a second environment in .tools"
+	@echo "make test-latest   run the core's tests on the latest Python and libraries"
+	@echo "make test-oldest   run them on the oldest that are supported"
 	@echo "make test-install  install with pip, beside GDAL but no QGIS, and make a map"
 	@echo "make lint       run ruff, mypy and bandit"
 	@echo "make docs       rewrite docs/algorithms.md from the algorithms' help"
@@ -45,11 +46,12 @@ qgis: env
 test: env
 	$(MODULE) pytest -n 2 $(ARGS)
 
-test-3.40:
-	$(MAKE) test LANDLEARN_ENV=qgis-3.40
+test-latest test-oldest: test-%:
+	LANDLEARN_ENV=$* scripts/make-env
+	LANDLEARN_ENV=$* $(MODULE) pytest -n 2 test/core $(ARGS)
 
 test-install:
-	LANDLEARN_ENV=gdal scripts/make-env
+	LANDLEARN_ENV=latest scripts/make-env
 	scripts/test-install
 
 lint: env

@@ -14,6 +14,7 @@ dependencies:
   - scikit-image
   - xgboost=*=cpu*
   - distributed
+  - pandas
   - pytest
   - pytest-xdist
   - ruff
