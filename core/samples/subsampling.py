@@ -1,6 +1,7 @@
-"""Seeded subsets that bound the work, whatever the size of the table."""
+"""Seeded subsets of rows that bound the work, whatever the size of the table.
 
-from __future__ import annotations
+Every stratified draw shuffles the rows, ranks them within their stratum, and keeps the low ranks.
+"""
 
 import numpy as np
 
@@ -11,35 +12,39 @@ from .dataset import Samples
 _LEAST_PER_CLASS = 50
 _LEAST_GROUPS = 20
 
+type Seed = int | np.random.Generator
 
-def even_draw(total: int, seed: int, *levels: Array) -> Array:
-    """At most `total` sorted rows, shared as equally as they can be among the first level's values.
+
+def random_draw(count: int, most: int, seed: Seed) -> Array:
+    """A simple random sample of at most `most` of `count` rows, sorted."""
+    return np.sort(np.random.default_rng(seed).permutation(count)[:most])
+
+
+def quota_draw(strata: Array, quotas: Array, seed: Seed) -> Array:
+    """A quota for each class, drawn at random: at most `quotas[c]` rows where `strata` is c.
+
+    The rows come class by class, shuffled within each. Classes beyond `quotas` are left out.
+    """
+    rows = np.random.default_rng(seed).permutation(np.flatnonzero(strata < len(quotas)))
+    rows = rows[np.argsort(strata[rows], kind="stable")]
+    return _first_of_each(rows, strata[rows], quotas)
+
+
+def even_draw(total: int, seed: Seed, *levels: Array) -> Array:
+    """At most `total` sorted rows, in equal allocation among the first level's values.
 
     Within each of those, the share is divided in the same way among the next level's values.
     """
     if len(levels[0]) <= total:
         return np.arange(len(levels[0]))
-    order = np.random.default_rng(seed).permutation(len(levels[0]))
+    rows = np.random.default_rng(seed).permutation(len(levels[0]))
     for level in reversed(levels):
-        order = order[np.argsort(_turns(level[order]), kind="stable")]
-    return np.sort(order[:total])
-
-
-def evenly_spaced(count: int, most: int) -> Array:
-    """At most `most` of the indices below `count`, with the first and the last."""
-    return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)
-
-
-def _turns(values: Array) -> Array:
-    """How many earlier entries have the same value."""
-    order = np.argsort(values, kind="stable")
-    turns = np.empty(len(values), np.int64)
-    turns[order] = np.arange(len(values)) - np.searchsorted(values[order], values[order])
-    return turns
+        rows = rows[np.argsort(_rank_in_stratum(level[rows]), kind="stable")]
+    return np.sort(rows[:total])
 
 
 def search_subset(samples: Samples, seed: int, target: int = SEARCH_ROWS) -> Array:
-    """About `target` rows for a search: whole groups, with classes in proportion.
+    """About `target` sorted rows for a search: whole groups, with classes in proportion.
 
     Groups so large that a class would be left with only a few are first thinned, all alike.
     """
@@ -51,11 +56,32 @@ def search_subset(samples: Samples, seed: int, target: int = SEARCH_ROWS) -> Arr
         rows = rng.permutation(np.flatnonzero(strata == stratum))
         quota = max(round(target * len(rows) / len(samples)), least)
         _, groups, sizes = np.unique(samples.groups[rows], return_inverse=True, return_counts=True)
-        order = rng.permutation(len(sizes))
-        typical = sizes.mean() * min(len(sizes), _LEAST_GROUPS)
-        sizes = np.ceil(sizes * min(quota / typical, 1)).clip(max=quota).astype(np.int64)
-        sizes[order[np.cumsum(sizes[order]) - sizes[order] >= quota]] = 0
-        by_group = np.argsort(groups, kind="stable")
-        place = np.arange(len(rows)) - np.searchsorted(groups[by_group], groups[by_group])
-        chosen.append(rows[by_group][place < sizes[groups[by_group]]])
+        chosen.append(_first_of_each(rows, groups, _group_quotas(sizes, quota, rng)))
     return np.sort(np.concatenate(chosen))
+
+
+def evenly_spaced(count: int, most: int) -> Array:
+    """At most `most` of the indices below `count`, with the first and the last."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)
+
+
+def _group_quotas(sizes: Array, quota: int, rng: np.random.Generator) -> Array:
+    """The rows to take from each group: groups are taken at random until `quota` is reached."""
+    order = rng.permutation(len(sizes))
+    typical = sizes.mean() * min(len(sizes), _LEAST_GROUPS)
+    quotas: Array = np.ceil(sizes * min(quota / typical, 1)).clip(max=quota).astype(np.int64)
+    quotas[order[np.cumsum(quotas[order]) - quotas[order] >= quota]] = 0
+    return quotas
+
+
+def _first_of_each(rows: Array, strata: Array, quotas: Array) -> Array:
+    """The first `quotas[s]` of the `rows` in each stratum s. `strata` has an entry for each row."""
+    return rows[_rank_in_stratum(strata) < quotas[strata]]
+
+
+def _rank_in_stratum(strata: Array) -> Array:
+    """How many earlier entries have the same value."""
+    order = np.argsort(strata, kind="stable")
+    ranks = np.empty(len(strata), np.int64)
+    ranks[order] = np.arange(len(strata)) - np.searchsorted(strata[order], strata[order])
+    return ranks
