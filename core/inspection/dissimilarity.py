@@ -6,33 +6,34 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..models.predictors.neighbours import MAX_COORDINATE, NearestNeighbours, squared_norms
 from ..models.predictors.stage import Columns
 from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError
-from ..runtime.job import Job
+from ..runtime.job import Job, checkpoint
 from ..samples.folds import Folds
-from .distances import Cloud, mean_distance
 
-_FARTHEST = 1e12  # keeps squares within float32
 _ROWS = 1 << 15
 _VALUES = 1 << 21
+_ALL_PAIRS_UP_TO = 4000
+_PAIRS = 1 << 21
 
 
 @dataclass(frozen=True, eq=False)
-class Space:
-    """Where rows lie once the `used` features are centred and multiplied by `scale`."""
+class WeightedScaler:
+    """Centres the `used` features and multiplies them by `scale`, which includes their weights."""
 
     used: Array
     centre: Array
     scale: Array
 
-    def place(self, columns: Columns, part: slice = slice(None)) -> Array:
-        """Float32 (rows, used features) for some of the rows."""
+    def transform(self, columns: Columns, part: slice = slice(None)) -> Array:
+        """Float32 (used features, rows) for some of the rows."""
         with np.errstate(over="ignore"):
             values = np.array([columns[feature][part] for feature in self.used], np.float32)
             values -= self.centre[:, None]
             values *= self.scale[:, None]
-        return values.clip(-_FARTHEST, _FARTHEST, out=values).T
+        return values.clip(-MAX_COORDINATE, MAX_COORDINATE, out=values)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +44,8 @@ class Dissimilarity:
     for those that are never held out.
     """
 
-    space: Space
-    cloud: Cloud
+    scaler: WeightedScaler
+    neighbours: NearestNeighbours
     training: Array
 
     @classmethod
@@ -59,17 +60,17 @@ class Dissimilarity:
             )
         centre = X.mean(axis=0, dtype=np.float64)[used].astype(np.float32)
         scale = weights[used] / X[:, used].std(axis=0, dtype=np.float64)
-        space = Space(used, centre, scale.astype(np.float32))
-        mean = job.part(0, 0.2).call(lambda: mean_distance(space.place(X.T), seed))
-        space = replace(space, scale=(scale / mean).astype(np.float32))
-        points, training = np.ascontiguousarray(space.place(X.T)), np.full(len(X), np.nan)
+        scaler = WeightedScaler(used, centre, scale.astype(np.float32))
+        mean = job.part(0, 0.2).call(lambda: mean_distance(scaler.transform(X.T).T, seed))
+        scaler = replace(scaler, scale=(scale / mean).astype(np.float32))
+        points, training = np.ascontiguousarray(scaler.transform(X.T).T), np.full(len(X), np.nan)
 
         def measure(fold: int) -> None:
             rows, held = folds.split(fold)
-            training[held] = _measure(space, Cloud(points[rows]), X[held].T)
+            training[held] = _nearest_distances(scaler, NearestNeighbours(points[rows]), X[held].T)
 
-        list(job.part(0.2, 0.9).map(measure, range(folds.count)))
-        return cls(space, job.part(0.9, 1).call(lambda: Cloud(points)), training)
+        list(job.part(0.2, 1).map(measure, range(folds.count)))
+        return cls(scaler, NearestNeighbours(points), training)
 
     @property
     def threshold(self) -> float:
@@ -79,13 +80,32 @@ class Dissimilarity:
 
     def apply(self, columns: Columns) -> Array:
         """The float32 index (1, rows) for one complete vector a feature."""
-        return _measure(self.space, self.cloud, columns)[None]
+        return _nearest_distances(self.scaler, self.neighbours, columns)[None]
 
 
-def _measure(space: Space, cloud: Cloud, columns: Columns) -> Array:
+def mean_distance(points: Array, seed: int) -> float:
+    """The mean over all pairs of points or, for many, over two million: within about 0.1%."""
+    count = len(points)
+    if count <= _ALL_PAIRS_UP_TO:
+        from scipy.spatial.distance import pdist
+
+        return float(pdist(points).mean())
+    # Every point is in as many pairs as any other, so a few outliers count as they should.
+    rng, means = np.random.default_rng(seed), []
+    for _ in range(-(-_PAIRS // count)):
+        checkpoint()
+        shuffled = points.take(rng.permutation(count), axis=0)
+        offsets = shuffled - np.roll(shuffled, 1, axis=0)
+        means.append(np.sqrt(squared_norms(offsets)).mean(dtype=np.float64))
+    return float(np.mean(means))
+
+
+def _nearest_distances(
+    scaler: WeightedScaler, neighbours: NearestNeighbours, columns: Columns
+) -> Array:
     index = np.empty(len(columns[0]), np.float32)
-    step = min(_ROWS, _VALUES // len(space.used))
+    step = min(_ROWS, _VALUES // len(scaler.used))
     for start in range(0, len(index), step):
         part = slice(start, start + step)
-        index[part] = cloud.distances(space.place(columns, part))
+        index[part] = neighbours.distances(scaler.transform(columns, part))
     return index

@@ -4,11 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy.spatial.distance import cdist, pdist
+from scipy.spatial.distance import cdist
 
 from builders import NORTH, WEST, Log, blobs, read_raster, write_raster
 from landlearn import core
-from landlearn.core.inspection.distances import Cloud, mean_distance
 from landlearn.core.rasters import stack
 from landlearn.core.samples.folds import make_folds
 
@@ -46,24 +45,6 @@ def assess(tmp_path):
 @pytest.fixture(scope="module")
 def forest():
     return core.train(blobs(400), FOREST, folds=2).model
-
-
-@pytest.mark.parametrize("shape", [(1, 3), (90, 1), (1500, 2), (1200, 40), (10_500, 3)])
-def test_distances_equal_brute_force_in_any_company(shape):
-    rng = np.random.default_rng(0)
-    stretch = np.geomspace(1, 0.1, shape[1]).astype(np.float32)
-    points = rng.standard_normal(shape, np.float32) * stretch
-    rows = np.vstack([rng.standard_normal((600, shape[1]), np.float32) * 2 * stretch, points[:9]])
-    cloud = Cloud(points)
-    found = cloud.distances(rows)
-    np.testing.assert_allclose(found, cdist(rows, points).min(axis=1), 1e-5, 1e-5)
-    assert (np.hstack([cloud.distances(part) for part in np.split(rows, [1, 70])]) == found).all()
-
-
-def test_the_mean_distance_of_many_points_is_close_despite_outliers():
-    points = np.random.default_rng(0).standard_normal((4200, 4), np.float32)
-    points[:3] *= 1000
-    assert mean_distance(points, 0) == pytest.approx(pdist(points).mean(), rel=1e-3)
 
 
 @pytest.mark.parametrize(

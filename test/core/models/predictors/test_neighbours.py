@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from landlearn.core.models.predictors.neighbours import Nearest
+from landlearn.core.models.predictors.neighbours import NearestNeighbours
 
 
 def check(points, rows, k):
     points, rows = points.astype(np.float32), rows.astype(np.float32)
     every = cdist(points, rows)
-    indices, distances = Nearest(points).find(rows.T, k)
+    indices, distances = NearestNeighbours(points).query(rows.T, k)
     np.testing.assert_allclose(distances, np.sort(every, axis=0)[:k], rtol=1e-12)
     np.testing.assert_allclose(np.take_along_axis(every, indices, 0), distances, rtol=1e-12)
     assert (np.diff(np.sort(indices, axis=0), axis=0) > 0).all()
@@ -41,7 +41,7 @@ def test_wild_rows_and_points():
     check(points, rows, 3)
     points[0] = 1e9
     check(points, rows, 3)
-    assert np.isfinite(Nearest(points).find(np.full((20, 2), 1e300), 1).distances).all()
+    assert np.isfinite(NearestNeighbours(points).query(np.full((20, 2), 1e300), 1)[1]).all()
 
 
 def test_ties_among_many_features_go_to_the_earlier_point():
@@ -52,9 +52,21 @@ def test_ties_among_many_features_go_to_the_earlier_point():
 @pytest.mark.parametrize("features", [4, 30])
 def test_a_rows_result_does_not_depend_on_the_others(features):
     random = np.random.default_rng(0)
-    nearest = Nearest(random.integers(0, 3, (500, features)) / 3)
+    nearest = NearestNeighbours(random.integers(0, 3, (500, features)) / 3)
     columns = random.integers(0, 3, (features, 5000)) / 3
-    whole = nearest.find(columns, 4)
+    whole = nearest.query(columns, 4)
     for part in slice(0), slice(7, 8), slice(100, 1001), slice(None, None, -1):
-        for found, expected in zip(nearest.find(columns[:, part], 4), whole, strict=True):
+        for found, expected in zip(nearest.query(columns[:, part], 4), whole, strict=True):
             np.testing.assert_array_equal(found, expected[:, part])
+
+
+@pytest.mark.parametrize("shape", [(1, 3), (90, 1), (1500, 2), (1200, 40), (10_500, 3)])
+def test_distances_equal_brute_force_in_any_company(shape):
+    rng = np.random.default_rng(0)
+    stretch = np.geomspace(1, 0.1, shape[1]).astype(np.float32)
+    points = rng.standard_normal(shape, np.float32) * stretch
+    rows = np.vstack([rng.standard_normal((600, shape[1]), np.float32) * 2 * stretch, points[:9]])
+    index = NearestNeighbours(points)
+    found = index.distances(rows.T)
+    np.testing.assert_allclose(found, cdist(rows, points).min(axis=1), 1e-5, 1e-5)
+    assert (np.hstack([index.distances(part.T) for part in np.split(rows, [1, 70])]) == found).all()
