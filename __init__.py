@@ -1,5 +1,14 @@
 """Landlearn: supervised land-cover mapping. QGIS loads this; scripts import `landlearn.core`."""
 
+import sys
+
+# Checked here because the other modules are a syntax error to an older Python.
+if sys.version_info < (3, 12):  # noqa: UP036
+    raise ImportError(
+        f"Landlearn needs Python 3.12 or later, but this is Python {sys.version.split()[0]}. "
+        "Use a newer Python, or a build of QGIS that has one."
+    )
+
 
 def classFactory(iface: object) -> object:
     """Return the plugin object that QGIS asks for."""

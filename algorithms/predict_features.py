@@ -64,5 +64,6 @@ class PredictFeatures(Algorithm):
             name for name, new in predicted.columns.items() if new is not table.columns.get(name)
         ]
         layer = run.passed_on("INPUT", predicted, added=added)
-        run.write("OUTPUT", layer, steps.legend_style("predicted", model.legend))
+        style = steps.legend_style("predicted", model.legend) if model.is_classifier else None
+        run.write("OUTPUT", layer, style)
         return {}

@@ -1,14 +1,14 @@
 """How to install a missing package into QGIS's own Python. The plugin never runs pip."""
 
-from __future__ import annotations
-
 import sys
 from pathlib import Path
 
 PACKAGES = {
     "sklearn": "scikit-learn",
+    # scikit-learn brings these two, so one command is enough.
     "joblib": "scikit-learn",
     "threadpoolctl": "scikit-learn",
+    "matplotlib": "matplotlib",
     "scipy": "scipy",
     "xgboost": "xgboost",
     "distributed": "distributed",

@@ -2,8 +2,10 @@
 
 import ast
 import configparser
+import re
 import subprocess
 import sys
+import tomllib
 import zipfile
 from pathlib import Path, PurePosixPath
 
@@ -21,6 +23,12 @@ def source_files():
         for path in found
         if path.is_file() and path.suffix != ".pyc" and not path.name.startswith(".")
     }
+
+
+def declared_packages(pyproject):
+    project = pyproject["project"]
+    requirements = set(project["dependencies"]).union(*project["optional-dependencies"].values())
+    return {re.match(r"[\w-]+", requirement)[0] for requirement in requirements}
 
 
 def package_of(folder):
@@ -45,7 +53,6 @@ def metadata(archive):
 
 @pytest.fixture(scope="module")
 def pyproject():
-    tomllib = pytest.importorskip("tomllib", reason="needs Python 3.11")
     return tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
 
 
@@ -94,13 +101,12 @@ def test_zip_holds_the_example_models(archive):
 def test_metadata_declares_a_provider_for_qgis_3_and_4(metadata):
     assert all(metadata[key] for key in ("name", "description", "author"))
     assert metadata["hasProcessingProvider"] == "yes"
-    assert (metadata["qgisMinimumVersion"], metadata["qgisMaximumVersion"]) == ("3.40", "4.99")
+    assert (metadata["qgisMinimumVersion"], metadata["qgisMaximumVersion"]) == ("3.44", "4.99")
 
 
 def test_metadata_names_the_dependencies(metadata, pyproject):
     # No QGIS installation is without GDAL.
-    needed = set(pyproject["project"]["dependencies"]) - {"gdal"}
-    needed.update(*pyproject["project"]["optional-dependencies"].values())
+    needed = declared_packages(pyproject) - {"gdal"}
     assert [name for name in needed if name not in metadata["about"]] == []
 
 
@@ -113,11 +119,9 @@ def test_the_packages_declared_are_those_imported(pyproject):
             elif isinstance(node, ast.ImportFrom) and not node.level:
                 imported.add(node.module.partition(".")[0])
     names = {"osgeo": "gdal", "sklearn": "scikit-learn", "skimage": "scikit-image"}
-    project = pyproject["project"]
-    declared = set(project["dependencies"]).union(*project["optional-dependencies"].values())
     # These come with QGIS and with numba.
     imported -= sys.stdlib_module_names | {"qgis", "processing", "llvmlite"}
-    assert {names.get(name, name) for name in imported} == declared
+    assert {names.get(name, name) for name in imported} == declared_packages(pyproject)
 
 
 def test_plugin_zip_and_package_have_one_version(archive, metadata, pyproject):

@@ -129,7 +129,7 @@ class Layers:
         # Processing opens a path without its saved style, which holds names and colours.
         was_opened = layer.project() is None and layer not in _listed(given)
         if was_opened and (isinstance(layer, QgsVectorLayer) or _style_files(layer, path)):
-            _load_style(layer, parts)
+            layer.loadDefaultStyle()
 
 
 def crs_of(crs: QgsCoordinateReferenceSystem) -> str:
@@ -198,18 +198,6 @@ def _whole_sheet(layer: QgsVectorLayer, given: Any) -> tuple[str, str | None] | 
 
 def _listed(given: Any) -> list[Any]:
     return given if isinstance(given, list) else [given]
-
-
-def _load_style(layer: QgsMapLayer, parts: dict[str, Any]) -> None:
-    is_package = layer.providerType() == "ogr" and layer.storageType() in ("GPKG", "SQLite")
-    if not is_package or parts.get("layerName"):
-        layer.loadDefaultStyle()
-        return
-    # QGIS 3.40 can crash looking for the style of a package's layer that is not given by name.
-    found = QgsProviderRegistry.instance().providerMetadata("ogr").querySublayers(layer.source())
-    named = QgsVectorLayer(FileLayer(parts["path"], found[0].name()).uri) if found else None
-    if named is not None and named.renderer():
-        layer.setRenderer(named.renderer().clone())
 
 
 def _style_files(layer: QgsMapLayer, path: str) -> list[str]:

@@ -61,11 +61,11 @@ def _unreadable(kind: str, given: Any, context: QgsProcessingContext) -> str | N
 def _cause(text: str, is_raster: bool) -> str:
     from osgeo import gdal
 
-    from ...core.runtime.spatial import gdal_errors
-
     path = text.partition("|")[0]
     problem = f"'{text}' cannot be opened as a {'raster' if is_raster else 'vector layer or table'}"
     try:
+        from ...core.runtime.spatial import gdal_errors  # which refuses an old GDAL
+
         with gdal_errors(problem, "Check the path, and that the file is whole."):
             gdal.OpenEx(path, gdal.OF_RASTER if is_raster else gdal.OF_VECTOR)
     except LandlearnError as error:

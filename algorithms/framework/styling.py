@@ -141,7 +141,7 @@ class DropDown:
         document = QDomDocument()
         parent = document
         for tag, attributes in {
-            "qgis": {"version": "3.40.0", "styleCategories": "Fields|Forms"},
+            "qgis": {"version": "3.44.0", "styleCategories": "Fields|Forms"},
             "fieldConfiguration": {},
             "field": {"name": self._field},
             "editWidget": {"type": "ValueMap"},

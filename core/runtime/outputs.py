@@ -15,7 +15,7 @@ _APPENDED_SIDECARS = (".aux.xml", ".ovr", ".msk", ".vat.dbf", "-wal", "-shm")
 _SHAPEFILE_SIDECARS = (".prj", ".qpj", ".cpg", ".qix", ".sbn", ".sbx")
 _SHAPEFILE_PARTS = (".shp", ".dbf")
 
-PathLike = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
 _open: ContextVar[Outputs | None] = ContextVar("outputs", default=None)
 
 
@@ -79,6 +79,13 @@ class Outputs:
             # Not `mkdtemp`: on Windows, files keep its owner-only rights when they are moved out.
             folder = target.with_name(f".landlearn-{os.urandom(6).hex()}")
             folder.mkdir(parents=True)
+            try:
+                # Only the file system knows which names are too long or have forbidden characters.
+                (folder / target.name).touch()
+                (folder / target.name).unlink()
+            except OSError:
+                folder.rmdir()
+                raise
         return folder
 
     def _refuse_input(self, target: Path) -> None:

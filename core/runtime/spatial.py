@@ -1,7 +1,5 @@
 """Calling GDAL safely inside QGIS, and moving coordinates between reference systems."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -11,6 +9,9 @@ from osgeo import gdal, ogr, osr
 
 from .arrays import Array
 from .errors import LandlearnError
+from .versions import require_supported
+
+require_supported(gdal)
 
 
 @contextmanager
@@ -19,6 +20,7 @@ def gdal_errors(problem: str, remedy: str = "") -> Iterator[None]:
 
     `gdal.UseExceptions()` would change how all of QGIS and its other plugins behave.
     """
+    gdal.ErrorReset()  # GDAL 3.8 would raise an earlier error again from the next call to `osr`
     try:
         with gdal.ExceptionMgr(), ogr.ExceptionMgr(), osr.ExceptionMgr():
             yield
@@ -76,6 +78,7 @@ def reproject(xy: Array, source: str, target: str) -> Array:
     transform = transformation(source, target)
     with osr.ExceptionMgr(useExceptions=False), gdal.quiet_errors():
         moved = np.array(transform.TransformPoints(xy.tolist()))[:, :2]
+    gdal.ErrorReset()  # of those points, and not of whatever is called next
     return np.where(np.isfinite(moved), moved, np.nan)
 
 

@@ -13,7 +13,7 @@ import pytest
 
 from builders import ROOT, read_raster
 
-OPTIONAL = ("xgboost", "skimage", "numba", "distributed", "matplotlib")
+OPTIONAL = ("xgboost", "skimage", "numba", "distributed")
 
 
 @pytest.fixture(scope="module")

@@ -65,6 +65,7 @@ def test_an_input_is_never_replaced_under_any_spelling(tmp_path, is_known_first)
         (["."], "is not a file"),
         (["file/a.tif"], r"a\.tif cannot be written"),
         (["a" * 300], "cannot be written"),
+        (["new/" + "a" * 300], "cannot be written"),
         (["/vsimem/a.tif"], "is not on a disk"),
     ],
 )
