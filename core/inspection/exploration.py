@@ -1,12 +1,12 @@
 """Exploring a table of samples, in a time that hardly depends on its size."""
 
-from __future__ import annotations
-
+import operator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from ..rasters.missing import filled
 from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError
 from ..runtime.fields import CLASS
@@ -14,16 +14,16 @@ from ..runtime.job import Job
 from ..runtime.text import counted
 from ..samples.dataset import Samples, prepare_samples, read_groups
 from ..samples.reading import TableLike, read_table
-from ..samples.subsampling import even_draw, evenly_spaced
+from ..samples.subsampling import even_draw, evenly_spaced, random_draw
 from .bands import Signatures, correlations
 from .separability import Separability
-from .suspects import Place, Screening, locate, screen
+from .suspects import Location, Screening, locate, screen
 from .views import Views
 
-MOST_FEATURES = 500
-MOST_ROWS = 20_000
-MOST_POINTS = 1000
-MOST_PLACES = 100
+_MOST_FEATURES = 500
+_MOST_ROWS = 20_000
+_MOST_POINTS = 1000
+_MOST_LOCATIONS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,7 @@ class Exploration:
     separability: Separability
     views: Views
     screening: Screening
-    places: list[Place]
+    places: list[Location]
 
     @property
     def counts(self) -> Array:
@@ -72,6 +72,14 @@ def explore_samples(
 
     `options` are those of `prepare_samples`. Groups are held out whole even with
     `validation="random"`: a model that has seen part of a polygon repeats its label.
+
+    >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class")
+    >>> exploration = core.explore_samples(table)
+    >>> int(exploration.counts.sum()) == len(table)
+    True
+    >>> first, second, distance = exploration.separability.pairs()[0]  # the least separable
+    >>> bool(0 <= distance <= 2)
+    True
     """
     job = job or Job()
     table = read_table(table, job=job.without_progress())
@@ -92,34 +100,37 @@ def explore_samples(
             f"Every feature of '{table.name}' has the same value in all samples. Check `features`, "
             "and that the samples lie on the imagery."
         )
-    compared = varying[evenly_spaced(len(varying), MOST_FEATURES)]
+    compared = varying[evenly_spaced(len(varying), _MOST_FEATURES)]
 
     def standardised(rows: Array) -> Array:
         X = samples.X[np.ix_(rows, columns[compared])]
         return (X - signatures.centre[compared]) / signatures.scale[compared]
 
+    def complete(rows: Array) -> Array:
+        return filled(standardised(rows)).astype(np.float64, copy=False)
+
     def correlate() -> Array:
-        return correlations(standardised(even_draw(MOST_ROWS, seed, np.zeros_like(y))))
+        return correlations(standardised(random_draw(len(y), _MOST_ROWS, seed)))
 
     def separate() -> Separability:
-        rows = even_draw(MOST_ROWS, seed, y)
-        return Separability.of(_filled(standardised(rows)), y[rows], seed)
+        rows = even_draw(_MOST_ROWS, seed, y)
+        return Separability.of(complete(rows), y[rows], seed)
 
     def view() -> Views:
-        rows = even_draw(MOST_ROWS, seed, y)
-        shown = even_draw(MOST_POINTS, seed, y[rows], polygons[rows])
-        return Views.of(_filled(standardised(rows)), y[rows], rows, shown, seed)
+        rows = even_draw(_MOST_ROWS, seed, y)
+        shown = even_draw(_MOST_POINTS, seed, y[rows], polygons[rows])
+        return Views.of(complete(rows), y[rows], rows, shown, seed)
 
-    results: list[Any] = list(job.part(0.1, 0.5).map(_call, [view, correlate, separate]))
-    judged = job.without_progress().call(lambda: even_draw(MOST_ROWS, seed, y, polygons))
+    results: list[Any] = list(job.part(0.1, 0.5).map(operator.call, [view, correlate, separate]))
+    screened = job.without_progress().call(lambda: even_draw(_MOST_ROWS, seed, y, polygons))
     screening = screen(
-        _narrowed(samples, judged, np.sort(columns[compared])),
-        polygons[judged],
+        _subset(samples, screened, np.sort(columns[compared])),
+        polygons[screened],
         folds,
         seed,
         job.part(0.5, 1),
     )
-    suspects = [suspect._replace(rows=judged[suspect.rows]) for suspect in screening.suspects]
+    suspects = [suspect._replace(rows=screened[suspect.rows]) for suspect in screening.suspects]
     exploration = Exploration(
         samples=samples,
         features=features,
@@ -132,7 +143,9 @@ def explore_samples(
         separability=results[2],
         views=results[0],
         screening=replace(screening, suspects=suspects),
-        places=[locate(table, group_field, samples.rows[s.rows]) for s in suspects[:MOST_PLACES]],
+        places=[
+            locate(table, group_field, samples.rows[s.rows]) for s in suspects[:_MOST_LOCATIONS]
+        ],
     )
     noun = "polygon" if exploration.is_grouped else "sample"
     total = counted(int(screening.judged.sum()), noun)
@@ -141,19 +154,7 @@ def explore_samples(
     return exploration
 
 
-def _call(work: Any) -> Any:
-    return work()
-
-
-def _filled(X: Array) -> Array:
-    """With each gap set to its column's median, as training does."""
-    for column in (X[:, at] for at in np.flatnonzero(np.isnan(X).any(axis=0))):
-        gaps = np.isnan(column)
-        column[gaps] = 0 if gaps.all() else np.median(column[~gaps])
-    return X
-
-
-def _narrowed(samples: Samples, rows: Array, columns: Array) -> Samples:
+def _subset(samples: Samples, rows: Array, columns: Array) -> Samples:
     return replace(
         samples,
         features=[samples.features[at] for at in columns],

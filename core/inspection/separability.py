@@ -95,7 +95,7 @@ def _along_discriminants(X: Array, y: Array, seed: int) -> Array:
 
 
 def _folds(y: Array, seed: int) -> Array:
-    """Single rows, dealt out class by class.
+    """Stratified folds of single rows.
 
     Like the usual formula, this describes the samples at hand. With whole polygons held out, one
     under a cloud would make plainly different classes look alike.

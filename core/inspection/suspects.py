@@ -1,6 +1,4 @@
-"""Polygons that a model which never saw them puts in another class."""
-
-from __future__ import annotations
+"""Label noise: polygons that cross-validation assigns to another class."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -17,25 +15,25 @@ from ..samples.folds import Folds, make_folds
 from ..samples.subsampling import even_draw
 from ..samples.table import Table
 
-_JUDGE = Method("extra_trees", "trees=50; min_leaf=2")
+_CLASSIFIER = Method("extra_trees", "trees=50; min_leaf=2")
 _TRAINING_ROWS = 2000
 _MOST_FOLDS = 10
-_RECOGNISED = 0.7
+_MIN_ACCURACY = 0.7
 
 
-class Place(NamedTuple):
+class Location(NamedTuple):
     """`xy` is the sample nearest the polygon's middle, so it lies inside even a bent one."""
 
     name: str
     xy: tuple[float, float] | None
 
 
-def locate(table: Table, group_field: str, rows: Array) -> Place:
-    """The place of these rows of one group. Without a group, a row goes by its key or number."""
+def locate(table: Table, group_field: str, rows: Array) -> Location:
+    """The location of these rows of one group. Without a group, a row goes by its key or number."""
     xy = table.take(rows).positions()
     xy = xy[~np.isnan(xy).any(axis=1)]
     middle = xy[np.square(xy - xy.mean(axis=0)).sum(axis=1).argmin()] if len(xy) else None
-    return Place(
+    return Location(
         _name(table, group_field, int(rows[0])),
         None if middle is None else (float(middle[0]), float(middle[1])),
     )
@@ -68,14 +66,14 @@ class Suspect(NamedTuple):
     @property
     def stands_out(self) -> bool:
         """Whether the rest of its class is recognised, so that overlap does not explain it."""
-        return self.peers >= _RECOGNISED
+        return self.peers >= _MIN_ACCURACY
 
 
 @dataclass(frozen=True, eq=False)
 class Screening:
     """`suspects` has the clearest first. `judged` counts the polygons examined, by class.
 
-    `recognised` is the share of their samples that kept their label: the judge's own accuracy.
+    `recognised` is the share of their samples that kept their label: the cross-validated accuracy.
     """
 
     suspects: list[Suspect]
@@ -84,39 +82,39 @@ class Screening:
 
     @property
     def is_reliable(self) -> bool:
-        """Whether the judge is good enough for its silence to mean something."""
-        return self.recognised >= _RECOGNISED
+        """Whether the classifier is accurate enough that finding no suspect is informative."""
+        return self.recognised >= _MIN_ACCURACY
 
 
 def screen(samples: Samples, polygons: Array, folds: int, seed: int, job: Job) -> Screening:
-    """Judge each of the `polygons`, which have one class each, with its whole group held out."""
+    """Predict each of the `polygons`, which have one class each, with its group held out."""
     parts = job.without_progress().call(lambda: make_folds(samples, min(folds, _MOST_FOLDS), seed))
     if not parts.is_honest:
         return Screening([], np.zeros(samples.n_classes, np.int64), 0)
     _, first, polygons = np.unique(polygons, return_index=True, return_inverse=True)
-    labels, is_judged = samples.y[first], parts.scored[first]
+    labels, is_scored = samples.y[first], parts.scored[first]
 
-    everyone = np.ones(len(samples), bool)
-    votes = _held_out_votes(samples, polygons, parts, everyone, seed, job.part(0, 0.5))
-    found = _suspects(votes, polygons, labels, is_judged)
-    # A wrong label teaches the model to doubt the right ones that resemble it, so those are given
-    # a second hearing by a model that has not learnt from the clear cases.
+    all_rows = np.ones(len(samples), bool)
+    votes = _cross_val_votes(samples, polygons, parts, all_rows, seed, job.part(0, 0.5))
+    found = _suspects(votes, polygons, labels, is_scored)
+    # A wrong label makes the model contradict the right ones that resemble it, so the suspects are
+    # predicted again by models trained without the clear cases.
     if clear := [polygon for polygon, suspect in found.items() if suspect.stands_out]:
         trusted = ~np.isin(polygons, clear)
-        votes = _held_out_votes(samples, polygons, parts, trusted, seed, job.part(0.5, 1))
-        again = _suspects(votes, polygons, labels, is_judged)
+        votes = _cross_val_votes(samples, polygons, parts, trusted, seed, job.part(0.5, 1))
+        again = _suspects(votes, polygons, labels, is_scored)
         found = {polygon: suspect for polygon, suspect in again.items() if polygon in found}
     ranked = sorted(found.values(), key=lambda suspect: (not suspect.stands_out, -suspect.votes))
-    judged = np.bincount(labels[is_judged], minlength=samples.n_classes)
+    judged = np.bincount(labels[is_scored], minlength=samples.n_classes)
     is_right = (votes.argmax(axis=1) == samples.y) & ~np.isnan(votes[:, 0])
     return Screening(ranked, judged, float(is_right[parts.scored].mean()))
 
 
-def _held_out_votes(
+def _cross_val_votes(
     samples: Samples, polygons: Array, folds: Folds, trusted: Array, seed: int, job: Job
 ) -> Array:
-    """The share of the votes (rows, classes); NaN for rows that no model could judge."""
-    recipe = _JUDGE.recipe(samples, seed)
+    """The share of the votes (rows, classes); NaN for rows that no model could predict."""
+    recipe = _CLASSIFIER.recipe(samples, seed)
 
     def vote(fold: int) -> tuple[Array, Array]:
         rows, held = folds.split(fold)
@@ -140,18 +138,18 @@ def _held_out_votes(
     return votes
 
 
-def _suspects(votes: Array, polygons: Array, labels: Array, is_judged: Array) -> dict[int, Suspect]:
+def _suspects(votes: Array, polygons: Array, labels: Array, is_scored: Array) -> dict[int, Suspect]:
     """Those with most of their rows, and most of their votes, in one other class."""
     order, sizes = np.argsort(polygons, kind="stable"), np.bincount(polygons)
     starts, each = np.cumsum(sizes) - sizes, np.arange(len(sizes))
     won = np.eye(votes.shape[1], dtype=np.float32)[votes.argmax(axis=1)]
     shares, means = (np.add.reduceat(v[order], starts) / sizes[:, None] for v in (won, votes))
-    is_judged = is_judged & ~np.isnan(means[:, 0])
-    likely, right = shares.argmax(axis=1), shares[each, labels] * is_judged
-    others = np.bincount(labels, is_judged)[labels] - 1
+    is_scored = is_scored & ~np.isnan(means[:, 0])
+    likely, right = shares.argmax(axis=1), shares[each, labels] * is_scored
+    others = np.bincount(labels, is_scored)[labels] - 1
     peers = (np.bincount(labels, right)[labels] - right) / others.clip(1)
     share, support = shares[each, likely], means[each, likely]
-    is_doubted = (share > 0.5) & (support > 0.5) & (support > 2 * means[each, labels])
+    is_suspect = (share > 0.5) & (support > 0.5) & (support > 2 * means[each, labels])
     return {
         at: Suspect(
             order[starts[at] : starts[at] + sizes[at]],
@@ -161,5 +159,5 @@ def _suspects(votes: Array, polygons: Array, labels: Array, is_judged: Array) ->
             float(support[at]),
             float(peers[at]),
         )
-        for at in np.flatnonzero(is_judged & is_doubted).tolist()
+        for at in np.flatnonzero(is_scored & is_suspect).tolist()
     }

@@ -6,8 +6,7 @@ from html import unescape
 import numpy as np
 import pytest
 from matplotlib.image import imread
-from scipy import stats
-from scipy.spatial.distance import squareform
+from scipy import optimize, special, stats
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.feature_selection import f_classif
@@ -16,10 +15,8 @@ from sklearn.metrics import pairwise_distances
 
 from builders import UTM, blobs
 from landlearn.core import Cancelled, Job, LandlearnError, Table, explore_samples, write_report
-from landlearn.core.inspection import exploration as explore
 from landlearn.core.inspection.separability import Separability
-from landlearn.core.inspection.tsne import affinities, tsne
-from landlearn.core.samples.subsampling import even_draw
+from landlearn.core.inspection.views import joint_probabilities, tsne
 from landlearn.core.samples.table import point_geometries
 
 
@@ -114,12 +111,19 @@ def test_the_held_out_distance_nears_the_true_one():
     assert found.distances[0, 1] == pytest.approx(2 * (1 - np.exp(-9 / 8)), abs=0.07)
 
 
-def test_tsne_keeps_neighbours_as_well_as_scikit_learn():
-    from sklearn.manifold._t_sne import _joint_probabilities
+def conditional_probabilities(squares, perplexity):
+    def excess_entropy(precision):
+        return stats.entropy(special.softmax(-precision * squares)) - np.log(perplexity)
 
+    return special.softmax(-optimize.brentq(excess_entropy, 1e-6, 1e3) * squares)
+
+
+def test_tsne_keeps_neighbours_as_well_as_scikit_learn():
     X = PCA().fit_transform(matrix_of(blobs(), ["f0", "f1", "f2", "noise0", "noise1"]))
-    expected = squareform(_joint_probabilities(pairwise_distances(X, squared=True), 30, 0))
-    assert affinities(X, 30) == pytest.approx(expected, abs=1e-6)
+    squares = pairwise_distances(X, squared=True) + np.diag(np.full(len(X), np.inf))
+    conditional = np.array([conditional_probabilities(row, 30) for row in squares])
+    expected = (conditional + conditional.T) / (2 * len(X))
+    assert joint_probabilities(X, 30) == pytest.approx(expected, abs=1e-6)
     theirs = TSNE(method="exact", random_state=0).fit_transform(X)
     assert trustworthiness(X, tsne(X, 0)) > trustworthiness(X, theirs) - 0.01
 
@@ -147,22 +151,27 @@ def test_right_labels_are_left_alone():
     assert not explore_samples(blobs()).screening.suspects
 
 
-def test_a_judge_that_cannot_tell_the_classes_apart_clears_nobody(tmp_path):
+def test_screening_is_inconclusive_if_the_classes_overlap(tmp_path):
     assert "inconclusive" in Page(explore_samples(blobs(gap=0, group_size=15)), tmp_path).text
 
 
-def test_subsets_are_shared_among_classes_and_then_polygons():
-    y, polygons = np.repeat([0, 0, 1], [900, 30, 10]), np.repeat([0, 1, 2], [900, 30, 10])
-    assert np.bincount(polygons[even_draw(50, 0, y, polygons)]).tolist() == [20, 20, 10]
+def test_a_long_table_is_subsampled_and_suspects_keep_their_rows():
+    table = blobs(rows=24_000, gap=6, noise=0, group_size=400)
+    groups = table.columns["group_id"]
+    table.columns["class"][groups == 58] = 1
+    found = explore_samples(table, folds=2)
+    assert (found.views.fitted, len(found.views.rows)) == (20_000, 1000)
+    assert [place.name for place in found.places] == ["58"]
+    assert set(groups[found.screening.suspects[0].rows]) == {58}
 
 
-def test_a_table_past_the_bounds_is_thinned(monkeypatch, tmp_path):
-    for name, most in {"MOST_ROWS": 120, "MOST_POINTS": 60, "MOST_FEATURES": 3}.items():
-        monkeypatch.setattr(explore, name, most)
-    found = explore_samples(mislabelled()[0])
-    assert found.correlations.shape == (3, 3) and len(found.views.rows) == 60
-    assert [place.name for place in found.places] == ["107"]
-    assert "3 evenly spaced features" in Page(found, tmp_path).text
+def test_a_wide_table_is_compared_on_some_of_its_features(tmp_path):
+    table = blobs(informative=520, noise=0, group_size=5)
+    table.columns["class"][table.columns["group_id"] == 7] = 1
+    found = explore_samples(table)
+    assert found.correlations.shape == (500, 500) and len(found.features) == 520
+    assert [place.name for place in found.places] == ["7"]
+    assert "500 evenly spaced features" in Page(found, tmp_path).text
 
 
 def test_the_report_is_the_same_on_any_number_of_threads(tmp_path):
