@@ -1,7 +1,5 @@
 """The speed of the area of applicability, and whether suggested samples beat random ones."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -32,7 +30,7 @@ _SCENES = {
 }
 
 
-class _Script:
+class _Baseline:
     """The index by scikit-learn's quickest search. It is handed the weights and folds for free."""
 
     def __init__(self, X: Array, weights: Array, folds: Folds) -> None:
@@ -59,10 +57,10 @@ class _Script:
 def area_of_applicability(settings: Settings) -> Iterator[Row]:
     """The dissimilarity index, file to file. Only our side also finds the weights and the area."""
     for workload in workloads.main_ones(settings.workloads):
-        yield _race(workload, settings)
+        yield _compare(workload, settings)
 
 
-def _race(workload: workloads.Workload, settings: Settings) -> Row:
+def _compare(workload: workloads.Workload, settings: Settings) -> Row:
     scene, job = workload.scene(settings.scale), core.Job(settings.threads).quiet()
     table = workload.table("class", workload.codes)
     samples = core.prepare_samples(table, job=job)
@@ -78,7 +76,7 @@ def _race(workload: workloads.Workload, settings: Settings) -> Row:
 
         def scikit_learn() -> None:
             weights = np.array([results[0].weights[feature] for feature in workload.features])
-            script = _Script(workload.samples, weights, make_folds(samples, 5, 0))
+            script = _Baseline(workload.samples, weights, make_folds(samples, 5, 0))
             baseline.predict(script, scene, [theirs], settings.threads)
 
         api, base = seconds(landlearn), seconds(scikit_learn)
@@ -100,7 +98,7 @@ def suggestions(settings: Settings) -> Iterator[Row]:
         if name not in settings.workloads:
             continue
         with TemporaryDirectory() as folder:
-            study = _Study(workloads.load(name), workloads.DATA / truth, Path(folder), job)
+            study = _ActiveLearning(workloads.load(name), workloads.DATA / truth, Path(folder), job)
             scores = 100 * np.array([study.run(seed) for seed in range(seeds)])
         for done in range(1, _ROUNDS + 1):
             row = {"Scene": title, "Points added": str(done * _BATCH)}
@@ -115,7 +113,7 @@ def suggestions(settings: Settings) -> Iterator[Row]:
             yield row
 
 
-class _Study:
+class _ActiveLearning:
     """Rounds of labelling, with the ground truth as the labeller.
 
     Half of the pixels with a truth may be labelled, and the other half score both ways alike.
@@ -140,8 +138,8 @@ class _Study:
         for done in range(_ROUNDS + 1):
             model = self._train(chosen, seed)
             drawn = np.append(first, others[: done * _BATCH])
-            rival = self._train(drawn, seed) if done else model
-            scores.append([self._score(each, test) for each in (rival, model)])
+            random_model = self._train(drawn, seed) if done else model
+            scores.append([self._score(each, test) for each in (random_model, model)])
             if done < _ROUNDS:
                 chosen = np.append(chosen, self._suggest(model, np.setdiff1d(pool, chosen), seed))
         return np.array(scores)

@@ -64,10 +64,10 @@ def _forest_rows(workload: Workload, settings: Settings) -> Iterator[Row]:
     fitted.fit(workload.samples, workload.codes).set_params(n_jobs=1)
     votes = ForestVotes.from_trees(fitted.estimators_, len(workload.image), fitted.n_classes_)
     paths = {"NumPy": "0", "numba": "1"} if find_spec("numba") else {"NumPy": "0"}
-    with _contest(workload, fitted, (votes,), settings) as contest:
+    with _comparison(workload, fitted, (votes,), settings) as comparison:
         for path, switch in paths.items():
             with patch.dict(os.environ, LANDLEARN_NUMBA=switch):
-                row = contest.row(contest.in_new_process())
+                row = comparison.row(comparison.in_new_process())
             yield {"Workload": workload.name, "Path": path, **row}
 
 
@@ -86,20 +86,20 @@ def svm(settings: Settings) -> Iterator[Row]:
 
 def compare(workload: Workload, fitted: Any, stages: Sequence[Stage], settings: Settings) -> Row:
     """Ratios are the baseline's time over ours. That of `qgis_process` includes starting QGIS."""
-    with _contest(workload, fitted, stages, settings) as contest:
-        return contest.row(contest.in_this_process())
+    with _comparison(workload, fitted, stages, settings) as comparison:
+        return comparison.row(comparison.in_this_process())
 
 
 @contextmanager
-def _contest(
+def _comparison(
     workload: Workload, fitted: Any, stages: Sequence[Stage], settings: Settings
-) -> Iterator[_Contest]:
+) -> Iterator[_Comparison]:
     workloads.CACHE.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=workloads.CACHE) as name:
-        yield _Contest(workload, fitted, stages, settings, Path(name))
+        yield _Comparison(workload, fitted, stages, settings, Path(name))
 
 
-class _Contest:
+class _Comparison:
     """One run of the baseline, with which any number of our runs can be compared."""
 
     def __init__(

@@ -16,7 +16,7 @@ import numpy as np
 
 from ...runtime.arrays import Array
 from .stage import Columns, Stage, require, require_array, softmax
-from .tree_values import Batches, ForestMean, LeafValues, add_up
+from .tree_values import Batches, ForestMean, LeafValues, accumulate
 from .trees import LEAF
 
 _MOST_CLASSES = 1 << 16
@@ -87,7 +87,7 @@ class _Ensemble:
             for start, stop in pairwise(
                 [*np.flatnonzero(np.diff(output, prepend=-1)), len(output)]
             ):
-                add_up(totals[output[start]], values[start : stop + 1])
+                accumulate(totals[output[start]], values[start : stop + 1])
         return totals.clip(-_LARGEST, _LARGEST, out=totals)
 
 

@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from ...runtime.arrays import Array
-from .forest_program import CompiledForest
-from .forest_runner import count_votes
+from .compiled_forest import CompiledForest
+from .forest_numpy import count_votes
 from .jit import can_use_numba
 from .stage import Columns, require, require_array
 from .trees import Trees, node_arrays
 
 if TYPE_CHECKING:
-    from .forest_blocks import BlockForest
+    from .forest_numba import BlockForest
 
 _MOST_CLASSES = 1 << 16
 _compiling = threading.Lock()
@@ -58,8 +58,8 @@ class ForestVotes(Trees):
 
     def apply(self, columns: Columns) -> Array:
         """Votes over trees, as float32 (classes, rows)."""
-        if self.are_few(len(columns[0])):
-            shares = self._descend(columns)
+        if self.is_small_batch(len(columns[0])):
+            shares = self._traverse(columns)
         elif can_use_numba(sqrt(len(self.roots) * len(self.feature))):
             with _compiling:
                 blocks = self._blocks
@@ -77,11 +77,11 @@ class ForestVotes(Trees):
 
     @cached_property
     def _blocks(self) -> BlockForest:
-        from .forest_blocks import BlockForest
+        from .forest_numba import BlockForest
 
         return BlockForest(self._compiled)
 
-    def _descend(self, columns: Columns) -> Array:
+    def _traverse(self, columns: Columns) -> Array:
         votes = np.empty((self.n_classes, len(columns[0])), np.float32)
         start = 0
         for leaves in self.leaves_in_parts(columns, self.n_classes):

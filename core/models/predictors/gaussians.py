@@ -1,7 +1,5 @@
 """Class probabilities from one normal distribution a class."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
@@ -9,8 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from ...runtime.arrays import Array
-from .kernels import map_blocks
-from .stage import Columns, Stage, require, require_array, softmax
+from .stage import Columns, Stage, map_blocks, require, require_array, softmax
 
 _BLOCK_VALUES = 1 << 17
 
@@ -47,7 +44,7 @@ class Gaussians(Stage):
     def apply(self, columns: Columns) -> Array:
         # A multiple of every BLAS kernel's width, and narrow enough to stay in the cache.
         width = 192 * min(16, max(1, _BLOCK_VALUES // (192 * (3 * self.n_inputs + self.n_outputs))))
-        return softmax(map_blocks(self._logits, columns, self.n_outputs, width, lengths=False))
+        return softmax(map_blocks(self._logits, columns, self.n_outputs, width, norms=False))
 
     def _logits(self, block: Array) -> Array:
         if self.whiteners.ndim == 2:
@@ -56,10 +53,10 @@ class Gaussians(Stage):
             logits += quadratic @ np.square(block[:-2])
         else:
             logits = np.empty((self.n_outputs, block.shape[1]))
-            white = np.empty_like(block[:-2])
+            whitened = np.empty_like(block[:-2])
             for out, factors in zip(logits, self._factors, strict=True):
-                np.matmul(factors, block, out=white)
-                np.einsum("fr,fr->r", white, white, out=out)
+                np.matmul(factors, block, out=whitened)
+                np.einsum("fr,fr->r", whitened, whitened, out=out)
             np.subtract(self.offsets[:, None], logits, out=logits)
         # Far from every class, the differences would be lost in rounding to float32.
         logits -= logits.max(axis=0)

@@ -1,7 +1,5 @@
 """Whether forests run with numba. It is imported only for work that repays the compiling."""
 
-from __future__ import annotations
-
 import os
 import threading
 from collections.abc import Iterator
@@ -70,16 +68,16 @@ def can_use_numba(row_work: float) -> bool:
         jit.outcome = _OFFER
         return False
     with _loading:
-        failure = _failure()
-    jit.outcome = _FAILED.format(failure) if failure else _USED
-    return not failure
+        error_text = _import_error()
+    jit.outcome = _FAILED.format(error_text) if error_text else _USED
+    return not error_text
 
 
 @cache
-def _failure() -> str:
+def _import_error() -> str:
     """Compile the main loop, once. The answer is why that failed, or empty."""
     try:
-        import_module(".forest_blocks", __package__)
+        import_module(".forest_numba", __package__)
     except Exception as error:  # a numba that does not suit NumPy or LLVM fails in many ways
         return str(error).strip().partition("\n")[0] or type(error).__name__
     return ""

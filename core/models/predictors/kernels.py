@@ -1,28 +1,21 @@
-"""Weighted sums of kernel values, by matrix products on blocks of one shape.
-
-BLAS rounds differently for different shapes, so the last block is padded: a row's result then
-depends neither on its position nor on the number of rows. That takes float64, as OpenBLAS's
-float32 product rounds differently from column to column of a block. It also keeps the answer
-when large weights cancel or a large gamma magnifies rounding.
-"""
+"""Weighted sums of kernel values: kernel PCA, and support vector machines."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
 from ...runtime.arrays import Array
-from ...runtime.job import checkpoint
-from .stage import Columns, Stage, require, require_array, softmax
+from ...runtime.options import KERNELS
+from .linear import Linear
+from .stage import Columns, Stage, map_blocks, require, require_array, softmax
 
-KERNELS = ("rbf", "linear", "polynomial", "sigmoid")
-_FARTHEST = 1e6  # in standard deviations; keeps infinities out of the products
 _LOWEST_EXPONENT = -600.0  # far enough from denormal numbers, which are many times slower
-_SLAB = 192  # vectors at a time, so that their kernel values stay in the cache
+_CHUNK = 192  # vectors at a time, so that their kernel values stay in the cache
 _WIDTH = 192 * 3
 
 
@@ -77,62 +70,23 @@ class KernelSums:
 
     def __init__(self, kernel: Kernel, vectors: Array, weights: Array) -> None:
         factors = kernel.factors(vectors.astype(np.float64))
-        parts = max(1, -(-len(vectors) // _SLAB))
+        parts = max(1, -(-len(vectors) // _CHUNK))
         self._kernel = kernel
-        self._slabs = [
-            (slab, np.ascontiguousarray(share, np.float64))
-            for slab, share in zip(
+        self._chunks = [
+            (chunk, np.ascontiguousarray(share, np.float64))
+            for chunk, share in zip(
                 np.array_split(factors, parts), np.array_split(weights, parts, axis=1), strict=True
             )
         ]
 
     def __call__(self, block: Array, out: Array) -> None:
         """Write the sums (sums, width) for a block from `map_blocks` to `out`."""
-        for index, (factors, weights) in enumerate(self._slabs):
+        for index, (factors, weights) in enumerate(self._chunks):
             values = self._kernel.finish(factors @ block)
             if index:
                 out += weights @ values
             else:
                 np.matmul(weights, values, out=out)
-
-
-def map_blocks(
-    work: Callable[[Array], Array],
-    columns: Columns,
-    n_outputs: int,
-    width: int,
-    *,
-    lengths: bool = True,
-) -> Array:
-    """Join `work(block)` (n_outputs, width) over all rows, as finite float32 (n_outputs, rows).
-
-    A block is (features + 2, width): the values, their sum of squares if `lengths`, and 1.
-    """
-    rows = len(columns[0])
-    result = np.empty((n_outputs, rows), np.float32)
-    block = np.ones((len(columns) + 2, width))
-    values = block[:-2]
-    with np.errstate(all="ignore"):
-        for start in range(0, rows, width):
-            checkpoint()
-            count = min(width, rows - start)
-            part = _float32_rows(columns, slice(start, start + count))
-            if part.min() < -_FARTHEST or part.max() > _FARTHEST:
-                part = part.clip(-_FARTHEST, _FARTHEST)
-            values[:, :count] = part
-            values[:, count:] = 0
-            if lengths:
-                np.einsum("fr,fr->r", values, values, out=block[-2])
-            result[:, start : start + count] = work(block)[:, :count]
-    if not np.isfinite(result).all():
-        np.nan_to_num(result, copy=False)
-    return result
-
-
-def _float32_rows(columns: Columns, rows: slice) -> Array:
-    if isinstance(columns, np.ndarray):
-        return columns[:, rows].astype(np.float32, copy=False)
-    return np.array([column[rows] for column in columns], np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,9 +137,9 @@ class SupportVectors(Stage):
     """A fitted classifier in libsvm's layout, for standardised inputs.
 
     `vectors` (vectors, features) come class by class, `counts` (classes,) of each. `weights`
-    (classes - 1, vectors) gives a vector's part in its class's duels with the other classes in
-    order. `intercepts` has one value a duel: (0, 1), (0, 2), ... (1, 2), ... A positive decision
-    is a win for the earlier class.
+    (classes - 1, vectors) gives a vector's dual coefficients against the other classes in
+    order. `intercepts` has one value for each one-vs-one pair: (0, 1), (0, 2), ... (1, 2), ... A
+    positive decision value favours the earlier class.
     """
 
     kind: ClassVar[str] = "support_vectors"
@@ -244,46 +198,45 @@ class SupportVectors(Stage):
     def margins(self, columns: Columns) -> Array:
         """Each class's worst decision value, as float32 (classes, rows).
 
-        Only a class that wins all its duels has a positive margin, and libsvm picks that class.
+        Only a class that wins all its pairs has a positive margin, and libsvm picks that class.
         """
-        duels = self._duels
-        return map_blocks(duels.margins, columns, self.n_outputs, duels.width)
+        return map_blocks(self._pairs.margins, columns, self.n_outputs, self._pairs.width)
 
     def apply(self, columns: Columns) -> Array:
         """The softmax of `temperature` times the margins, as float32 (classes, rows)."""
         return softmax(self.margins(columns), self.temperature)
 
     @cached_property
-    def _duels(self) -> _Duels:
+    def _pairs(self) -> _OneVsOne:
         with np.errstate(all="ignore"):
-            return _Duels(self)
+            return _OneVsOne(self)
 
 
-class _Duels:
-    """A machine's numbers as a table (classes, opponents), where positive favours the class."""
+class _OneVsOne:
+    """The decision functions as a table (classes, other classes); positive favours the class."""
 
-    def __init__(self, machine: SupportVectors) -> None:
-        classes = machine.n_outputs
-        # A multiple of every BLAS kernel's width, and narrower when there are many duels.
+    def __init__(self, svm: SupportVectors) -> None:
+        classes = svm.n_outputs
+        # A multiple of every BLAS kernel's width, and narrower when there are many pairs.
         self.width = 192 * min(8, max(1, (1 << 12) // classes**2))
         self._shape = classes, classes - 1, self.width
         first, second = np.triu_indices(classes, 1)
         earlier, later = first * (classes - 1) + second - 1, second * (classes - 1) + first
-        self._opponent = np.empty(2 * len(first), np.intp)
-        self._opponent[earlier], self._opponent[later] = later, earlier
+        self._reverse = np.empty(2 * len(first), np.intp)
+        self._reverse[earlier], self._reverse[later] = later, earlier
         self._intercepts = np.empty((2 * len(first), 1))
-        self._intercepts[earlier, 0] = machine.intercepts
-        self._intercepts[later, 0] = -machine.intercepts
-        owner = np.repeat(np.arange(classes), machine.counts)
-        signed = machine.weights * np.where(np.arange(classes - 1)[:, None] < owner, -1.0, 1.0)
-        edges = np.cumsum(machine.counts)[:-1]
-        groups = zip(np.split(machine.vectors, edges), np.split(signed, edges, 1), strict=True)
+        self._intercepts[earlier, 0] = svm.intercepts
+        self._intercepts[later, 0] = -svm.intercepts
+        owner = np.repeat(np.arange(classes), svm.counts)
+        signed = svm.weights * np.where(np.arange(classes - 1)[:, None] < owner, -1.0, 1.0)
+        edges = np.cumsum(svm.counts)[:-1]
+        groups = zip(np.split(svm.vectors, edges), np.split(signed, edges, 1), strict=True)
         self._planes: Array | None = None
-        if machine.kernel == "linear":
+        if svm.kernel == "linear":
             halves = np.concatenate([weights @ vectors for vectors, weights in groups])
-            self._planes = halves - halves[self._opponent]
+            self._planes = halves - halves[self._reverse]
         else:
-            kernel = Kernel(machine.kernel, machine.gamma, machine.degree, machine.coef0)
+            kernel = Kernel(svm.kernel, svm.gamma, svm.degree, svm.coef0)
             self._sums = [KernelSums(kernel, vectors, weights) for vectors, weights in groups]
 
     def margins(self, block: Array) -> Array:
@@ -295,7 +248,37 @@ class _Duels:
             for sums, out in zip(self._sums, halves, strict=True):
                 sums(block, out)
             decisions = halves.reshape(-1, self.width)
-            decisions -= decisions.take(self._opponent, axis=0)
+            decisions -= decisions.take(self._reverse, axis=0)
         decisions += self._intercepts
         margins: Array = decisions.reshape(self._shape).min(axis=1)
         return margins
+
+
+def fuse_stages(stages: Sequence[Stage]) -> list[Stage]:
+    """Stages that give the same but for rounding, with less arithmetic.
+
+    Weighted sums of kernel components are weighted sums of kernel values, so hundreds of
+    components need never be made if LDA or a linear model reduces them to a few.
+    """
+    fused = list(stages[:1])
+    for stage in stages[1:]:
+        last = fused[-1]
+        if isinstance(last, KernelMap) and isinstance(stage, Linear):
+            fused[-1:] = _fuse(last, stage)
+        else:
+            fused.append(stage)
+    return fused
+
+
+def _fuse(kernel: KernelMap, linear: Linear) -> list[Stage]:
+    factors, count = linear.weights.astype(np.float64), linear.n_outputs
+    if count >= kernel.n_outputs:
+        return [kernel, linear]
+    with np.errstate(all="ignore"):
+        weights, offsets = factors @ kernel.weights, factors @ kernel.offsets + linear.offsets
+    if not (np.isfinite(weights).all() and np.isfinite(offsets).all()):
+        return [kernel, linear]
+    merged = replace(kernel, weights=weights, offsets=offsets)
+    if linear.is_logits:
+        return [merged, Linear(np.eye(count), np.zeros(count), is_logits=True)]
+    return [merged]

@@ -8,11 +8,10 @@ from typing import ClassVar
 import numpy as np
 
 from ...runtime.arrays import Array
-from .kernels import map_blocks
-from .stage import Columns, Stage, require, require_array, softmax
+from .stage import Columns, Stage, map_blocks, require, require_array, softmax
 
 _WIDTH = 192 * 8
-_FARTHEST = 1e9
+_MAX_VALUE = 1e9
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +38,7 @@ class Linear(Stage):
         return len(self.weights)
 
     def apply(self, columns: Columns) -> Array:
-        sums = map_blocks(self._sums, columns, self.n_outputs, _WIDTH, lengths=False)
+        sums = map_blocks(self._sums, columns, self.n_outputs, _WIDTH, norms=False)
         return softmax(sums) if self.is_logits else sums
 
     def _sums(self, block: Array) -> Array:
@@ -80,7 +79,7 @@ class Standardise(Stage):
         with np.errstate(all="ignore"):
             scaled -= self.mean[:, None]
             scaled /= self.scale[:, None]
-        # A wild value must not overflow the squares and products of later stages.
-        if scaled.min(initial=0) < -_FARTHEST or scaled.max(initial=0) > _FARTHEST:
-            scaled.clip(-_FARTHEST, _FARTHEST, out=scaled)
+        # An extreme value must not overflow the squares and products of later stages.
+        if scaled.min(initial=0) < -_MAX_VALUE or scaled.max(initial=0) > _MAX_VALUE:
+            scaled.clip(-_MAX_VALUE, _MAX_VALUE, out=scaled)
         return scaled

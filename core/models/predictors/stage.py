@@ -1,19 +1,19 @@
-"""The interface of one step of a fitted model."""
-
-from __future__ import annotations
+"""The interface of one step of a fitted model, and the checks and arithmetic that steps share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 import numpy as np
 
 from ...runtime.arrays import Array
+from ...runtime.job import checkpoint
 
 Columns = Sequence[Array] | Array
 """One vector a feature, of any real type and equal length, with no missing value."""
 
 _LOWEST_LOGIT = -60.0  # keeps probabilities clear of denormal numbers
+_MAX_VALUE = 1e6  # in standard deviations; keeps infinities out of the products
 
 
 class Stage(ABC):
@@ -75,3 +75,47 @@ def softmax(logits: Array, temperature: float = 1.0) -> Array:
         total += share
     logits /= total
     return logits
+
+
+def map_blocks(
+    work: Callable[[Array], Array],
+    columns: Columns,
+    n_outputs: int,
+    width: int,
+    *,
+    norms: bool = True,
+) -> Array:
+    """Join `work(block)` (n_outputs, width) over all rows, as finite float32 (n_outputs, rows).
+
+    A block is (features + 2, width): the values, their sum of squares if `norms`, and 1.
+
+    BLAS rounds differently for different shapes, so the last block is padded: a row's result then
+    depends neither on its position nor on the number of rows. That takes float64, as OpenBLAS's
+    float32 product rounds differently from column to column of a block. It also keeps the answer
+    when large weights cancel or a large gamma magnifies rounding.
+    """
+    rows = len(columns[0])
+    result = np.empty((n_outputs, rows), np.float32)
+    block = np.ones((len(columns) + 2, width))
+    values = block[:-2]
+    with np.errstate(all="ignore"):
+        for start in range(0, rows, width):
+            checkpoint()
+            count = min(width, rows - start)
+            part = _float32_rows(columns, slice(start, start + count))
+            if part.min() < -_MAX_VALUE or part.max() > _MAX_VALUE:
+                part = part.clip(-_MAX_VALUE, _MAX_VALUE)
+            values[:, :count] = part
+            values[:, count:] = 0
+            if norms:
+                np.einsum("fr,fr->r", values, values, out=block[-2])
+            result[:, start : start + count] = work(block)[:, :count]
+    if not np.isfinite(result).all():
+        np.nan_to_num(result, copy=False)
+    return result
+
+
+def _float32_rows(columns: Columns, rows: slice) -> Array:
+    if isinstance(columns, np.ndarray):
+        return columns[:, rows].astype(np.float32, copy=False)
+    return np.array([column[rows] for column in columns], np.float32)

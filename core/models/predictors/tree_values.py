@@ -12,17 +12,16 @@ import numpy as np
 
 from ...runtime.arrays import Array
 from ...runtime.job import checkpoint
-from .bitsets import place_of
-from .forest_program import CompiledForest, Program
-from .forest_runner import Run, map_cells
+from .compiled_forest import CompiledForest, Program
+from .forest_numpy import Run, index_of_set, map_cells
 from .stage import Columns, require, require_array
 from .trees import LEAF, Trees, node_arrays
 
 _TREES_AT_ONCE = 32
-_MOST_PILED = 1 << 14  # sets
-_ROWS_A_NODE = 20  # with fewer, the calls made at each node cost more than they save
+_LEAVES_AT_ONCE = 1 << 14
+_ROWS_PER_NODE = 20  # with fewer, the calls made at each node cost more than they save
 
-Batches = Iterator[tuple[int, Array]]
+type Batches = Iterator[tuple[int, Array]]
 """A first tree's number, and float64 (1 + trees, rows): a spare row, then the trees' values."""
 
 
@@ -39,7 +38,7 @@ class LeafValues:
 
     def reduce(self, work: Callable[[Batches], Array], columns: Columns, n_outputs: int) -> Array:
         """Join what `work` makes of all trees' values, as float32 (n_outputs, rows)."""
-        if self._trees.are_few(len(columns[0])):
+        if self._trees.is_small_batch(len(columns[0])):
             parts = [np.empty((n_outputs, 0))]
             for leaves in self._trees.leaves_in_parts(columns):
                 # NumPy would add up a lone column in another order.
@@ -58,31 +57,33 @@ class LeafValues:
         for program, sets in run:
             if not buffer.size:
                 buffer = np.empty((1 + _TREES_AT_ONCE, 64 * sets.shape[1]))
-            for leaf, label in _piles(program, len(sets) - 1):
-                places, values = place_of(sets.take(leaf.T, axis=0)), buffer[: 1 + len(leaf)]
-                for table, place, out in zip(self._values[label], places, values[1:], strict=True):
-                    table.take(place, out=out, mode="clip")
+            for leaf, label in _padded_leaves(program, len(sets) - 1):
+                positions, values = index_of_set(sets.take(leaf.T, axis=0)), buffer[: 1 + len(leaf)]
+                for table, position, out in zip(
+                    self._values[label], positions, values[1:], strict=True
+                ):
+                    table.take(position, out=out, mode="clip")
                 yield first, values
                 first += len(leaf)
 
 
-def add_up(total: Array, values: Array) -> None:
+def accumulate(total: Array, values: Array) -> None:
     """Add the rows of `values` after the first, which is overwritten, to `total` in order."""
     values[0] = total
     np.add.reduce(values, axis=0, out=total)
 
 
-def _piles(program: Program, empty: int) -> Iterator[tuple[Array, Array]]:
+def _padded_leaves(program: Program, empty: int) -> Iterator[tuple[Array, Array]]:
     """The sets and the labels (trees, leaves) of a few trees at a time, padded with `empty`."""
-    order = program.voter.astype(np.min_scalar_type(program.trees)).argsort(kind="stable")
-    sizes = np.bincount(program.voter)
+    order = program.tree.astype(np.min_scalar_type(program.trees)).argsort(kind="stable")
+    sizes = np.bincount(program.tree)
     starts = np.cumsum(sizes) - sizes
     leaf, label = np.append(program.leaf[order], empty), np.append(program.label[order], 0)
-    step = min(_TREES_AT_ONCE, max(1, _MOST_PILED // int(sizes.max())))
+    step = min(_TREES_AT_ONCE, max(1, _LEAVES_AT_ONCE // int(sizes.max())))
     for first in range(0, program.trees, step):
         size, start = sizes[first : first + step, None], starts[first : first + step, None]
-        places = np.arange(size.max())
-        chosen = np.where(places < size, start + places, -1)
+        positions = np.arange(size.max())
+        chosen = np.where(positions < size, start + positions, -1)
         yield leaf[chosen], label[chosen]
 
 
@@ -124,11 +125,11 @@ class SingleTree(Trees):
         return int(self.values.shape[1])
 
     def apply(self, columns: Columns) -> Array:
-        are_many = len(columns[0]) > _ROWS_A_NODE * len(self.feature)
-        leaves = self._divide(columns) if are_many else self.leaves(columns)[0]
+        are_many = len(columns[0]) > _ROWS_PER_NODE * len(self.feature)
+        leaves = self._partition(columns) if are_many else self.leaves(columns)[0]
         return self.values.T.astype(np.float32).take(leaves, axis=1, mode="clip")
 
-    def _divide(self, columns: Columns) -> Array:
+    def _partition(self, columns: Columns) -> Array:
         """Each row's leaf, found by dividing the list of a node's rows between its children."""
         leaves = np.empty(len(columns[0]), np.intp)
         used = {f: np.ascontiguousarray(columns[f]) for f in set(self.feature.tolist()) - {LEAF}}
@@ -184,7 +185,7 @@ class ForestMean(Trees):
             if not first:
                 origin, sums = values[1].copy(), np.zeros((2, values.shape[1]))
             values[1:] -= origin
-            add_up(sums[0], values)
-            add_up(sums[1], np.square(values, out=values))
+            accumulate(sums[0], values)
+            accumulate(sums[1], np.square(values, out=values))
         mean, square = sums / len(self.roots)
         return np.stack([origin + mean, np.sqrt((square - mean**2).clip(0))])

@@ -1,7 +1,5 @@
 """The nodes of decision trees, whatever their leaves hold."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,13 +12,13 @@ from .stage import Columns, Stage, require, require_array
 
 LEAF = -1
 
-_DESCENT_PAIRS = 1 << 18
-_NODES_A_DESCENT = 8  # taking a row down a tree costs about as much as preparing so many nodes
+_TRAVERSAL_PAIRS = 1 << 18
+_NODES_PER_TRAVERSAL = 8  # taking a row down a tree costs as much as compiling so many nodes
 
 
 @dataclass(frozen=True, eq=False)
 class Trees(Stage):
-    """The nodes of all trees in one sequence. A subclass adds what the leaves say.
+    """The nodes of all trees in one sequence. A subclass adds what the leaves predict.
 
     `roots` is (trees,) and the other arrays are (nodes,). A row goes to the node `left` if its
     `feature`, rounded to float32, is at most `threshold`, and otherwise to `right`. At a leaf,
@@ -62,13 +60,13 @@ class Trees(Stage):
         """The number of features, whether or not a tree splits on them."""
         return self.n_features
 
-    def are_few(self, rows: int) -> bool:
-        """Whether `leaves` is quicker for so many rows than anything that needs preparing."""
-        return rows * len(self.roots) * _NODES_A_DESCENT <= len(self.feature)
+    def is_small_batch(self, rows: int) -> bool:
+        """Whether `leaves` is quicker for so many rows than compiling the trees."""
+        return rows * len(self.roots) * _NODES_PER_TRAVERSAL <= len(self.feature)
 
     def leaves_in_parts(self, columns: Columns, row_cost: int = 1) -> Iterator[Array]:
         """`leaves` in bounded memory, for a caller that needs `row_cost` numbers a row."""
-        step = max(1, _DESCENT_PAIRS // max(len(self.roots), row_cost))
+        step = max(1, _TRAVERSAL_PAIRS // max(len(self.roots), row_cost))
         for start in range(0, len(columns[0]), step):
             yield self.leaves([column[start : start + step] for column in columns])
 

@@ -1,18 +1,18 @@
 """Forest votes are exactly those of the scikit-learn trees they came from."""
 
-from concurrent.futures import ThreadPoolExecutor
+import sys
+import threading
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
-from importlib import import_module
 
 import numpy as np
 import pytest
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
-from landlearn.core.models.predictors import forest as forests
-from landlearn.core.models.predictors import forest_program, forest_runner
+from landlearn.core import Cancelled, Job
 from landlearn.core.models.predictors.forest import ForestVotes
-from landlearn.core.runtime.errors import Cancelled
+from landlearn.core.models.predictors.jit import Jit
 
 TYPES = ["uint8", "int8", "int16", "uint16", "int32", "uint32", "float32", "float64"]
 
@@ -32,18 +32,18 @@ def expected(trees, columns, classes):
 
 
 @pytest.fixture(autouse=True, params=["numpy", "numba"])
-def path(request, monkeypatch):
+def jit(request, monkeypatch):
     """Every test runs on both paths, which must therefore give identical votes."""
-    if request.param == "numpy":
-        return forest_runner
-    pytest.importorskip("numba")
-    monkeypatch.setattr(forests, "count_votes", None)
-    monkeypatch.setattr(forests, "can_use_numba", lambda _: True)
-    return import_module("landlearn.core.models.predictors.forest_blocks")
+    if request.param == "numba":
+        pytest.importorskip("numba")
+    monkeypatch.delenv("LANDLEARN_NUMBA", raising=False)
+    jit = Jit(is_allowed=request.param == "numba", rows=10**15)
+    with jit.chosen():
+        yield jit
 
 
 def check(trees, forest, columns):
-    """Many rows take the bitsets, and few the descent."""
+    """Many rows take the bitsets, and few the plain traversal."""
     wanted = expected(trees, columns, forest.n_classes)
     np.testing.assert_array_equal(forest.apply(columns), wanted, strict=True)
     labels = forest.label[forest.leaves(columns)]
@@ -138,31 +138,67 @@ def test_trees_that_saw_only_some_classes():
     check(trees, ForestVotes.from_trees(trees, 1, 6), samples.T)
 
 
-def test_memory_budgets_do_not_change_the_votes(plain, path, monkeypatch):
-    trees, forest, columns = plain
-    monkeypatch.setattr(forest_runner, "_SET_BYTES", 1 << 14)
-    monkeypatch.setattr(path, "_PART_BYTES", 1 << 16)
-    monkeypatch.setattr(path, "_LEAST_PART", 1, raising=False)
-    monkeypatch.setattr(forest_runner, "_CELL", 256)
-    monkeypatch.setattr(forest_program, "_BATCH_NODES", 1000)
-    check(trees, replace(forest), columns[:, :9000])
+def test_the_chosen_path_is_the_one_that_runs(plain, jit):
+    _, forest, columns = plain
+    modules, profiler = set(), sys.getprofile()
+    forest.apply(columns)
+    sys.setprofile(lambda frame, *_: modules.add(frame.f_globals["__name__"].rpartition(".")[2]))
+    try:
+        forest.apply(columns)
+    finally:
+        sys.setprofile(profiler)
+    assert ("forest_numba" in modules) == jit.is_allowed != ("forest_numpy" in modules)
 
 
-def test_threaded_equals_serial(plain):
+def test_a_forest_of_over_a_million_nodes():
+    random = np.random.default_rng(0)
+    trees, _ = fit(random.normal(size=(9000, 3)), trees=7, estimator=ExtraTreesClassifier)
+    forest, columns = ForestVotes.from_trees(trees * 11, 3, 4), random.normal(size=(3, 4000))
+    assert len(forest.feature) > 1 << 20
+    np.testing.assert_array_equal(forest.apply(columns), expected(trees, columns, 4))
+
+
+def test_more_values_than_are_ranked_at_once():
+    random = np.random.default_rng(0)
+    columns = random.integers(0, 256, (600, 1001), np.uint8)
+    trees, forest = fit(columns.T, trees=4, max_features=1)
+    assert len(np.unique(forest.feature)) > 550
+    votes = forest.apply(np.tile(columns, 110))
+    np.testing.assert_array_equal(votes, np.tile(expected(trees, columns, 4), 110))
+
+
+def test_threaded_equals_serial(plain, jit):
     trees, forest, columns = plain
+    uncompiled = replace(forest)
+
+    def apply(part):
+        with jit.chosen():
+            return uncompiled.apply(part)
+
     with ThreadPoolExecutor(4) as pool:
-        parts = list(pool.map(replace(forest).apply, np.split(columns, 4, axis=1)))
+        parts = list(pool.map(apply, np.split(columns, 4, axis=1)))
     np.testing.assert_array_equal(np.hstack(parts), expected(trees, columns, 4))
 
 
-def test_a_cancel_interrupts_it(plain, path, monkeypatch):
-    def cancel():
-        raise Cancelled
-
+def test_a_cancel_interrupts_it(plain, jit):
     _, forest, columns = plain
-    monkeypatch.setattr(path, "checkpoint", cancel)
+    forest.apply(columns)
+    started, abandoned, outcome = threading.Event(), threading.Event(), Future()
+
+    def work():
+        started.set()
+        abandoned.wait()
+        try:
+            with jit.chosen():
+                outcome.set_result(forest.apply(columns))
+        except Exception as error:
+            outcome.set_exception(error)
+
     with pytest.raises(Cancelled):
-        forest.apply(columns)
+        Job(is_cancelled=started.is_set).call(work)
+    abandoned.set()
+    with pytest.raises(Cancelled):
+        outcome.result()
 
 
 def first_is(value):

@@ -1,4 +1,4 @@
-"""Trees with numbers in their leaves, normal distributions, and merged stages."""
+"""Trees with numbers in their leaves, normal distributions, and fused stages."""
 
 import json
 from concurrent.futures import ThreadPoolExecutor
@@ -7,17 +7,14 @@ import numpy as np
 import pytest
 import xgboost
 from scipy import special, stats
-from sklearn.ensemble import RandomForestRegressor
+from sklearn.ensemble import ExtraTreesRegressor, RandomForestRegressor
 from sklearn.tree import DecisionTreeRegressor
 
 from landlearn.core.models.model import apply_stages
-from landlearn.core.models.predictors import forest_runner
-from landlearn.core.models.predictors import tree_values as leaf_values
 from landlearn.core.models.predictors.boosted import Boosted
 from landlearn.core.models.predictors.gaussians import Gaussians
-from landlearn.core.models.predictors.kernels import KernelMap
+from landlearn.core.models.predictors.kernels import KernelMap, fuse_stages
 from landlearn.core.models.predictors.linear import Linear
-from landlearn.core.models.predictors.shortening import shorten
 from landlearn.core.models.predictors.tree_values import ForestMean, SingleTree
 
 RANDOM = np.random.default_rng(0)
@@ -33,8 +30,8 @@ def forest(y=Y, trees=40, **settings):
     return fitted, ForestMean.from_trees(fitted, 4)
 
 
-def boosted(y, **settings):
-    booster = xgboost.train({"nthread": 1, **settings}, xgboost.DMatrix(X, y, nthread=1), 21)
+def boosted(y, rounds=21, **settings):
+    booster = xgboost.train({"nthread": 1, **settings}, xgboost.DMatrix(X, y, nthread=1), rounds)
     return booster, Boosted(np.frombuffer(booster.save_raw("json"), np.uint8))
 
 
@@ -67,15 +64,30 @@ def test_a_forest_gives_the_mean_and_spread_of_its_trees(y, settings):
     np.testing.assert_allclose(spread, values.std(axis=0), rtol=1e-6)
 
 
-def test_memory_budgets_do_not_change_the_sums(monkeypatch):
-    stages = forest()[1], boosted_classes()[1]
-    expected = [stage.apply(ROWS[:2000].T) for stage in stages]
-    monkeypatch.setattr(forest_runner, "_SET_BYTES", 1 << 16)
-    monkeypatch.setattr(forest_runner, "_PART_BYTES", 1 << 15)
-    monkeypatch.setattr(forest_runner, "_CELL", 256)
-    monkeypatch.setattr(leaf_values, "_MOST_PILED", 100)
-    for stage, wanted in zip(stages, expected, strict=True):
-        np.testing.assert_array_equal(stage.apply(ROWS[:2000].T), wanted)
+def large_forest():
+    trees = ExtraTreesRegressor(70, random_state=0).fit(X, Y)
+    return ForestMean.from_trees(trees.estimators_, 4)
+
+
+def large_booster():
+    deep = {"max_depth": 20, "min_child_weight": 0, "lambda": 0, "eta": 0.01}
+    return boosted(CLASSES, 70, objective="multi:softprob", num_class=4, **deep)[1]
+
+
+@pytest.mark.parametrize("make", [large_forest, large_booster])
+def test_trees_too_large_to_run_at_once_give_the_same_sums(make):
+    stage = make()
+    few_at_a_time = [stage.apply(rows.T) for rows in np.split(ROWS[:1000], 100)]
+    np.testing.assert_array_equal(stage.apply(ROWS[:8192].T)[:, :1000], np.hstack(few_at_a_time))
+
+
+def test_more_values_than_are_ranked_at_once_give_the_same_sums():
+    columns = np.random.default_rng(0).integers(0, 256, (600, len(Y)), np.uint8)
+    trees = ExtraTreesRegressor(4, max_features=1, random_state=0).fit(columns.T, Y).estimators_
+    stage = ForestMean.from_trees(trees, len(columns))
+    assert len(np.unique(stage.feature)) > 550
+    found = stage.apply(np.tile(columns, 181))
+    np.testing.assert_array_equal(found, np.tile(stage.apply(columns), 181))
 
 
 @pytest.mark.parametrize("dtype", ["int8", "int32", "float32", "float64"])
@@ -155,16 +167,16 @@ def test_gaussians_give_normal_densities(shape):
     np.testing.assert_allclose(stage.apply(X.T), special.softmax(logits, axis=0), atol=1e-6)
 
 
-def test_merged_stages_give_the_same():
+def test_fused_stages_give_the_same():
     normal = np.random.default_rng(0).normal
     stages = [
         KernelMap(normal(size=(50, 4)), normal(size=(9, 50)), normal(size=9), "rbf", 0.2),
         Linear(normal(size=(4, 9)), normal(size=4)),
         Linear(normal(size=(3, 4)), normal(size=3), is_logits=True),
     ]
-    assert [stage.n_outputs for stage in shorten(stages)] == [3, 3]
+    assert [stage.n_outputs for stage in fuse_stages(stages)] == [3, 3]
     expected = apply_stages(stages, X.T)
-    np.testing.assert_allclose(apply_stages(shorten(stages), X.T), expected, atol=1e-5)
+    np.testing.assert_allclose(apply_stages(fuse_stages(stages), X.T), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize(
