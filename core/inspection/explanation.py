@@ -1,17 +1,19 @@
-"""What a finished model relies on, and how its answers follow each feature."""
+"""Permutation importance and partial dependence of a fitted model."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
-from ..metrics.scores import row_scores
 from ..models.file import ModelLike, load_model
-from ..models.model import Model, answers
+from ..models.model import Model
+from ..models.permutation import permute, permute_for_forest, predict_replaced, score_drops
 from ..models.predictors.forest import ForestVotes
 from ..models.ranges import require_table_units
+from ..rasters.missing import imputed
 from ..runtime.arrays import Array, ratio
 from ..runtime.errors import LandlearnError, listing
 from ..runtime.fields import CLASS
@@ -19,8 +21,8 @@ from ..runtime.job import Job
 from ..runtime.text import Names, matches, split_names
 from ..samples.dataset import held_out_rows
 from ..samples.reading import TableLike, read_table
+from ..samples.subsampling import quota_draw
 from ..samples.table import Table, column_of
-from .importance import permuted, permuted_votes
 
 STRONG_CORRELATION = 0.9
 _REPEATS = 5
@@ -48,7 +50,12 @@ class Explanation:
     `importance` is accuracy lost, or squared error gained by a regressor, with its standard
     deviation over `repeats`. `by_class` is (classes, features), NaN for a class without samples.
     `confidence` is the probability of the true class that is lost, which still tells features apart
-    where no answer flips. `twin` is each one's most correlated other feature.
+    where no prediction changes. `twin` is each one's most correlated other feature.
+
+    >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class")
+    >>> explanation = core.explain_model(core.train(table, "naive_bayes").model, table)
+    >>> list(explanation.table().columns)[:4]
+    ['rank', 'feature', 'importance', 'sd']
     """
 
     model: Model
@@ -73,17 +80,17 @@ class Explanation:
         """A row a feature, most important first."""
         names, legend = np.array(self.model.features, object), self.model.legend
         is_strong = np.abs(self.correlation) >= STRONG_CORRELATION
-        twins = zip(names[self.twin], is_strong, strict=True)
+        similar = zip(names[self.twin], is_strong, strict=True)
         columns = {
             "feature": names,
             "importance": self.importance,
             "sd": self.importance_sd,
-            **({"p_drop": self.confidence} if legend else {}),
+            **({"p_drop": self.confidence} if self.model.is_classifier else {}),
             **{
                 f"i_{name}": row
                 for name, row in zip(legend.field_names, self.by_class, strict=False)
             },
-            "similar_to": column_of(name if strong else None for name, strong in twins),
+            "similar_to": column_of(name if strong else None for name, strong in similar),
             "similarity": np.where(is_strong, self.correlation, np.nan),
         }
         ranked = {name: column[self.order] for name, column in columns.items()}
@@ -104,6 +111,12 @@ def explain_model(
 
     `class_field` defaults to the field that the model was trained on. Samples that the model has
     not seen give the truest picture. `repeats=0` means 5.
+
+    >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class")
+    >>> model = core.train(table, "naive_bayes").model
+    >>> explanation = core.explain_model(model, table, features="B04")
+    >>> explanation.importance.shape, explanation.dependences[0].feature
+    ((10,), 'B04')
     """
     job = job or Job()
     model = load_model(model, job)
@@ -111,43 +124,39 @@ def explain_model(
     chosen, repeats = _chosen(features, names), repeats or _REPEATS
     field = class_field or model.target or CLASS
     held = held_out_rows(
-        table, field, names, model.legend, model.fill is not None, None, job.quiet()
+        table, field, names, model.target_type, model.fill is not None, None, job.quiet()
     )
     require_table_units(model, held.X, table.name, job)
-    X = held.X if model.fill is None else np.where(np.isnan(held.X), model.fill, held.X)
-    n_classes, rng = len(model.legend), np.random.default_rng(seed)
-    strata = held.y if n_classes else np.zeros(len(X), np.int64)
-    counts = np.bincount(strata, minlength=n_classes)[: n_classes or 1]
+    X, n_strata = imputed(held.X, model.fill), model.target_type.n_strata
+    strata = model.target_type.strata(held.y)
+    counts = np.bincount(strata, minlength=n_strata)[:n_strata]
     if not counts.any():
         raise LandlearnError(
             f"No label in '{field}' of '{table.name}' is a class of the model "
             f"({listing(model.legend.names)}). Check `class_field`."
         )
-    everything, shares = (
-        rng.permutation(np.flatnonzero(strata < len(counts))),
-        counts / counts.sum(),
-    )
+    rng, shares = np.random.default_rng(seed), counts / counts.sum()
+    everything = rng.permutation(np.flatnonzero(strata < n_strata))
     # Rare classes get more than their share of rows, and are weighted back down.
     quotas = np.maximum(np.ceil(_ROWS * shares), _LEAST_ROWS_A_CLASS).astype(int)
-    rows = np.concatenate([everything[strata[everything] == c][:n] for c, n in enumerate(quotas)])
+    rows = quota_draw(strata, quotas, seed)
     donors = [X[rng.permutation(everything)[: len(rows)]] for _ in range(repeats)]
-    base, losses = _losses(model, X[rows], held.y[rows], donors, job.part(0, 0.8))
-    members = strata[rows] == np.arange(len(shares))[:, None]
-    averaging = ratio(members, members.sum(axis=1, keepdims=True)).T
-    weights = np.nan_to_num(averaging) @ shares
-    overall = losses[:, 0] @ weights
+    scores, drops = _permutation_drops(model, X[rows], held.y[rows], donors, job.part(0, 0.8))
+    drawn = np.minimum(counts, quotas)
+    weights = np.nan_to_num(ratio(shares, drawn))
+    overall = weights @ drops[:, 0]
     explanation = Explanation(
         model=model,
         name=table.name,
         rows=len(rows),
         repeats=repeats,
-        score=float(base @ weights),
+        score=float(scores @ weights[strata[rows]]),
         importance=overall.mean(axis=0).round(12),
         importance_sd=overall.std(axis=0),
-        by_class=(losses[:, 0].mean(axis=0) @ averaging).T,
-        confidence=losses[:, 1].mean(axis=0) @ weights,
+        by_class=ratio(drops[:, 0].mean(axis=0), drawn[:, None]),
+        confidence=weights @ drops[:, 1].mean(axis=0),
         dependences=[],
-        **_twins(X[everything[: 5 * _ROWS]]),
+        **_most_correlated(X[everything[: 5 * _ROWS]]),
     )
     typical = X[everything[:_DEPENDENCE_ROWS]]
     shown = chosen or explanation.order[:_TOP_FEATURES].tolist()
@@ -169,37 +178,42 @@ def _chosen(wanted: Names, names: list[str]) -> list[int]:
     return list(chosen)
 
 
-def _losses(model: Model, X: Array, y: Array, donors: list[Array], job: Job) -> tuple[Array, Array]:
-    """Each row's merit, and its losses of merit and confidence: (repeats, 2, features, rows)."""
-    n_classes, (forest, *rest) = len(model.legend), model.stages
+def _permutation_drops(
+    model: Model, X: Array, y: Array, donors: list[Array], job: Job
+) -> tuple[Array, Array]:
+    """Each row's score, and the drops in score and confidence: (repeats, 2, strata, features)."""
+    target_type, (first, *rest) = model.target_type, model.stages
 
-    def worth(outputs: Array, y: Array) -> Array:
-        own = outputs[y, np.arange(len(y))] if n_classes else np.zeros(len(y))
-        return np.stack([row_scores(answers(outputs, n_classes), y, n_classes), own])
+    def predict(rows: Array) -> Array:
+        return model.predict_bands(rows.T)
 
-    def task(place: tuple[int, slice]) -> None:
-        repeat, part = place
-        values = donors[repeat][part]
-        if isinstance(forest, ForestVotes) and not rest:
-            mixed = iter(permuted_votes(forest, X[part], values))
+    def score(outputs: Array, y: Array) -> Array:
+        return target_type.scores(target_type.predictions(outputs), y)
+
+    def confidence(outputs: Array, y: Array) -> Array:
+        own = outputs[y, np.arange(len(y))] if model.is_classifier else np.zeros(len(y))
+        return own.astype(np.float64)
+
+    def task(item: tuple[int, slice]) -> Array:
+        repeat, part = item
+        if isinstance(first, ForestVotes) and not rest:
+            permuted = permute_for_forest(first, X[part], donors[repeat][part])
         else:
-            mixed = permuted(
-                lambda rows: model.predict_bands(rows.T), X[part], np.arange(X.shape[1]), values
-            )
-        for feature, outputs in enumerate(mixed):
-            losses[repeat, :, feature, part] = base[:, part] - worth(outputs, y[part])
+            permuted = permute(predict, X[part], donors[repeat][part])
+        scorers = score, confidence
+        return score_drops(baseline[:, part], permuted, scorers, y[part], target_type, X.shape[1])
 
     step = int(np.clip(_VALUES_A_TASK // (X.shape[1] * model.n_outputs), 1, 512))
     parts = [slice(start, start + step) for start in range(0, len(X), step)]
-    base = np.hstack(
-        list(job.without_progress().map(lambda p: worth(model.predict_bands(X[p].T), y[p]), parts))
-    )
-    losses = np.empty((len(donors), 2, *X.shape[::-1]))
-    list(job.map(task, [(repeat, part) for repeat in range(len(donors)) for part in parts]))
-    return base[0], losses
+    baseline = np.hstack(list(job.without_progress().map(lambda part: predict(X[part]), parts)))
+    items = list(product(range(len(donors)), parts))
+    drops = np.zeros((len(donors), 2, target_type.n_strata, X.shape[1]))
+    for (repeat, _), some in zip(items, job.map(task, items), strict=True):
+        drops[repeat] += some
+    return score(baseline, y), drops
 
 
-def _twins(X: Array) -> dict[str, Array]:
+def _most_correlated(X: Array) -> dict[str, Array]:
     centred = X - X.mean(axis=0, dtype=np.float64)
     unit = np.nan_to_num(ratio(centred, np.linalg.norm(centred, axis=0))).astype(np.float32)
     correlations = unit.T @ unit
@@ -215,11 +229,11 @@ def _dependence(model: Model, X: Array, column: Array, feature: int) -> Dependen
     """At quantiles of the feature, so that the curve is finest where the samples are."""
     levels = np.linspace(0.01, 0.99, _DEPENDENCE_POINTS)
     values = np.unique(np.quantile(column, levels, method="nearest"))
-    settings = np.broadcast_to(values, (len(X), len(values)))
-    outputs = permuted(
-        lambda rows: model.predict_bands(rows.T), X, np.full(len(values), feature), settings
-    )
-    means = np.transpose([each.mean(axis=1, dtype=np.float64) for each in outputs])
+    rows = np.tile(np.arange(len(X)), len(values))
+    cells = rows, np.full(len(rows), feature), np.repeat(values, len(X))
+    batches = predict_replaced(lambda rows: model.predict_bands(rows.T), X, *cells)
+    outputs = np.hstack([batch.outputs for batch in batches]).reshape(-1, len(values), len(X))
+    means = outputs.mean(axis=2, dtype=np.float64)
     return Dependence(
-        model.features[feature], values.astype(np.float64), means[: len(model.legend) or 1]
+        model.features[feature], values.astype(np.float64), means[: model.target_type.n_strata]
     )

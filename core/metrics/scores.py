@@ -1,4 +1,4 @@
-"""Agreement between predicted and true classes. Undefined values are NaN."""
+"""Scores of classifiers and regressors, and a paired test. Undefined values are NaN."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class Confusion:
 
     @classmethod
     def of(cls, names: list[str], predicted: Array, true: Array) -> Confusion:
-        """Tally two vectors of indices into `names`."""
+        """Cross-tabulate two vectors of indices into `names`."""
         size = len(names)
         cells = np.bincount(predicted.astype(np.int64) * size + true, minlength=size * size)
         return cls(names, cells.reshape(size, size))
@@ -68,7 +68,7 @@ class Confusion:
 
 @dataclass(frozen=True, eq=False)
 class Residuals:
-    """Predicted beside true values of a continuous target."""
+    """Predicted beside true values of a numeric target."""
 
     predicted: Array
     true: Array
@@ -90,11 +90,6 @@ class Residuals:
     def r2(self) -> float:
         """The share of variance explained: 0 for always predicting the mean, and less for worse."""
         return float(1 - ratio(self.rmse**2, self.true.var()))
-
-
-def row_scores(predicted: Array, true: Array, n_classes: int) -> Array:
-    """Each prediction's worth: 1 for the right class or, with no classes, minus error squared."""
-    return (predicted == true).astype(np.float64) if n_classes else -np.square(predicted - true)
 
 
 def p_value(first: Array, second: Array, groups: Array, seed: int) -> float:

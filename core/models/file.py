@@ -21,6 +21,7 @@ from ..runtime.job import Job
 from ..runtime.limits import MAX_MODEL_BYTES, MAX_MODEL_HEADER_BYTES
 from ..runtime.options import MODEL_EXTENSION
 from ..runtime.outputs import PathLike, outputs, writing
+from ..samples.targets import as_target_type
 from .model import Model
 from .predictors.boosted import Boosted
 from .predictors.forest import ForestVotes
@@ -47,11 +48,15 @@ _DAMAGE = (
     *(ValueError, TypeError, LookupError, AttributeError, OverflowError),
 )
 
-ModelLike = Model | PathLike
+type ModelLike = Model | PathLike
 
 
 def save_model(model: Model, path: PathLike, job: Job | None = None) -> None:
-    """Write a model file, whole or not at all."""
+    """Write a model file, whole or not at all.
+
+    >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class")
+    >>> core.save_model(core.train(table, "naive_bayes").model, "model.landlearn")
+    """
     arrays: dict[str, Array] = {}
 
     def scalars(part: Any, folder: str) -> dict[str, Any]:
@@ -60,10 +65,12 @@ def save_model(model: Model, path: PathLike, job: Job | None = None) -> None:
             arrays[f"{folder}/{name}.npy"] = values.pop(name)
         return values
 
+    own = scalars(model, "model")
+    del own["target_type"]  # the format has a legend for it, which is empty for a numeric target
     header = {
         "format": MODEL_EXTENSION,
         "version": FORMAT_VERSION,
-        **scalars(model, "model"),
+        **own,
         "legend": json.loads(model.legend.to_json()),
         "stages": [
             {"kind": stage.kind, **scalars(stage, f"stage{index}")}
@@ -83,11 +90,17 @@ def save_model(model: Model, path: PathLike, job: Job | None = None) -> None:
             member.write(json.dumps(header, indent=1, allow_nan=False).encode())
         for name, array in arrays.items():
             with archive.open(name, "w", force_zip64=True) as member:
-                np.lib.format.write_array(_Stoppable(member, job), array, allow_pickle=False)
+                np.lib.format.write_array(_Cancellable(member, job), array, allow_pickle=False)
 
 
 def load_model(model: ModelLike, job: Job | None = None) -> Model:
-    """Read a model file, checking every shape and index in it."""
+    """Read a model file, checking every shape and index in it.
+
+    >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class")
+    >>> core.save_model(core.train(table, "naive_bayes").model, "model.landlearn")
+    >>> core.load_model("model.landlearn").settings["estimator"]
+    'naive_bayes'
+    """
     if isinstance(model, Model):
         return model
     path = Path(model)
@@ -127,7 +140,7 @@ def _read(archive: zipfile.ZipFile, name: str, job: Job | None) -> Model:
             f"to version {FORMAT_VERSION}. Update the plugin."
         )
     require(len(header["stages"]) <= _MOST_STAGES, "only a few stages")
-    header["legend"] = Legend.from_json(json.dumps(header["legend"]))
+    header["target_type"] = as_target_type(Legend.from_json(json.dumps(header.pop("legend"))))
     header["stages"] = tuple(
         _build(STAGES[scalars.pop("kind")], scalars, archive, f"stage{index}", job)
         for index, scalars in enumerate(header["stages"])
@@ -147,7 +160,7 @@ def _build(
             # NumPy sets memory aside for whatever shape is declared.
             require(_declared_bytes(member) == entry.file_size, "arrays as long as they declare")
             member.seek(0)
-            arrays[name] = np.lib.format.read_array(_Stoppable(member, job), allow_pickle=False)
+            arrays[name] = np.lib.format.read_array(_Cancellable(member, job), allow_pickle=False)
     return kind(**scalars, **arrays)
 
 
@@ -157,8 +170,8 @@ def _declared_bytes(member: IO[bytes]) -> int:
     return member.tell() + math.prod(shape) * dtype.itemsize
 
 
-class _Stoppable:
-    """A member of the archive that heeds a cancel between the blocks that NumPy moves."""
+class _Cancellable:
+    """A member of the archive that checks for a cancel between the blocks that NumPy moves."""
 
     def __init__(self, member: IO[bytes], job: Job | None) -> None:
         self._member, self._job = member, job or Job()

@@ -4,27 +4,37 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from typing import Any
 
 from ..runtime.limits import MAX_TREES
 from ..runtime.options import KERNELS
-from .hyperparameters import Hyperparameter
-from .learner import Grid, Learner, Params, Shortcut
+from .learner import Grid, Hyperparameter, Learner, Params, RegularisationPath
 
 
-class _Later:
+class _LazyModule:
     """A sibling module, imported on first call: dialogs read these tables when QGIS starts."""
 
     def __init__(self, name: str) -> None:
         self._name = name
 
     def __getattr__(self, function: str) -> Callable[..., Any]:
-        return lambda *args: getattr(import_module(f".{self._name}", __package__), function)(*args)
+        return partial(
+            _call, self._name, function
+        )  # not a lambda, so that fitted estimators pickle
+
+
+def _call(module: str, function: str, *args: Any) -> Any:
+    return getattr(import_module(f".{module}", __package__), function)(*args)
 
 
 def _fixed(**grid: Any) -> Callable[[int, Params], Grid]:
-    return lambda n_features, given: grid
+    return partial(_same_grid, grid)
+
+
+def _same_grid(grid: Grid, n_features: int, given: Params) -> Grid:
+    return grid
 
 
 def _trees(default: int) -> Hyperparameter:
@@ -39,26 +49,26 @@ def _cost(default: float) -> Hyperparameter:
     return Hyperparameter(default, float, 1e-9, 1e9, aliases=("cost",))
 
 
-boosting, cart, forests = _Later("boosting"), _Later("cart"), _Later("forests")
-parametric, svm = _Later("parametric"), _Later("svm")
+boosting, trees = _LazyModule("boosting"), _LazyModule("trees")
+parametric, svm = _LazyModule("parametric"), _LazyModule("svm")
 
 _FOREST = Learner(
     "Random forest",
-    forests.fit_forest,
+    trees.fit_forest,
     {
         "trees": _trees(500),
         "mtry": Hyperparameter(0, int, aliases=("max_features",)),
         "min_leaf": _min_leaf(1),
         "max_depth": Hyperparameter(0, int, high=1e6),
     },
-    forests.mtry_grid,
-    quick={"trees": 100},
+    trees.mtry_grid,
+    search_caps={"trees": 100},
     is_threaded=True,
-    importance=forests.forest_importance,
+    importance=trees.forest_importance,
 )
 _SVM = Learner(
     "Support vector machine",
-    svm.fit_svm,
+    svm.fit_svc,
     {
         "kernel": Hyperparameter("rbf", words=KERNELS),
         "C": _cost(10.0),
@@ -69,7 +79,7 @@ _SVM = Learner(
     svm.svm_grid,
     always_tuned=("C", "gamma"),
     standardise=True,
-    shortcut=Shortcut("C", svm.predict_costs),
+    path=RegularisationPath("C", svm.predict_costs),
     importance=svm.linear_weights,
 )
 _XGBOOST = Learner(
@@ -92,7 +102,7 @@ _XGBOOST = Learner(
 )
 _CART = Learner(
     "Decision tree (CART)",
-    cart.fit_cart,
+    trees.fit_cart,
     {
         "alpha": Hyperparameter(0.001, float, aliases=("ccp_alpha",)),
         "min_leaf": _min_leaf(1),
@@ -105,18 +115,18 @@ _CART = Learner(
     ),
     always_tuned=("alpha",),
     search_rows=8000,
-    importance=cart.cart_importance,
+    importance=trees.cart_importance,
 )
 
 CLASSIFIERS = {
-    "random_forest": _FOREST,
+    "random_forest": replace(_FOREST, fit_predict=trees.fit_predict_forest),
     "svm": _SVM,
     "xgboost": _XGBOOST,
     "extra_trees": replace(
         _FOREST,
         title="Extra trees",
-        fit=forests.fit_extra_trees,
-        importance=forests.extra_trees_importance,
+        fit=trees.fit_extra_trees,
+        importance=trees.extra_trees_importance,
     ),
     "cart": _CART,
     "knn": Learner(
@@ -156,7 +166,7 @@ CLASSIFIERS = {
 REGRESSORS = {
     "random_forest": _FOREST.changing(min_leaf=_min_leaf(5)),
     "cart": _CART.changing(min_leaf=_min_leaf(5)),
-    "svm": _SVM.changing(epsilon=Hyperparameter(0.1, float, 0, 10)),
+    "svm": replace(_SVM, fit=svm.fit_svr).changing(epsilon=Hyperparameter(0.1, float, 0, 10)),
     "xgboost": _XGBOOST,
     "linear": Learner(
         "Linear regression",

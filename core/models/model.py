@@ -10,27 +10,38 @@ from typing import Any
 import numpy as np
 
 from ..rasters.legend import Legend
+from ..rasters.missing import imputed
 from ..runtime.arrays import Array
-from ..runtime.job import checkpoint
+from ..runtime.errors import LandlearnError, listing
+from ..runtime.job import Job, checkpoint
 from ..runtime.limits import MAX_FEATURES
+from ..samples.targets import TargetType, as_target_type
+from ..samples.targets import most_probable as most_probable
 from .predictors.shortening import shorten
 from .predictors.stage import Columns, Stage, require, require_array
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """`stages` turn the `features` into one probability a class of the legend.
+    """`stages` turn the `features` into class probabilities, or a value and perhaps its spread.
 
-    With an empty legend they give the value of `target`, and perhaps its spread;
-    `target_range` then holds its lowest and highest training values.
+    `target_type` says which; a `Legend` may be given for its classes. `target` names the field that
+    was learnt, and `target_range` holds the lowest and highest training values of a numeric one.
 
     `sampled` names every feature of the training table in its order, before any selection.
     `ranges` is (features, 2): the lowest and highest training values. `fill` holds the training
     medians if missing values are imputed. The last three fields are a record for people.
+
+    >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class")
+    >>> model = core.train(table, "naive_bayes").model
+    >>> bool((model.predict(table) == table.columns["class"]).mean() > 0.8)
+    True
+    >>> model.predict_proba([[500] * 10]).shape
+    (1, 6)
     """
 
     features: Sequence[str]
-    legend: Legend
+    target_type: TargetType
     stages: Sequence[Stage]
     sampled: Sequence[str] = ()
     ranges: Array | None = None
@@ -42,6 +53,7 @@ class Model:
     versions: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "target_type", as_target_type(self.target_type))
         object.__setattr__(self, "sampled", self.sampled or self.features)
         for names in (self.features, self.sampled):
             texts = isinstance(names, list | tuple) and all(isinstance(n, str) for n in names)
@@ -57,7 +69,7 @@ class Model:
         for stage in self.stages:
             require(stage.n_inputs == width, "each stage to take what the last one gives")
             width = stage.n_outputs
-        fits = width == len(self.legend) > 1 if self.legend else width <= 2
+        fits = self.target_type.accepts(width)
         require(self.stages and fits, "one output a class, or a value and its spread")
         require(isinstance(self.target, str), "the name of the target")
         records = self.settings, self.validation, self.versions
@@ -65,19 +77,82 @@ class Model:
 
     @property
     def is_classifier(self) -> bool:
-        return bool(self.legend)
+        return self.target_type.is_classification
+
+    @property
+    def legend(self) -> Legend:
+        """The classes of a classifier."""
+        return self.target_type.legend
 
     @property
     def n_outputs(self) -> int:
         return self.stages[-1].n_outputs
 
+    def predict(self, X: Any) -> Array:
+        """The label, or the value, of each row.
+
+        `X` is a `Table` or a data frame, whose columns are found by name, or (rows, features) in
+        the order of `features`. Missing values take the training medians if the model was trained
+        to impute them, and are refused otherwise.
+        """
+        return self.target_type.labels(self.target_type.predictions(self._outputs(X)))
+
+    def predict_proba(self, X: Any) -> Array:
+        """Float32 probabilities (rows, classes) in the legend's order, for `X` as in `predict`."""
+        if not self.is_classifier:
+            raise LandlearnError("A regressor has no class probabilities. Use its `predict()`.")
+        return self._outputs(X).T
+
     def predict_bands(self, columns: Columns) -> Array:
-        """Float32 (outputs, rows) for one complete vector a feature."""
+        """Float32 (outputs, rows) for one complete vector a feature: the fast path for rasters."""
+        if len(columns) != len(self.features):
+            raise LandlearnError(
+                f"`columns` has {len(columns):,} vectors, but the model takes one for each of its "
+                f"{len(self.features):,} features. For (rows, features), use its `predict()`."
+            )
         return apply_stages(self._shortened, columns)
+
+    def _outputs(self, X: Any) -> Array:
+        X = _feature_rows(X, list(self.features))
+        missing = ~np.isfinite(X)
+        if self.fill is None and missing.any():
+            names = [
+                self.features[column] for column in np.flatnonzero(missing.any(axis=0)).tolist()
+            ]
+            raise LandlearnError(
+                f"`X` has missing or infinite values of {listing(names)}, which the model does not "
+                "impute. Leave those rows out, or train with `missing='impute'`."
+            )
+        return self.predict_bands(imputed(X, self.fill, missing).T)
 
     @cached_property
     def _shortened(self) -> list[Stage]:
         return shorten(self.stages)
+
+
+def _feature_rows(X: Any, features: list[str]) -> Array:
+    """Float32 (rows, features), by name if `X` names its columns."""
+    from ..samples.dataset import feature_matrix  # mapping rasters need not load the table readers
+    from ..samples.table import Table
+
+    names = list(getattr(X, "columns", ()))
+    is_named = any(isinstance(name, str) for name in names)
+    if is_named and not isinstance(X, Table):
+        if len(set(names)) < len(names):
+            raise LandlearnError("`X` has two columns of one name. Give each its own.")
+        X = Table("X", {str(name): np.asarray(X[name]) for name in names})
+    try:
+        with np.errstate(over="ignore"):
+            rows = feature_matrix(X, features, Job()) if is_named else np.asarray(X, np.float32)
+    except (TypeError, ValueError) as error:
+        raise LandlearnError(f"`X` must be a table of numbers ({error}).") from error
+    if rows.shape[1:] != (len(features),):
+        is_transposed = rows.ndim == 2 and len(rows) == len(features)
+        raise LandlearnError(
+            f"`X` has the shape {rows.shape}, but the model takes (rows, {len(features)}), with "
+            f"the columns {listing(features)}." + " Transpose it." * is_transposed
+        )
+    return rows
 
 
 def apply_stages(stages: Sequence[Stage], columns: Columns) -> Array:
@@ -94,20 +169,3 @@ def apply_stages(stages: Sequence[Stage], columns: Columns) -> Array:
             return stages[-1].apply(part)
         results[:, some] = stages[-1].apply(part)
     return results
-
-
-def answers(outputs: Array, n_classes: int) -> Array:
-    """Each row's most probable class or, with no classes, its value."""
-    return most_probable(outputs) if n_classes else outputs[0].astype(np.float64)
-
-
-def most_probable(probabilities: Array) -> Array:
-    """The row index of each column's maximum, the first of ties, as uint8.
-
-    `argmax` along the first axis would transpose the whole array.
-    """
-    best, winner = probabilities[0].copy(), np.zeros(probabilities.shape[1], np.uint8)
-    for index, row in enumerate(probabilities[1:], 1):
-        np.maximum(winner, (row > best).view(np.uint8) * np.uint8(index), out=winner)
-        np.maximum(best, row, out=best)
-    return winner

@@ -1,20 +1,19 @@
-"""What a forest's trees reveal on the rows that they did not see."""
+"""Out-of-bag errors and importances: each tree of a forest on the rows that it did not see."""
 
-from __future__ import annotations
-
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self, override
 
 import numpy as np
 
-from ..metrics.scores import row_scores
 from ..runtime.arrays import Array, ratio
 from ..runtime.job import checkpoint
-from .learner import Problem
+from ..samples.dataset import TrainingSet
+from ..samples.targets import TargetType
+from .permutation import Predict, permute_for_tree, score_drops
 
 _PERMUTED_ROWS = 2000
-_PERMUTED_VALUES = 1 << 21
 _CURVE_ROWS = 20_000
 _CURVE_POINTS = 60
 _ORDERINGS = 10
@@ -22,24 +21,24 @@ _TREES_AT_ONCE = 20
 _SETTLED = 0.005
 
 
-class TreeTrial(NamedTuple):
-    """One tree's votes on its unseen rows, and its reliance on each feature.
+class TreeEvaluation(NamedTuple):
+    """One tree's predictions for its out-of-bag `rows`, and its importances.
 
-    `lost` (classes, used features) counts the right answers that permuting a feature costs, among
-    `tested` (classes,) rows. A continuous target is one class, and loses squared error.
+    `drops` (strata, used features) sums the score lost by permuting a feature, over `tested`
+    (strata,) rows.
     """
 
-    unseen: Array
-    votes: Array
+    rows: Array
+    predicted: Array
     gini: Array
     used: Array
-    lost: Array
+    drops: Array
     tested: Array
 
 
 @dataclass(frozen=True, eq=False)
 class OutOfBag:
-    """Errors are shares of rows, or the RMSE of a continuous target. Importances are by feature.
+    """Errors are shares of rows, or the RMSE of a numeric target. Importances are by feature.
 
     `curves` (orderings, points) holds the error after `curve_trees` trees, with the trees taken in
     several orders. From `settles_at` trees on, their mean stays close to its end: within a tenth of
@@ -55,132 +54,161 @@ class OutOfBag:
     permutation: Array
 
     @classmethod
-    def of(cls, trials: Sequence[TreeTrial], problem: Problem) -> OutOfBag:
-        """Sum up the trials of all the trees."""
-        tally = Tally(problem.y, problem.n_classes)
-        for start in range(0, len(trials), _TREES_AT_ONCE):
+    def of(cls, evaluations: Sequence[TreeEvaluation], data: TrainingSet) -> Self:
+        """Sum up the evaluations of all the trees."""
+        ensemble = _ensemble(data.target_type, data.y)
+        for start in range(0, len(evaluations), _TREES_AT_ONCE):
             checkpoint()
-            tally.add([trial[:2] for trial in trials[start : start + _TREES_AT_ONCE]])
-        counts, curves = _curves(trials, problem)
+            ensemble.add([each[:2] for each in evaluations[start : start + _TREES_AT_ONCE]])
+        counts, curves = _curves(evaluations, data)
         mean = np.nan_to_num(curves).mean(axis=0)
-        close = min(_SETTLED, max(mean[-1] / 10, 0.5 / len(problem.y)))
-        tolerance = close if problem.n_classes else mean[-1] / 100
+        tolerance = ensemble.tolerance(mean[-1])
         unsettled = np.flatnonzero(np.abs(mean - mean[-1]) > tolerance)
-        gini = np.sum([trial.gini for trial in trials], axis=0)
+        gini = np.sum([evaluation.gini for evaluation in evaluations], axis=0)
         return cls(
-            error=tally.error(),
-            class_errors=tally.errors(problem.strata),
+            error=ensemble.error(),
+            class_errors=ensemble.errors(data.target_type.strata(data.y)),
             curve_trees=counts,
             curves=curves,
             settles_at=int(counts[unsettled[-1] + 1 if len(unsettled) else 0]),
             gini=np.nan_to_num(ratio(gini, gini.sum())),
-            permutation=mean_drops(trials)[0],
+            permutation=mean_drops(evaluations)[0],
         )
 
 
-def oob_predictions(tree: Any, unseen: Array, problem: Problem) -> tuple[Array, Array]:
-    """A fitted scikit-learn tree's unseen rows, and its answers for them."""
-    leaves = tree.tree_.apply(np.ascontiguousarray(problem.X[unseen]))
-    return unseen, node_predictions(tree, problem)[leaves]
+def tree_predictor(tree: Any, target_type: TargetType) -> Predict:
+    """A fitted scikit-learn tree's `predict` without its checks, for contiguous float32 rows."""
+    values = tree.tree_.value[:, 0]
+    by_node = (
+        values.argmax(axis=1).astype(np.uint8) if target_type.is_classification else values[:, 0]
+    )
+    return lambda X: by_node[tree.tree_.apply(X)]
 
 
-def try_tree(tree: Any, unseen: Array, problem: Problem) -> TreeTrial:
-    """Predict a fitted scikit-learn tree's unseen rows, as they are and with features permuted."""
-    nodes, n_features = tree.tree_, problem.X.shape[1]
-    n_classes, answers = problem.n_classes, node_predictions(tree, problem)
-    X = np.ascontiguousarray(problem.X[unseen])
-    votes = answers[nodes.apply(X)]
-    rng = np.random.default_rng(tree.random_state)
-    some = rng.permutation(len(unseen))[:_PERMUTED_ROWS]
-    X, y, strata = X[some], problem.y[unseen[some]], problem.strata[unseen[some]]
-    # Permuting a feature can only change the rows whose path asks about it.
-    path = nodes.decision_path(X)
-    asked = np.zeros((len(X), n_features + 2), bool)  # a leaf's feature is -2
-    asked[np.repeat(np.arange(len(X)), np.diff(path.indptr)), nodes.feature[path.indices]] = True
-    rows, features = np.nonzero(asked[:, :n_features])
-    # The rows are in random order, so a shift of them is a permutation.
-    shifts = (rng.random((int(n_features),)) * len(X)).astype(np.int64)
-    donors = (rows + shifts[features]) % max(len(X), 1)
-    change = row_scores(votes[some], y, n_classes)[rows]
-    step = _PERMUTED_VALUES // n_features
-    for start in range(0, len(rows), step):
-        part = slice(start, start + step)
-        mixed = X[rows[part]]
-        mixed[np.arange(len(mixed)), features[part]] = X[donors[part], features[part]]
-        change[part] -= row_scores(answers[nodes.apply(mixed)], y[rows[part]], n_classes)
-    used = np.flatnonzero(np.bincount(features))
-    cells = strata[rows] * len(used) + used.searchsorted(features)
-    lost = np.bincount(cells, change, (n_classes or 1) * len(used))
-    return TreeTrial(
-        unseen=unseen.astype(np.int32),
-        votes=votes,
-        gini=nodes.compute_feature_importances(),
+def oob_predictions(tree: Any, rows: Array, data: TrainingSet) -> tuple[Array, Array]:
+    """A tree's out-of-bag rows, and its predictions for them."""
+    return rows, tree_predictor(tree, data.target_type)(np.ascontiguousarray(data.X[rows]))
+
+
+def oob_error(predictions: Sequence[tuple[Array, Array]], data: TrainingSet) -> float:
+    """The error of a forest, from the `oob_predictions` of its trees."""
+    ensemble = _ensemble(data.target_type, data.y)
+    ensemble.add(predictions)
+    return ensemble.error()
+
+
+def evaluate_tree(tree: Any, rows: Array, data: TrainingSet) -> TreeEvaluation:
+    """Predict a tree's out-of-bag rows, as they are and with each feature permuted."""
+    target_type, X = data.target_type, np.ascontiguousarray(data.X[rows])
+    predict = tree_predictor(tree, target_type)
+    predicted, rng = predict(X), np.random.default_rng(tree.random_state)
+    some = rng.permutation(len(rows))[:_PERMUTED_ROWS]
+    y, permuted = data.y[rows[some]], permute_for_tree(tree, predict, X[some], rng)
+    (drops,) = score_drops(
+        predicted[some], permuted, [target_type.scores], y, target_type, X.shape[1]
+    )
+    used = np.flatnonzero(drops.any(axis=0))
+    return TreeEvaluation(
+        rows=rows.astype(np.int32),
+        predicted=predicted,
+        gini=tree.tree_.compute_feature_importances(),
         used=used,
-        lost=lost.reshape(n_classes or 1, len(used)).astype(np.float32),
-        tested=np.bincount(strata, minlength=n_classes or 1),
+        drops=drops[:, used].astype(np.float32),
+        tested=np.bincount(target_type.strata(y), minlength=target_type.n_strata),
     )
 
 
-def mean_drops(trials: Sequence[TreeTrial]) -> tuple[Array, Array]:
+def mean_drops(evaluations: Sequence[TreeEvaluation]) -> tuple[Array, Array]:
     """The mean decrease in accuracy over trees: (features,) overall, and (classes, features)."""
-    overall = np.zeros(len(trials[0].gini))
-    by_class = np.zeros((len(trials[0].tested), len(overall)))
-    for trial in trials:
-        overall[trial.used] += trial.lost.sum(axis=0) / max(trial.tested.sum(), 1)
-        by_class[:, trial.used] += trial.lost / trial.tested.clip(1)[:, None]
-    seen = np.array([trial.tested > 0 for trial in trials])
+    overall = np.zeros(len(evaluations[0].gini))
+    by_class = np.zeros((len(evaluations[0].tested), len(overall)))
+    for evaluation in evaluations:
+        overall[evaluation.used] += evaluation.drops.sum(axis=0) / max(evaluation.tested.sum(), 1)
+        by_class[:, evaluation.used] += evaluation.drops / evaluation.tested.clip(1)[:, None]
+    seen = np.array([evaluation.tested > 0 for evaluation in evaluations])
     return overall / max(int(seen.any(axis=1).sum()), 1), ratio(by_class, seen.sum(axis=0)[:, None])
 
 
-class Tally:
-    """The votes that each row has had: a count a class, or a count and a sum of values."""
+class _Ensemble(ABC):
+    """The out-of-bag prediction of each row by the trees added so far."""
 
-    def __init__(self, y: Array, n_classes: int) -> None:
-        self._y, self._n_classes = y, n_classes
-        self._counts = np.zeros((len(y), n_classes or 1), np.int32)
-        self._sums = np.zeros(len(y))
+    def __init__(self, y: Array, n_strata: int) -> None:
+        self._y, self._counts = y, np.zeros((len(y), n_strata), np.int32)
 
-    def add(self, ballots: Sequence[tuple[Array, ...]]) -> None:
-        """Count pairs of rows and their votes."""
-        rows, votes = (np.concatenate(part) for part in zip(*ballots, strict=True))
-        cells = rows.astype(np.int64) * self._n_classes + votes if self._n_classes else rows
-        self._counts += np.bincount(cells, minlength=self._counts.size).reshape(len(self._y), -1)
-        if not self._n_classes:
-            self._sums += np.bincount(rows, votes, len(self._y))
+    def add(self, predictions: Sequence[tuple[Array, ...]]) -> None:
+        """Add trees, each as its rows and its predictions for them."""
+        self._add(*(np.concatenate(part) for part in zip(*predictions, strict=True)))
 
     def error(self) -> float:
         return float(self.errors(np.zeros(len(self._y), np.int64))[0])
 
+    @abstractmethod
     def errors(self, strata: Array) -> Array:
-        """The error within each stratum, over the rows that have any vote."""
+        """The error within each stratum, over the rows that have a prediction."""
+
+    @abstractmethod
+    def tolerance(self, error: float) -> float:
+        """How near to this final error a curve counts as converged."""
+
+    @abstractmethod
+    def _add(self, rows: Array, predicted: Array) -> None: ...
+
+
+class _MajorityVote(_Ensemble):
+    @override
+    def errors(self, strata: Array) -> Array:
         winner = self._counts.argmax(axis=1)
-        most = self._counts[np.arange(len(winner)), winner]
-        losses = (
-            winner != self._y if self._n_classes else (self._sums / most.clip(1) - self._y) ** 2
-        )
-        means = ratio(np.bincount(strata, losses * (most > 0)), np.bincount(strata, most > 0))
-        return means if self._n_classes else np.sqrt(means)
+        return _means(winner != self._y, self._counts[np.arange(len(winner)), winner] > 0, strata)
+
+    @override
+    def tolerance(self, error: float) -> float:
+        return min(_SETTLED, max(error / 10, 0.5 / len(self._y)))
+
+    @override
+    def _add(self, rows: Array, predicted: Array) -> None:
+        cells = rows.astype(np.int64) * self._counts.shape[1] + predicted
+        self._counts += np.bincount(cells, minlength=self._counts.size).reshape(len(self._y), -1)
 
 
-def node_predictions(tree: Any, problem: Problem) -> Array:
-    """What each node says."""
-    values = tree.tree_.value[:, 0]
-    return values.argmax(axis=1).astype(np.uint8) if problem.n_classes else values[:, 0]
+class _Average(_Ensemble):
+    _sums: Array | float = 0.0
+
+    @override
+    def errors(self, strata: Array) -> Array:
+        counts = self._counts[:, 0]
+        return np.sqrt(_means((self._sums / counts.clip(1) - self._y) ** 2, counts > 0, strata))
+
+    @override
+    def tolerance(self, error: float) -> float:
+        return error / 100
+
+    @override
+    def _add(self, rows: Array, predicted: Array) -> None:
+        self._counts[:, 0] += np.bincount(rows, minlength=len(self._y))
+        self._sums = self._sums + np.bincount(rows, predicted, len(self._y))
 
 
-def _curves(trials: Sequence[TreeTrial], problem: Problem) -> tuple[Array, Array]:
-    rng = np.random.default_rng(problem.seed)
-    step, ballots = -(-len(problem.y) // _CURVE_ROWS), []
-    for trial in trials:
-        kept = trial.unseen % step == 0
-        ballots.append((trial.unseen[kept] // step, trial.votes[kept]))
-    counts = np.unique(np.ceil(np.linspace(0, 1, _CURVE_POINTS + 1)[1:] ** 1.5 * len(trials)))
+def _ensemble(target_type: TargetType, y: Array) -> _Ensemble:
+    return (_MajorityVote if target_type.is_classification else _Average)(y, target_type.n_strata)
+
+
+def _means(losses: Array, counted: Array, strata: Array) -> Array:
+    return ratio(np.bincount(strata, losses * counted), np.bincount(strata, counted))
+
+
+def _curves(evaluations: Sequence[TreeEvaluation], data: TrainingSet) -> tuple[Array, Array]:
+    rng = np.random.default_rng(data.seed)
+    step, predictions = -(-len(data.y) // _CURVE_ROWS), []
+    for evaluation in evaluations:
+        kept = evaluation.rows % step == 0
+        predictions.append((evaluation.rows[kept] // step, evaluation.predicted[kept]))
+    counts = np.unique(np.ceil(np.linspace(0, 1, _CURVE_POINTS + 1)[1:] ** 1.5 * len(evaluations)))
     counts = counts.astype(np.int64)
     curves = np.empty((_ORDERINGS, len(counts)))
     for curve in curves:
         checkpoint()
-        tally = Tally(problem.y[::step], problem.n_classes)
-        for point, added in enumerate(np.split(rng.permutation(len(trials)), counts[:-1])):
-            tally.add([ballots[tree] for tree in added])
-            curve[point] = tally.error()
+        ensemble = _ensemble(data.target_type, data.y[::step])
+        for point, added in enumerate(np.split(rng.permutation(len(evaluations)), counts[:-1])):
+            ensemble.add([predictions[tree] for tree in added])
+            curve[point] = ensemble.error()
     return counts, curves

@@ -9,62 +9,67 @@ from sklearn.naive_bayes import GaussianNB
 from ..runtime.arrays import Array
 from ..runtime.job import Job, checkpoint
 from ..runtime.text import counted
-from .covariance import is_well_determined, pooled_covariance, varying_axes
-from .learner import Fitted, Params, Problem
+from ..samples.dataset import TrainingSet
+from .learner import Fitted, Params
 from .predictors.gaussians import Gaussians
 from .predictors.linear import Linear
 from .predictors.neighbours import Neighbours
+from .reduction import is_well_determined, pooled_covariance, varying_axes
 
 _ITERATIONS = 500
 _LEAST_VARIANCE = 1e-12
 
 
-def fit_logistic(problem: Problem, params: Params, job: Job) -> Fitted:
+def fit_logistic(data: TrainingSet, params: Params, job: Job) -> Fitted:
     """Multinomial logistic regression with a ridge penalty."""
-    model = LogisticRegression(C=params["C"], max_iter=_ITERATIONS)
-    model.fit(problem.X.astype(np.float64), problem.y, sample_weight=problem.weights)
+    model = LogisticRegression(max_iter=_ITERATIONS)
+    # scikit-learn 1.10 replaces C with its inverse, alpha.
+    model.set_params(
+        **{"alpha": 1 / params["C"]} if hasattr(model, "alpha") else {"C": params["C"]}
+    )
+    model.fit(data.X.astype(np.float64), data.y, sample_weight=data.weights)
     weights, offsets = model.coef_, model.intercept_
-    if problem.n_classes == 2:
+    if data.n_classes == 2:
         weights, offsets = np.vstack([-weights, weights]) / 2, np.append(-offsets, offsets) / 2
     remark = "The logistic regression stopped at its iteration limit. A lower C would converge."
     is_cut_short = model.n_iter_.max() >= _ITERATIONS
     return Fitted(Linear(weights, offsets, is_logits=True), (remark,) if is_cut_short else ())
 
 
-def logistic_weights(problem: Problem, params: Params, job: Job) -> Array:
+def logistic_weights(data: TrainingSet, params: Params, job: Job) -> Array:
     """The length of each standardised feature's weights."""
-    stage = fit_logistic(problem, params, job).stage
+    stage = fit_logistic(data, params, job).stage
     return np.linalg.norm(vars(stage)["weights"], axis=0)
 
 
-def fit_linear(problem: Problem, params: Params, job: Job) -> Fitted:
+def fit_linear(data: TrainingSet, params: Params, job: Job) -> Fitted:
     """Least squares, with a ridge penalty if `alpha` is above 0."""
     model = Ridge(params["alpha"]) if params["alpha"] else LinearRegression()
-    model.fit(problem.X.astype(np.float64), problem.y)
+    model.fit(data.X.astype(np.float64), data.y)
     return Fitted(Linear(model.coef_[None], np.array([model.intercept_], np.float64)))
 
 
-def fit_naive_bayes(problem: Problem, params: Params, job: Job) -> Fitted:
+def fit_naive_bayes(data: TrainingSet, params: Params, job: Job) -> Fitted:
     """Independent normal distributions of the features within each class."""
     model = GaussianNB(var_smoothing=params["smoothing"])
-    model.fit(problem.X.astype(np.float64), problem.y, sample_weight=problem.weights)
+    model.fit(data.X.astype(np.float64), data.y, sample_weight=data.weights)
     variances = np.maximum(model.var_, _LEAST_VARIANCE)
     offsets = np.log(model.class_prior_) - np.log(variances).sum(axis=1) / 2
     return Fitted(Gaussians(model.theta_, variances**-0.5, offsets))
 
 
-def fit_maximum_likelihood(problem: Problem, params: Params, job: Job) -> Fitted:
+def fit_maximum_likelihood(data: TrainingSet, params: Params, job: Job) -> Fitted:
     """One normal distribution a class.
 
     A covariance that its samples cannot determine is blended with that of all the classes.
     Directions in which no sample varies say nothing about any class, and are left out.
     """
-    whole, y = problem.X.astype(np.float64), problem.y
+    whole, y = data.X.astype(np.float64), data.y
     basis = varying_axes(whole)
     X = whole @ basis
     counts, n_features = np.bincount(y), X.shape[1]
     means, pooled = pooled_covariance(X, y)
-    is_equal = params["priors"] == "equal" or problem.weights is not None
+    is_equal = params["priors"] == "equal" or data.weights is not None
     offsets = np.zeros(len(counts)) if is_equal else np.log(counts / len(y))
     whiteners, blended = np.zeros((len(counts), len(basis), len(basis))), 0
     for index, count in enumerate(counts.tolist()):
@@ -93,10 +98,10 @@ def fit_maximum_likelihood(problem: Problem, params: Params, job: Job) -> Fitted
     return Fitted(Gaussians(means @ basis.T, whiteners, offsets), tuple(remarks))
 
 
-def fit_neighbours(problem: Problem, params: Params, job: Job) -> Fitted:
+def fit_neighbours(data: TrainingSet, params: Params, job: Job) -> Fitted:
     """The samples themselves."""
-    weights = np.ones(problem.n_classes, np.float32)
-    if problem.weights is not None:
-        weights[problem.y] = problem.weights
-    k = min(params["k"], len(problem.y))
-    return Fitted(Neighbours(problem.X, problem.y.astype(np.uint8), weights, k))
+    weights = np.ones(data.n_classes, np.float32)
+    if data.weights is not None:
+        weights[data.y] = data.weights
+    k = min(params["k"], len(data.y))
+    return Fitted(Neighbours(data.X, data.y.astype(np.uint8), weights, k))

@@ -1,4 +1,4 @@
-"""Everything that decides a fit, and the one way in which it is carried out."""
+"""From a user's `Method` to a `Recipe` that fixes every setting, and to its fitted `Pipeline`."""
 
 from __future__ import annotations
 
@@ -7,34 +7,32 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from ..rasters.missing import medians
+from ..rasters.missing import imputed, medians
 from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError, require_choice
 from ..runtime.job import Job
 from ..runtime.limits import MAX_CANDIDATES
-from ..samples.dataset import Samples
-from .hyperparameters import Hyperparameters, parse
-from .learner import Fitted, Grid, Learner, Params, Problem
+from ..samples.dataset import Samples, TrainingSet
+from ..samples.targets import TargetType
+from .learner import Fitted, Grid, Hyperparameters, Learner, Params, parse
 from .learners import CLASSIFIERS, REGRESSORS
-from .model import answers, apply_stages
+from .model import apply_stages
 from .predictors.linear import Standardise
 from .predictors.stage import Stage
 from .reduction import Projection, Reduction
 
-Value = TypeVar("Value")
 
-
-class Shared:
+class Cache:
     """Results that several recipes on one table would each work out: a reduction, a selection."""
 
     def __init__(self) -> None:
         self._results: dict[Hashable, Any] = {}
 
-    def once(self, key: Hashable, work: Callable[[], Value]) -> Value:
+    def get_or_compute[Value](self, key: Hashable, work: Callable[[], Value]) -> Value:
         """The result of `work`, unless it was done under this key before."""
         if key not in self._results:
             self._results[key] = work()
@@ -46,31 +44,30 @@ class Shared:
 class Preparation:
     """What is learnt from the training rows before the estimator sees them.
 
-    `classes` lists those that the rows hold; a fold may lack some. `stages` ends with those of the
-    `projections`.
+    `classes` lists the strata of `target_type` that the rows hold; a fold may lack some. `stages`
+    ends with those of the `projections`.
     """
 
     columns: Array
     fill: Array | None
     stages: tuple[Stage, ...]
+    target_type: TargetType
     classes: Array
     projections: tuple[Projection, ...] = ()
 
-    def decode(self, answers: Array) -> Array:
+    def decode(self, predicted: Array) -> Array:
         """The samples' class indices for the estimator's; values stay as they are."""
-        return self.classes[answers] if len(self.classes) else answers
+        return self.target_type.expand(predicted, self.classes)
 
     def transform(self, X: Array) -> Array:
         """The estimator's float32 (rows, inputs) for rows of all the samples' features."""
-        X = X[:, self.columns]
-        if self.fill is not None:
-            X = np.where(np.isnan(X), self.fill, X)
+        X = imputed(X[:, self.columns], self.fill)
         return np.ascontiguousarray(apply_stages(self.stages, X.T).T if self.stages else X)
 
 
 @dataclass(frozen=True, eq=False)
 class Pipeline:
-    """A carried-out recipe. With a single class there is nothing to fit."""
+    """A fitted recipe. With a single class there is nothing to fit."""
 
     preparation: Preparation
     fitted: Fitted | None
@@ -84,7 +81,7 @@ class Pipeline:
         if self.fitted is None:
             return np.full(len(X), self.preparation.classes[0])
         outputs = apply_stages([self.fitted.stage], X.T)
-        return self.preparation.decode(answers(outputs, len(self.preparation.classes)))
+        return self.preparation.decode(self.preparation.target_type.predictions(outputs))
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +94,7 @@ class Recipe:
     seed: int
     balance: bool = False
     reduction: Reduction = field(default_factory=Reduction)
-    shared: Shared = field(default_factory=Shared)
+    cache: Cache = field(default_factory=Cache)
 
     def using(self, columns: Array) -> Recipe:
         """The same recipe on other features."""
@@ -108,7 +105,7 @@ class Recipe:
         return replace(self, params={**self.params, **params})
 
     def capped(self, caps: Params) -> Recipe:
-        """The same recipe with those of these settings that it has held down."""
+        """The same recipe with those of these settings that it has capped."""
         return self.set(
             {k: min(cap, self.params[k]) for k, cap in caps.items() if k in self.params}
         )
@@ -121,13 +118,11 @@ class Recipe:
         """The same recipe with the random numbers of another resample."""
         return replace(self, seed=(self.seed + 7919 * (index + 1)) % 2**31)
 
-    def prepare(self, samples: Samples) -> tuple[Preparation, Problem]:
+    def prepare(self, samples: Samples) -> tuple[Preparation, TrainingSet]:
         """Fill, scale and reduce by these rows alone."""
-        classes, y = np.zeros(0, np.int64), samples.y
-        if samples.legend:
-            classes, y = np.unique(y, return_inverse=True)
+        target_type, classes, y = samples.target_type.compact(samples.y)
         fill = medians(samples.X[:, self.columns]) if samples.impute else None
-        preparation = Preparation(self.columns, fill, (), classes)
+        preparation = Preparation(self.columns, fill, (), samples.target_type, classes)
         if self.learner.standardise or self.reduction.steps:
             scaling = Standardise.fit(preparation.transform(samples.X))
             preparation = replace(preparation, stages=(scaling,))
@@ -137,29 +132,29 @@ class Recipe:
             preparation = replace(preparation, stages=stages, projections=steps)
         weights = balancing_weights(y) if self.balance else None
         X = preparation.transform(samples.X)
-        return preparation, Problem(X, y, len(classes), samples.groups, weights, self.seed)
+        return preparation, TrainingSet(X, y, target_type, samples.groups, weights, self.seed)
 
     def _project(self, samples: Samples, scaled: Array, y: Array) -> tuple[Projection, ...]:
-        """Fit each step of the reduction once for these rows, whichever recipe asks first."""
+        """Fit each step of the reduction once for these rows, whatever the recipe."""
         rows = samples.rows.tobytes(), *(samples.features[column] for column in self.columns)
         steps: tuple[Projection, ...] = ()
+        labels = y if samples.target_type.is_classification else None
         for kind in self.reduction.steps:
             key = rows, self.seed, *(step.kind for step in steps), kind
-            labels = y if samples.legend else None
             work = partial(self.reduction.fit_step, kind, steps, scaled, labels, self.seed)
-            steps += (self.shared.once(key, work),)
+            steps += (self.cache.get_or_compute(key, work),)
         return steps
 
     def fit(self, samples: Samples, job: Job, *, is_final: bool = False) -> Pipeline:
-        """Carry the recipe out on these rows."""
-        preparation, problem = job.without_progress().call(lambda: self.prepare(samples))
-        return self.finish(preparation, replace(problem, is_final=is_final), job)
+        """Fit the recipe to these rows."""
+        preparation, data = job.without_progress().call(lambda: self.prepare(samples))
+        return self.finish(preparation, replace(data, is_final=is_final), job)
 
-    def finish(self, preparation: Preparation, problem: Problem, job: Job) -> Pipeline:
+    def finish(self, preparation: Preparation, data: TrainingSet, job: Job) -> Pipeline:
         """Fit the estimator to rows that are prepared already."""
-        if problem.n_classes == 1:
+        if data.n_classes == 1:
             return Pipeline(preparation, None)
-        return Pipeline(preparation, self.learner.fit(problem, self.params, job))
+        return Pipeline(preparation, self.learner.fit(data, self.params, job))
 
 
 def balancing_weights(y: Array) -> Array:
@@ -175,6 +170,12 @@ class Method:
     A setting with several values is searched; `tune` adds the built-in grid for those not given.
     `balance` makes every class count the same, however many samples it has. The last three are
     the fields of a `Reduction`.
+
+    >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class")
+    >>> method = core.Method("knn", "k=3,9", reduction="pca", components=4)
+    >>> training = core.train(table, method)
+    >>> training.search.grid, training.inputs
+    ({'k': [3, 9]}, ['PC1', 'PC2', 'PC3', 'PC4'])
     """
 
     estimator: str = "random_forest"
@@ -187,7 +188,7 @@ class Method:
 
     def recipe(self, samples: Samples, seed: int) -> Recipe:
         """The recipe on all features. A setting to be searched has its default until then."""
-        learners = CLASSIFIERS if samples.legend else REGRESSORS
+        learners = CLASSIFIERS if samples.target_type.is_classification else REGRESSORS
         require_choice("estimator", self.estimator, learners)
         import_module(learners[self.estimator].package)  # to fail before any work, if at all
         known = learners[self.estimator].hyperparameters
@@ -205,7 +206,7 @@ class Method:
             params=params,
             columns=np.arange(len(samples.features)),
             seed=seed,
-            balance=self.balance and bool(samples.legend),
+            balance=self.balance and samples.target_type.is_classification,
             reduction=Reduction(self.reduction, self.components, self.kpca_gamma),
         )
 
@@ -223,7 +224,7 @@ class Method:
         return {name: values for name, values in grid.items() if len(values) > 1}
 
 
-MethodLike = Method | str
+type MethodLike = Method | str
 
 
 def as_method(method: MethodLike) -> Method:

@@ -1,4 +1,4 @@
-"""Projecting standardised features onto a few components: PCA, kernel PCA and LDA."""
+"""Dimension reduction by PCA, kernel PCA and LDA, and the regularised covariances behind LDA."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from scipy import linalg
 from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError, require_choice
 from ..runtime.options import REDUCTIONS
-from .covariance import pooled_covariance
+from ..samples.subsampling import random_draw
 from .model import apply_stages
 from .predictors.kernels import KernelMap
 from .predictors.linear import Linear
@@ -22,6 +22,7 @@ LANDMARKS = 2000
 _USUAL_SHARE = 0.99
 _MOST_KERNEL_COMPONENTS = 200
 _ROWS_AT_ONCE = 1 << 14
+_WORST_CONDITION = 1e10
 
 
 class Projection(NamedTuple):
@@ -94,7 +95,7 @@ def _pca(X: Array, wanted: float) -> Projection:
         blocks = (
             X[start : start + _ROWS_AT_ONCE] - mean for start in range(0, len(X), _ROWS_AT_ONCE)
         )
-        variances, axes = _falling(*np.linalg.eigh(sum(block.T @ block for block in blocks)))
+        variances, axes = _descending(*np.linalg.eigh(sum(block.T @ block for block in blocks)))
     else:
         axes, lengths, _ = np.linalg.svd((X - mean).T, full_matrices=False)
         variances = lengths**2
@@ -105,13 +106,13 @@ def _pca(X: Array, wanted: float) -> Projection:
 
 def _kernel_pca(X: Array, wanted: float, gamma: float, seed: int) -> Projection:
     """Exact on up to `LANDMARKS` random rows, which bounds memory and prediction time."""
-    rows = np.sort(np.random.default_rng(seed).permutation(len(X))[:LANDMARKS])
+    rows = random_draw(len(X), LANDMARKS, seed)
     landmarks = X[rows].astype(np.float64)
     squares = np.square(landmarks).sum(axis=1)
     kernel = np.exp(-gamma * (squares[:, None] + squares - 2 * landmarks @ landmarks.T).clip(0))
     means = kernel.mean(axis=0)
     kernel += means.mean() - means - means[:, None]
-    variances, axes = _falling(*np.linalg.eigh(kernel))
+    variances, axes = _descending(*np.linalg.eigh(kernel))
     shares, count = _keep(variances, wanted or _USUAL_SHARE)
     count = count if wanted else min(count, _MOST_KERNEL_COMPONENTS)
     weights = _oriented(axes[:, :count]) / np.sqrt(variances[:count, None].clip(1e-12))
@@ -125,13 +126,13 @@ def _lda(X: Array, y: Array, wanted: float) -> Projection:
     means, within = pooled_covariance(X, y)
     centre, weights = X.mean(axis=0), np.bincount(y) / len(y)
     between = (means - centre).T * weights @ (means - centre)
-    variances, axes = _falling(*linalg.eigh(between, within))
+    variances, axes = _descending(*linalg.eigh(between, within))
     shares, count = _keep(variances[: max(len(means) - 1, 1)], wanted)
     axes = _oriented(axes[:, :count])
     return Projection("lda", Linear(axes, -axes @ centre), shares)
 
 
-def _falling(variances: Array, axes: Array) -> tuple[Array, Array]:
+def _descending(variances: Array, axes: Array) -> tuple[Array, Array]:
     return variances[::-1].clip(0), axes[:, ::-1]
 
 
@@ -146,3 +147,35 @@ def _oriented(axes: Array) -> Array:
     """The columns as rows, each with its largest entry positive: a solver's signs vary."""
     largest = axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])]
     return np.ascontiguousarray((axes * np.where(largest < 0, -1, 1)).T)
+
+
+def is_well_determined(covariance: Array, rows: int) -> bool:
+    """Whether there were enough rows, and no feature is constant or a sum of others."""
+    if rows < 2 * len(covariance) + 1:
+        return False
+    variances = np.linalg.eigvalsh(covariance)
+    return bool(variances[0] > max(variances[-1] / _WORST_CONDITION, 1e-14))
+
+
+def varying_axes(X: Array) -> Array:
+    """Orthonormal (features, axes) that span what varies among the rows; the features if all do."""
+    centred = X - X.mean(axis=0)
+    variances, axes = np.linalg.eigh(centred.T @ centred)
+    varies = variances >= variances[-1] / _WORST_CONDITION
+    return np.eye(len(axes)) if varies.all() else axes[:, varies]
+
+
+def pooled_covariance(X: Array, y: Array) -> tuple[Array, Array]:
+    """The class means of float64 (rows, features), and the covariance within classes.
+
+    If it is not well determined, it is drawn towards its diagonal, the more so the fewer the rows.
+    """
+    means = np.array([X[y == index].mean(axis=0) for index in range(y.max() + 1)])
+    centred, spare = X - means[y], len(y) - len(means)
+    pooled = centred.T @ centred / max(spare, 1)
+    if is_well_determined(pooled, spare):
+        return means, pooled
+    share = (len(pooled) / (len(pooled) + spare)) ** 2
+    total = X.var(axis=0)
+    floor = 1e-6 * np.where(total > 1e-12 * total.max(), total, total.max() or 1)
+    return means, (1 - share) * pooled + np.diag(share * pooled.diagonal() + floor)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -44,7 +44,7 @@ class CrossValidation:
 
     @classmethod
     def of(cls, samples: Samples, folds: Folds, predicted: Array) -> CrossValidation:
-        """Tally the held-out predictions."""
+        """Score the held-out predictions."""
         names, scored = samples.legend.names, folds.scored
         right = predicted == samples.y
         held = [folds.split(fold)[1] for fold in range(folds.count)]
@@ -88,7 +88,7 @@ class CrossValidation:
 
 @dataclass(frozen=True, eq=False)
 class RegressionValidation:
-    """The same for a continuous target. `residuals` holds the scored rows."""
+    """The same for a numeric target. `residuals` holds the scored rows."""
 
     residuals: Residuals
     fold_rmses: Array
@@ -96,7 +96,7 @@ class RegressionValidation:
 
     @classmethod
     def of(cls, samples: Samples, folds: Folds, predicted: Array) -> RegressionValidation:
-        """Tally the held-out predictions."""
+        """Score the held-out predictions."""
         held = [folds.split(fold)[1] for fold in range(folds.count)]
         return cls(
             Residuals(predicted[folds.scored], samples.y[folds.scored]),
@@ -123,6 +123,8 @@ class RegressionValidation:
 class Trained:
     """What classification and regression have in common."""
 
+    figure_format: ClassVar[str]
+
     model: Model
     samples: Samples
     recipe: Recipe
@@ -145,7 +147,15 @@ class Trained:
 
 @dataclass(frozen=True, eq=False)
 class Training(Trained):
-    """A classifier. There is no validation if too few classes have more than one group."""
+    """A classifier. There is no validation if too few classes have more than one group.
+
+    >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class")
+    >>> training = core.train(table, "naive_bayes")
+    >>> training.validation.confusion.counts.shape, training.test_accuracy
+    ((6, 6), None)
+    """
+
+    figure_format = ".1%"
 
     validation: CrossValidation | None
     test: Confusion | None
@@ -166,7 +176,15 @@ class Training(Trained):
 
 @dataclass(frozen=True, eq=False)
 class Regression(Trained):
-    """A regressor. There is no validation if the samples are a single group."""
+    """A regressor. There is no validation if the samples are a single group.
+
+    >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class")
+    >>> regression = core.train(core.prepare_samples(table, target_field="B03"), "linear")
+    >>> regression.figures["cv_r2"] > 0.9
+    True
+    """
+
+    figure_format = ".4g"
 
     validation: RegressionValidation | None
     test: Residuals | None

@@ -1,4 +1,4 @@
-"""Choosing among candidates by cross-validation, without flattering the choice."""
+"""Choosing among candidates by cross-validation, without biasing the accuracy reported."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..metrics.scores import row_scores
 from ..runtime.arrays import Array, ratio
 from ..runtime.job import Job
 from ..samples.dataset import Samples
@@ -20,7 +19,7 @@ from .recipe import Recipe, balancing_weights
 
 
 class Plan(NamedTuple):
-    """The recipe of the model, and for each fold the one that its own rows had no say in."""
+    """The recipe of the model, and for each fold the one chosen without its rows."""
 
     final: Recipe
     by_fold: list[Recipe]
@@ -31,34 +30,34 @@ class Plan(NamedTuple):
         return cls(recipe, [recipe] * folds.count)
 
 
-class Scoreboard:
-    """How each candidate fared on each held-out row."""
+class HeldOutScores:
+    """The score of each candidate on each held-out row."""
 
     def __init__(self, candidates: int, samples: Samples, folds: Folds, balance: bool) -> None:
         self._samples, self._folds = samples, folds
-        self._merits = np.zeros((candidates, *folds.fold.shape))
+        self._scores = np.zeros((candidates, *folds.fold.shape))
         self._weights = folds.scored * (balancing_weights(samples.y) if balance else 1.0)
 
     def record(self, candidate: int, repeat: int, rows: Array, predicted: Array) -> None:
         """Note a candidate's predictions for rows that it was not trained on."""
-        self._merits[candidate, repeat, rows] = row_scores(
-            predicted, self._samples.y[rows], self._samples.n_classes
+        self._scores[candidate, repeat, rows] = self._samples.target_type.scores(
+            predicted, self._samples.y[rows]
         )
 
     def means(self, without_fold: int | None = None) -> Array:
         """Each candidate's mean score, perhaps leaving out the rows of one fold."""
         weights = self._weights * (self._folds.fold[0] != without_fold)
-        totals = (self._merits.sum(axis=1, dtype=np.float64) * weights).sum(axis=1)
-        # Rounding lets equal scores tie, whatever the order in which they were added.
-        means = np.nan_to_num(ratio(totals, weights.sum() * self._merits.shape[1]))
-        return means.round(12) if self._samples.legend else means
+        totals = (self._scores.sum(axis=1, dtype=np.float64) * weights).sum(axis=1)
+        means = np.nan_to_num(ratio(totals, weights.sum() * self._scores.shape[1]))
+        # Rounding lets equal accuracies tie, whatever the order in which they were added.
+        return means.round(12) if self._samples.target_type.is_classification else means
 
     def by_resample(self) -> Array:
         """Scores (candidates, resamples), for the folds that have rows to score."""
         scores = []
-        for repeat, fold in product(range(self._merits.shape[1]), range(self._folds.count)):
+        for repeat, fold in product(range(self._scores.shape[1]), range(self._folds.count)):
             if len(rows := self._folds.split(fold, repeat)[1]):
-                scores.append(np.average(self._merits[:, repeat, rows], 1, self._weights[rows]))
+                scores.append(np.average(self._scores[:, repeat, rows], 1, self._weights[rows]))
         return np.transpose(scores)
 
     def choose(self, rule: Callable[[Array], int]) -> tuple[int, list[int]]:
@@ -70,7 +69,7 @@ class Scoreboard:
 class Search:
     """A grid search on `rows` samples. `scores` has one axis for each setting of the grid.
 
-    A score is an accuracy, or minus the mean squared error of a continuous target.
+    A score is an accuracy, or minus the mean squared error of a numeric target.
     """
 
     grid: Grid
@@ -89,35 +88,35 @@ def tune(samples: Samples, folds: Folds, plan: Plan, grid: Grid, job: Job) -> tu
     usable = [fold for fold, split in splits.items() if all(map(len, split))]
 
     def prepare(fold: int) -> tuple:
-        preparation, problem = plan.by_fold[fold].prepare(samples.take(splits[fold][0]))
-        return preparation, problem, preparation.transform(samples.X[splits[fold][1]])
+        preparation, data = plan.by_fold[fold].prepare(samples.take(splits[fold][0]))
+        return preparation, data, preparation.transform(samples.X[splits[fold][1]])
 
     prepared = dict(zip(usable, job.part(0, 0.05).map(prepare, usable), strict=True))
-    board = Scoreboard(len(points), samples, folds, plan.final.balance)
+    held_out = HeldOutScores(len(points), samples, folds, plan.final.balance)
 
     def score(task: tuple[int, list[int]]) -> None:
         fold, batch = task
-        (preparation, problem, X), held = prepared[fold], splits[fold][1]
+        (preparation, data, X), held = prepared[fold], splits[fold][1]
         recipes = [plan.by_fold[fold].set(points[index]) for index in batch]
         recipes = [
-            recipe.capped({k: v for k, v in learner.quick.items() if k not in grid})
+            recipe.capped({k: v for k, v in learner.search_caps.items() if k not in grid})
             for recipe in recipes
         ]
-        if learner.shortcut and problem.n_classes != 1:
-            found = learner.shortcut.predict(problem, [recipe.params for recipe in recipes], X)
+        if learner.path and data.n_classes != 1:
+            found = learner.path.predict(data, [recipe.params for recipe in recipes], X)
             predictions = list(preparation.decode(found))
         else:
-            pipelines = (recipe.finish(preparation, problem, job) for recipe in recipes)
+            pipelines = (recipe.finish(preparation, data, job) for recipe in recipes)
             predictions = [pipeline.predict_prepared(X) for pipeline in pipelines]
         for index, predicted in zip(batch, predictions, strict=True):
-            board.record(index, 0, held, predicted)
+            held_out.record(index, 0, held, predicted)
 
-    batches = _batches(points, learner.shortcut.key if learner.shortcut else None)
+    batches = _batches(points, learner.path.key if learner.path else None)
     list(job.part(0.05, 1).map(score, list(product(usable, batches))))
-    best, by_fold = board.choose(lambda means: int(means.argmax()))
+    best, by_fold = held_out.choose(lambda means: int(means.argmax()))
     job.info(f"Best: {describe(points[best])}.")
     chosen = [recipe.set(points[i]) for recipe, i in zip(plan.by_fold, by_fold, strict=True)]
-    scores = board.means().reshape([len(values) for values in grid.values()])
+    scores = held_out.means().reshape([len(values) for values in grid.values()])
     return Plan(plan.final.set(points[best]), chosen), Search(
         grid, scores, points[best], len(subset)
     )

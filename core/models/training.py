@@ -7,7 +7,6 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -20,16 +19,12 @@ from ..runtime.text import counted
 from ..runtime.versions import versions
 from ..samples.dataset import Samples, SamplesLike, as_samples
 from ..samples.folds import Folds, make_folds
-from .calibration import fit_temperature
 from .learner import Fitted
-from .learners import CLASSIFIERS
 from .model import Model
 from .predictors.kernels import SupportVectors
 from .recipe import Method, MethodLike, Pipeline, Recipe, as_method
 from .results import CrossValidation, Regression, RegressionValidation, Trained, Training
 from .search import Plan, describe, tune
-
-Result = TypeVar("Result", Training, Regression)
 
 
 def train(
@@ -43,33 +38,39 @@ def train(
     """Tune, cross-validate and fit a model on all the samples' features.
 
     Samples prepared with a `target_field` give a `Regression`.
+
+    >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class")
+    >>> training = core.train(table, core.Method("random_forest", "trees=20"))
+    >>> training.cv_accuracy > 0.9
+    True
     """
     job, method = job or Job(), as_method(method)
     samples = as_samples(samples, job)
     partition = make_folds(samples, folds, seed)
     plan = Plan.fixed(method.recipe(samples, seed), partition)
-    return (fit_plan if samples.legend else _regress)(plan, method, samples, partition, job)
+    fit = fit_plan if samples.target_type.is_classification else _regress
+    return fit(plan, method, samples, partition, job)
 
 
 def fit_plan(plan: Plan, method: Method, samples: Samples, folds: Folds, job: Job) -> Training:
     """Tune a classifier's plan, validate the recipes of the folds, and fit the final one."""
-    trained, predicted, answers = _run(plan, method, samples, folds, job)
+    trained, predicted, tested = _run(plan, method, samples, folds, job)
     validation = CrossValidation.of(samples, folds, predicted) if folds.is_honest else None
-    test = Confusion.of(samples.test.names, answers, samples.test.y) if samples.test else None
-    return _concluded(Training(**vars(trained), validation=validation, test=test), method, job)
+    test = Confusion.of(samples.test.names, tested, samples.test.y) if samples.test else None
+    return _recorded(Training(**vars(trained), validation=validation, test=test), method, job)
 
 
 def _regress(plan: Plan, method: Method, samples: Samples, folds: Folds, job: Job) -> Regression:
-    trained, predicted, answers = _run(plan, method, samples, folds, job)
+    trained, predicted, tested = _run(plan, method, samples, folds, job)
     validation = RegressionValidation.of(samples, folds, predicted) if folds.is_honest else None
-    test = Residuals(answers, samples.test.y) if samples.test else None
-    return _concluded(Regression(**vars(trained), validation=validation, test=test), method, job)
+    test = Residuals(tested, samples.test.y) if samples.test else None
+    return _recorded(Regression(**vars(trained), validation=validation, test=test), method, job)
 
 
 def _run(
     plan: Plan, method: Method, samples: Samples, folds: Folds, job: Job
 ) -> tuple[Trained, Array, Array]:
-    """The model, and its answers for the samples when held out and for the test samples."""
+    """The model, and its predictions for the samples when held out and for the test samples."""
     job.info(
         f"{plan.final.learner.title} on {counted(len(samples), 'sample')} in "
         f"{counted(len(np.unique(samples.groups)), 'group')}, with "
@@ -91,9 +92,9 @@ def _run(
             f"with {step.shares[:kept].sum():.1%} of the variance."
         )
     job.info(f"Settings: {describe(plan.final.params)}.")
-    held, answers = samples.test, np.zeros(0)
+    held, tested = samples.test, np.zeros(0)
     if held:
-        answers = job.without_progress().call(lambda: pipeline.predict(held.X))
+        tested = job.without_progress().call(lambda: pipeline.predict(held.X))
     trained = Trained(
         model=_model(pipeline, fitted, samples),
         samples=samples,
@@ -104,7 +105,7 @@ def _run(
         remarks=(*fitted.remarks, *_caveats(samples, folds)),
         fit_seconds=seconds,
     )
-    return trained, predicted, answers
+    return trained, predicted, tested
 
 
 @contextmanager
@@ -131,8 +132,11 @@ def _fit_all(
             final.append((recipe.fit(samples, job, is_final=True), time.perf_counter() - start))
             return
         rows, held = folds.split(fold)
-        if recipe.learner is CLASSIFIERS["random_forest"]:
-            predicted[held] = _forest_answers(recipe, samples.take(rows), samples.X[held], job)
+        if fit_predict := recipe.learner.fit_predict:
+            steps = job.without_progress()
+            preparation, data = steps.call(lambda: recipe.prepare(samples.take(rows)))
+            inputs = steps.call(lambda: preparation.transform(samples.X[held]))
+            predicted[held] = preparation.decode(fit_predict(data, recipe.params, inputs, job))
             return
         pipeline = recipe.fit(samples.take(rows), job)
         if is_scored:
@@ -153,6 +157,8 @@ def _fit_all(
     if fitted is None:
         raise LandlearnError(f"'{samples.name}' has only one class. Label at least two.")
     if isinstance(fitted.stage, SupportVectors):
+        from .svm import fit_temperature  # other estimators need not load scikit-learn's SVMs
+
         # Margins have the scale of their settings, so only folds with the final ones calibrate.
         other = [f for f, recipe in enumerate(plan.by_fold) if recipe.params != plan.final.params]
         if 2 * len(other) > folds.count:
@@ -163,29 +169,18 @@ def _fit_all(
     return pipeline, fitted, predicted, seconds
 
 
-def _forest_answers(recipe: Recipe, samples: Samples, X: Array, job: Job) -> Array:
-    """What `recipe.fit(samples).predict(X)` gives, without keeping the forest."""
-    from .forests import vote_on  # other estimators need not load scikit-learn's trees
-
-    preparation, problem = job.without_progress().call(lambda: recipe.prepare(samples))
-    inputs = job.without_progress().call(
-        lambda: preparation.transform(X).astype(np.float32, copy=False)
-    )
-    return preparation.decode(vote_on(problem, recipe.params, inputs, job))
-
-
 def _model(pipeline: Pipeline, fitted: Fitted, samples: Samples) -> Model:
     preparation = pipeline.preparation
     X = samples.X[:, preparation.columns]
     return Model(
         features=[samples.features[column] for column in preparation.columns],
-        legend=samples.legend,
+        target_type=samples.target_type,
         stages=(*preparation.stages, fitted.stage),
         sampled=samples.sampled,
         ranges=np.nan_to_num([np.fmin.reduce(X), np.fmax.reduce(X)]).T.copy(),
         fill=preparation.fill,
         target=samples.target,
-        target_range=None if samples.legend else np.array([samples.y.min(), samples.y.max()]),
+        target_range=samples.target_type.value_range(samples.y),
     )
 
 
@@ -199,7 +194,7 @@ def _caveats(samples: Samples, folds: Folds) -> Iterator[str]:
                 f"{share:.0%} of the test samples equal a training sample, so their figure is too "
                 "good. Split the samples so that whole groups stay apart."
             )
-    if not (folds.is_honest or samples.legend):
+    if not (folds.is_honest or samples.target_type.is_classification):
         yield "Accuracy cannot be assessed, because the samples are one group. Add others."
     elif not folds.is_honest:
         yield (
@@ -214,16 +209,16 @@ def _caveats(samples: Samples, folds: Folds) -> Iterator[str]:
         )
 
 
-def _concluded[Result: (Training, Regression)](result: Result, method: Method, job: Job) -> Result:
+def _recorded[Result: (Training, Regression)](result: Result, method: Method, job: Job) -> Result:
     """Log the result, and record it in the model."""
     recipe, figures = result.recipe, result.figures
-    style = ".1%" if result.samples.legend else ".4g"
+    style = result.figure_format
     if result.validation:
         job.info(result.validation.summary())
     if result.oob_error is not None:
         job.info(
             f"Out-of-bag error: {result.oob_error:{style}}. It is optimistic where samples come "
-            "in groups, as each is judged by trees that saw its neighbours."
+            "in groups, as each is predicted by trees that saw its neighbours."
         )
     for name, title in (("test_accuracy", "Accuracy"), ("test_rmse", "RMSE")):
         if figures.get(name) is not None:

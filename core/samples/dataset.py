@@ -1,10 +1,9 @@
-"""A sample table turned into the arrays that models learn from."""
-
-from __future__ import annotations
+"""A sample table turned into the arrays that models learn from: features, target and groups."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -12,14 +11,15 @@ from ..rasters.legend import Legend, encode_labels
 from ..rasters.missing import is_usable
 from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError, listing, require_choice
-from ..runtime.fields import CLASS, GROUP
+from ..runtime.fields import CLASS, PREDICTED, is_bookkeeping
 from ..runtime.job import Job
-from ..runtime.options import MISSING, VALIDATIONS
-from ..runtime.text import Names, counted, natural_key
-from .features import choose_features
-from .groups import encode_groups, spatial_blocks
+from ..runtime.limits import MAX_FEATURES
+from ..runtime.options import MISSING
+from ..runtime.text import Names, counted, matches, natural_key, split_names
+from .groups import grouping_of, read_groups, regroup
 from .reading import TableLike, read_table
 from .table import Table
+from .targets import Classes, Numeric, TargetType, as_target_type
 
 _MOST_SINGLE_GROUP_CLASSES = 20
 
@@ -35,13 +35,39 @@ class TestSet:
 
 
 @dataclass(frozen=True, eq=False)
+class TrainingSet:
+    """What an estimator is fitted to: complete float32 (rows, features), with every class present.
+
+    `weights` balance the classes, if asked. `is_final` marks the fit that becomes the model,
+    which alone gets diagnostics.
+    """
+
+    X: Array
+    y: Array
+    target_type: TargetType
+    groups: Array
+    weights: Array | None
+    seed: int
+    is_final: bool = False
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.target_type.legend)
+
+
+@dataclass(frozen=True, eq=False)
 class Samples:
     """Labelled rows, ready for training.
 
     `X` is float32 (rows, features), with NaN only if `impute`. Features are sorted by name, so the
     order of the inputs cannot change a model; `sampled` lists all of them in the table's order.
-    `y` indexes the legend, or holds the values of `target` if the legend is empty. `grouping` says
-    what `groups` numbers: "groups", "blocks" or "rows". `rows` indexes the table.
+    `y` holds the field `target` as `target_type` encodes it: indices into the legend, or values.
+    `grouping` says what `groups` numbers: "groups", "blocks" or "rows". `rows` indexes the table.
+
+    >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class")
+    >>> samples = core.prepare_samples(table)
+    >>> samples.X.shape[1], samples.n_classes, samples.grouping
+    (10, 6, 'groups')
     """
 
     name: str
@@ -50,33 +76,39 @@ class Samples:
     sampled: list[str]
     X: Array
     y: Array
-    legend: Legend
+    target_type: TargetType
     groups: Array
     grouping: str
     rows: Array
     impute: bool = False
     test: TestSet | None = None
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "target_type", as_target_type(self.target_type))
+
     def __len__(self) -> int:
         return len(self.y)
 
     @property
+    def legend(self) -> Legend:
+        return self.target_type.legend
+
+    @property
     def n_classes(self) -> int:
-        """0 for a continuous target."""
         return len(self.legend)
 
     @property
     def strata(self) -> Array:
         """What folds and subsets keep in balance: the class, if there is one."""
-        return self.y if self.legend else np.zeros(len(self), np.int64)
+        return self.target_type.strata(self.y)
 
-    def with_features(self, columns: Sequence[int]) -> Samples:
+    def with_features(self, columns: Sequence[int]) -> Self:
         """The same rows with some of the features, given by rising index."""
         test = self.test and replace(self.test, X=self.test.X[:, columns])
         names = [self.features[column] for column in columns]
         return replace(self, features=names, X=self.X[:, columns], test=test)
 
-    def take(self, rows: Array) -> Samples:
+    def take(self, rows: Array) -> Self:
         """Some of the rows, with the same legend."""
         return replace(
             self, X=self.X[rows], y=self.y[rows], groups=self.groups[rows], rows=self.rows[rows]
@@ -100,35 +132,36 @@ def prepare_samples(
     """Choose a table's features, labels and groups, and deal with its missing values.
 
     A `target_field` of measurements takes the place of the class field, for regression.
+
+    >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class")
+    >>> samples = core.prepare_samples(table, features="B02; B03", missing="impute")
+    >>> samples.features
+    ['B02', 'B03']
     """
     job = job or Job()
     table = read_table(table, job=job)
     require_choice("missing", missing, MISSING)
-    target = table.require(
-        target_field or class_field, "target_field" if target_field else "class_field"
-    )
-    y, legend = (
-        _read_target(table, target, job)
-        if target_field
-        else read_classes(table, target, ignore_classes, job)
+    target, y, target_type = read_target(
+        table,
+        target_field or class_field,
+        Numeric if target_field else Classes,
+        ignore_classes,
+        job,
     )
     group_field, groups = read_groups(table, group_field)
-    values, sampled = choose_features(table, features, (target, group_field), y, job)
+    values, sampled = _choose_features(table, features, (target, group_field), y, job)
     names = sorted(values, key=natural_key)
     job.info(f"{counted(len(names), 'feature')}: {listing(values, 300)}.")
     X = np.stack([values[name] for name in names], axis=1, dtype=np.float32)
-    rows = _usable_rows(table.name, X, y, names, legend, missing == "impute", job)
+    rows = usable_rows(table.name, X, y, names, target_type, missing == "impute", job)
     # Sampling calls the labels `class`, whatever the user's layer calls them.
     where = f"'{table.name}'" if target == CLASS else f"the field '{target}' of '{table.name}'"
-    y = y[rows]
-    if legend:
-        present, y = np.unique(y, return_inverse=True)
-        _require_classes(where, y, groups[rows], legend, present, job)
-        legend = legend.subset(present)
+    trained, present, y = target_type.compact(y[rows])
+    if target_type.is_classification:
+        _require_classes(where, y, groups[rows], target_type.legend, present, job)
     elif y.min() == y.max():
         raise LandlearnError(f"Every sample has {y[0]:g} in {where}. Check `target_field`.")
     groups = regroup(table, groups, rows, validation, block_size)
-    grouping = "blocks" if block_size else "rows" if groups.max() + 1 == len(rows) else "groups"
     samples = Samples(
         name=table.name,
         target=target,
@@ -136,16 +169,16 @@ def prepare_samples(
         sampled=sampled,
         X=X[rows],
         y=y,
-        legend=legend,
+        target_type=trained,
         groups=groups,
-        grouping=grouping,
+        grouping=grouping_of(groups, block_size),
         rows=rows,
         impute=missing == "impute",
     )
     if test_samples is None:
         return samples
     other = read_table(test_samples, job=job)
-    test = held_out_rows(other, target, names, legend, samples.impute, ignore_classes, job)
+    test = held_out_rows(other, target, names, trained, samples.impute, ignore_classes, job)
     return replace(samples, test=test)
 
 
@@ -169,8 +202,14 @@ def read_classes(table: Table, field: str, ignore: Names, job: Job) -> tuple[Arr
     return y, legend
 
 
-def _read_target(table: Table, field: str, job: Job) -> tuple[Array, Legend]:
-    """Each row's value, NaN if it has none, and an empty legend."""
+def read_target(
+    table: Table, field: str, kind: type[TargetType], ignore: Names, job: Job
+) -> tuple[str, Array, TargetType]:
+    """The field's name in the table, each row's target, and its type."""
+    field = table.require(field, kind.argument)
+    if kind.is_classification:
+        y, legend = read_classes(table, field, ignore, job)
+        return field, y, Classes(legend)
     if not table.is_numeric(field) or np.isnan(y := table.numbers(field)).all():
         raise LandlearnError(
             f"The field '{field}' of '{table.name}' holds no numbers. Set `target_field` to a "
@@ -178,40 +217,20 @@ def _read_target(table: Table, field: str, job: Job) -> tuple[Array, Legend]:
         )
     if empty := int(np.isnan(y).sum()):
         job.warn(f"Skipped {counted(empty, 'row')} of '{table.name}' without a value of '{field}'.")
-    return y, Legend(())
+    return field, y, Numeric()
 
 
-def read_groups(table: Table, field: str | None) -> tuple[str, Array]:
-    """The group field in force, empty if there is none, and each row's group."""
-    found = table.require(field, "group_field") if field else table.find(GROUP)
-    rows = np.arange(len(table))
-    return (found, encode_groups(table.columns[found], rows)) if found else ("", rows)
-
-
-def regroup(
-    table: Table, groups: Array, rows: Array, validation: str, block_size: float | None
+def usable_rows(
+    name: str,
+    X: Array,
+    y: Array,
+    features: list[str],
+    target_type: TargetType,
+    impute: bool,
+    job: Job,
 ) -> Array:
-    """For these rows, what is held out together, numbered from 0: groups, blocks or single rows."""
-    require_choice("validation", validation, VALIDATIONS)
-    if validation == "random":
-        if block_size:
-            raise LandlearnError("`block_size` needs `validation='groups'`. Unset one of the two.")
-        return np.arange(len(rows))
-    if not block_size:
-        return np.unique(groups[rows], return_inverse=True)[1]
-    blocks = spatial_blocks(table.take(rows), groups[rows], block_size)
-    if not blocks.any():
-        raise LandlearnError(
-            f"All the samples of '{table.name}' lie in one block of {block_size:g} m. Lower "
-            "`block_size`."
-        )
-    return blocks
-
-
-def _usable_rows(
-    name: str, X: Array, y: Array, features: list[str], legend: Legend, impute: bool, job: Job
-) -> Array:
-    labelled, missing = y >= 0 if legend else ~np.isnan(y), np.isnan(X)
+    """The labelled rows that have enough values. It is an error to lose most of them."""
+    labelled, missing = target_type.is_labelled(y), np.isnan(X)
     usable = labelled & is_usable(missing.sum(axis=1), len(features), impute)
     lost, total = int(labelled.sum() - usable.sum()), int(labelled.sum())
     if not usable.any() or (2 * lost > total and not impute):
@@ -233,11 +252,12 @@ def _usable_rows(
             "`exclude_bands`."
         )
     if lost:
-        classes = Counter(legend.names[index] for index in np.sort(y[labelled & ~usable]) if legend)
-        by_class = listing(f"{label} ({count:,})" for label, count in classes.items())
+        dropped = Counter(target_type.strata(y[labelled & ~usable]).tolist())
+        names = target_type.legend.names
+        by_class = [f"{label} ({dropped[c]:,})" for c, label in enumerate(names) if dropped[c]]
         job.warn(
             f"Dropped {counted(lost, 'sample')} of '{name}' with missing values"
-            + (f": {by_class}." if legend else ".")
+            + (f": {listing(by_class)}." if by_class else ".")
         )
     return np.flatnonzero(usable)
 
@@ -264,21 +284,19 @@ def held_out_rows(
     table: Table,
     field: str,
     features: list[str],
-    trained: Legend,
+    trained: TargetType,
     impute: bool,
     ignore: Names,
     job: Job,
 ) -> TestSet:
     """The usable rows of a table, labelled in the terms of a model or of other samples."""
-    target = table.require(field, "class_field" if trained else "target_field")
-    y, legend = (
-        read_classes(table, target, ignore, job) if trained else _read_target(table, target, job)
-    )
+    _, y, own = read_target(table, field, type(trained), ignore, job)
     X = feature_matrix(table, features, job)
-    rows = _usable_rows(table.name, X, y, features, legend, impute, job)
-    if not trained:
+    rows = usable_rows(table.name, X, y, features, own, impute, job)
+    if not trained.is_classification:
         return TestSet(table.name, X[rows], y[rows], [])
-    index, names = np.array([trained.find(label) for label in legend.labels]), trained.names
+    legend, names = own.legend, trained.legend.names
+    index = np.array([trained.legend.find(label) for label in legend.labels])
     for new in np.intersect1d(np.flatnonzero(index < 0), y[rows]):
         job.warn(f"The test class '{legend.names[new]}' is not trained: its rows count as errors.")
         index[new] = len(names)
@@ -300,3 +318,80 @@ def feature_matrix(table: Table, features: list[str], job: Job) -> Array:
         job.check()
         column[:] = table.numbers(name)
     return X
+
+
+def _choose_features(
+    table: Table, wanted: Names, taken: Collection[str], labels: Array, job: Job
+) -> tuple[dict[str, Array], list[str]]:
+    """The features' values by name, and all that could have been features, in table order.
+
+    `taken` holds the label and group fields, and `labels` each row's class or -1, or as floats the
+    target's values.
+    """
+    offered = [name for name in table.columns if name not in taken and _is_measurement(table, name)]
+    entries = split_names(wanted, table.columns)
+    named = {name for entry in entries for name in _resolve(table, entry, offered, taken)}
+    if (count := len({*named, *offered})) > MAX_FEATURES:
+        raise LandlearnError(
+            f"'{table.name}' has {count:,} numeric columns; the limit is {MAX_FEATURES:,} "
+            "features. Remove some."
+        )
+    values = {}
+    for name in table.columns:
+        if name in (named if entries else offered):
+            job.check()
+            values[name] = table.numbers(name)
+    if entries:
+        return values, [name for name in table.columns if name in named or name in offered]
+    texts = [
+        n
+        for n in table.columns
+        if n not in taken and not (is_bookkeeping(n) or table.is_numeric(n))
+    ]
+    if texts:
+        job.info(f"Not features, as they are empty or hold text: {listing(texts)}.")
+    leaks = [name for name in values if _leaks_target(table, name, values[name], labels)]
+    if leaks:
+        job.warn(f"Not features, as they recode the label or count rows: {listing(leaks)}.")
+    values = {name: column for name, column in values.items() if name not in leaks}
+    if not values:
+        raise LandlearnError(
+            f"'{table.name}' has no numeric column to learn from; its fields are "
+            f"{listing(table.columns)}. Run `sample_rasters()` first, or name columns in "
+            "`features`."
+        )
+    return values, [*values]
+
+
+def _is_measurement(table: Table, name: str) -> bool:
+    if is_bookkeeping(name) or name == table.key:
+        return False
+    return not (name.startswith("p_") and table.find(PREDICTED)) and table.is_numeric(name)
+
+
+def _resolve(table: Table, entry: str, offered: list[str], taken: Collection[str]) -> list[str]:
+    if not table.find(entry) and (fitting := [name for name in offered if matches(name, entry)]):
+        return fitting
+    name = table.require(entry, "features")
+    if name in taken:
+        raise LandlearnError(
+            f"The field '{name}' of '{table.name}' holds the labels or the groups, so it cannot "
+            "be a feature too. Take it out of `features`."
+        )
+    return [name]
+
+
+def _leaks_target(table: Table, name: str, values: Array, classes: Array) -> bool:
+    """Whether a column maps one to one onto the classes or the target, or is a row number."""
+    leads = name == next(iter(table.columns)) and len(values) > 9
+    if leads and values[0] in (0, 1) and (np.diff(values) == 1).all():
+        return True
+    if classes.dtype.kind == "f":
+        known = ~np.isnan(classes + values)
+        varies = known.sum() > 3 and np.ptp(values[known]) and np.ptp(classes[known])
+        return bool(varies and abs(np.corrcoef(values[known], classes[known])[0, 1]) > 1 - 1e-12)
+    known = (classes >= 0) & ~np.isnan(values)
+    values, classes = values[known], classes[known]
+    present, first, index = np.unique(classes, return_index=True, return_inverse=True)
+    distinct = len(np.unique(values[first])) == len(present) > 1
+    return distinct and len(values) > len(present) and bool((values == values[first][index]).all())

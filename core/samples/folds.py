@@ -12,7 +12,8 @@ from ..runtime.errors import LandlearnError, listing
 from ..runtime.fields import CLASS
 from ..runtime.job import Job
 from ..runtime.text import counted
-from .dataset import Samples, read_classes, read_groups, regroup
+from .dataset import Samples, read_classes
+from .groups import read_groups, regroup
 from .reading import TableLike, read_table
 
 
@@ -45,7 +46,7 @@ def make_folds(samples: Samples, count: int, seed: int, repeats: int = 1) -> Fol
         raise LandlearnError(f"`folds` is {count}, but cross-validation needs at least 2.")
     strata, groups = samples.strata, samples.groups
     scored = assessable(strata, groups)
-    is_honest = len(np.unique(strata[scored])) >= (2 if samples.legend else 1)
+    is_honest = len(np.unique(strata[scored])) >= min(samples.target_type.n_strata, 2)
     if not is_honest:
         groups = np.arange(len(samples))
         scored = assessable(strata, groups)
@@ -110,6 +111,12 @@ def split_samples(
     Groups stay whole unless `validation` is "random", and each class is divided as near to
     `test_share` as its groups allow. A class with one group goes to training, and so do rows
     without a label.
+
+    >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class")
+    >>> train_rows, test_rows = core.split_samples(table, test_share=0.3)
+    >>> groups = table.columns["group_id"]
+    >>> set(groups[train_rows]) & set(groups[test_rows])
+    set()
     """
     job = job or Job()
     table = read_table(table, job=job)

@@ -6,7 +6,9 @@ import numpy as np
 
 from ..rasters.legend import label_key
 from ..runtime.arrays import Array
-from ..runtime.errors import LandlearnError
+from ..runtime.errors import LandlearnError, require_choice
+from ..runtime.fields import GROUP
+from ..runtime.options import VALIDATIONS
 from ..runtime.spatial import geocentric, reference
 from .table import Table
 
@@ -53,3 +55,35 @@ def _metres_per_unit(point: Array, crs: str) -> Array:
     nominal = reference(crs).GetLinearUnits()
     # Where the projection is true to scale, blocks line up with its round coordinates.
     return np.where(np.abs(true / nominal - 1) < 0.01, nominal, true)
+
+
+def read_groups(table: Table, field: str | None) -> tuple[str, Array]:
+    """The group field in force, empty if there is none, and each row's group."""
+    found = table.require(field, "group_field") if field else table.find(GROUP)
+    rows = np.arange(len(table))
+    return (found, encode_groups(table.columns[found], rows)) if found else ("", rows)
+
+
+def regroup(
+    table: Table, groups: Array, rows: Array, validation: str, block_size: float | None
+) -> Array:
+    """For these rows, what is held out together, numbered from 0: groups, blocks or single rows."""
+    require_choice("validation", validation, VALIDATIONS)
+    if validation == "random":
+        if block_size:
+            raise LandlearnError("`block_size` needs `validation='groups'`. Unset one of the two.")
+        return np.arange(len(rows))
+    if not block_size:
+        return np.unique(groups[rows], return_inverse=True)[1]
+    blocks = spatial_blocks(table.take(rows), groups[rows], block_size)
+    if not blocks.any():
+        raise LandlearnError(
+            f"All the samples of '{table.name}' lie in one block of {block_size:g} m. Lower "
+            "`block_size`."
+        )
+    return blocks
+
+
+def grouping_of(groups: Array, block_size: float | None = None) -> str:
+    """What the numbers from `regroup` stand for: "blocks", "groups" or "rows"."""
+    return "blocks" if block_size else "rows" if groups.max() + 1 == len(groups) else "groups"

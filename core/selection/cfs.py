@@ -10,7 +10,7 @@ from ..rasters.missing import filled
 from ..runtime.arrays import Array, ratio
 from ..runtime.job import Job, checkpoint
 from ..samples.dataset import Samples
-from .outcome import Choice, Curve, Outcome, Question, descending
+from .ranking import Curve, Ranking, SelectionTask, Subset, descending
 
 _PATIENCE = 5
 _LEAST_GAIN = 1e-5
@@ -57,16 +57,16 @@ class _Correlations:
         return (self._table[-1] - sums) / len(labels)
 
 
-def cfs(question: Question, job: Job) -> Outcome:
+def cfs(task: SelectionTask, job: Job) -> Ranking:
     """Choose on all the rows and, for validation, on each fold's training rows."""
 
-    def choose(samples: Samples) -> Choice:
+    def choose(samples: Samples) -> Subset:
         return choose_by_correlation(filled(samples.X), samples.y)
 
-    return Outcome.of(list(job.map(choose, question.parts())))
+    return Ranking.of(list(job.map(choose, task.parts())))
 
 
-def choose_by_correlation(X: Array, y: Array) -> Choice:
+def choose_by_correlation(X: Array, y: Array) -> Subset:
     """The subset of best merit, plus features that are predictive where those are not."""
     correlations = _Correlations(X, y)
     relevance, kept = correlations.with_class, list(_best_first(correlations))
@@ -76,11 +76,9 @@ def choose_by_correlation(X: Array, y: Array) -> Choice:
             continue
         if all(correlations.of(other)[feature] <= relevance[feature] for other in kept):
             kept.append(feature)
-    row_scores = [
-        correlations.merits_with(tuple(kept[:size]))[kept[size]] for size in range(len(kept))
-    ]
-    curve = Curve(np.arange(len(kept)) + 1, np.array(row_scores), np.zeros(len(kept)), searched - 1)
-    return Choice(np.array(kept, np.int64), relevance, curve)
+    merits = [correlations.merits_with(tuple(kept[:size]))[kept[size]] for size in range(len(kept))]
+    curve = Curve(np.arange(len(kept)) + 1, np.array(merits), np.zeros(len(kept)), searched - 1)
+    return Subset(np.array(kept, np.int64), relevance, curve)
 
 
 def _best_first(correlations: _Correlations) -> tuple[int, ...]:

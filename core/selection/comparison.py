@@ -1,25 +1,38 @@
-"""The result of comparing ways of training on the same folds."""
+"""Comparing classifiers, selections, reductions and feature sets on the same folds."""
 
 from __future__ import annotations
 
+import time
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
-from itertools import combinations
+from dataclasses import asdict, astuple, dataclass, replace
+from itertools import combinations, product
 from typing import NamedTuple
 
 import numpy as np
 
 from ..metrics.scores import LEVEL, p_value
+from ..models.learner import split_settings
+from ..models.learners import CLASSIFIERS
 from ..models.model import Model
+from ..models.recipe import Cache, Method
 from ..models.results import Training
+from ..models.search import Plan
+from ..models.training import fit_plan
+from ..rasters.missing import filled
 from ..runtime.arrays import Array, ratio
-from ..runtime.errors import LandlearnError, listing
-from ..runtime.text import Names, folded, matches, split_names, tidy
-from ..samples.dataset import Samples
-from ..samples.folds import Folds
+from ..runtime.errors import LandlearnError, listing, require_choice
+from ..runtime.job import Job
+from ..runtime.limits import MAX_CANDIDATES
+from ..runtime.options import CRITERIA, DEFAULT_CLASSIFIERS, REDUCTIONS, SELECTORS
+from ..runtime.text import Names, counted, folded, matches, split_names, tidy
+from ..samples.dataset import Samples, SamplesLike, as_samples
+from ..samples.folds import Folds, make_folds
 from ..samples.table import Table, column_of
+from .select import NothingSelected, SelectionSettings, select_with
 
-FeatureSets = str | Mapping[str, Names] | None
+_TIMED_ROWS = 1 << 14
+
+type FeatureSets = str | Mapping[str, Names] | None
 
 
 class FeatureSet(NamedTuple):
@@ -99,8 +112,13 @@ class Row:
 class Comparison:
     """`rows[winner]` is the best by `criterion`, and `training` its model and evidence.
 
-    The best of many scores is partly luck. `cv_accuracy` is free of that: each fold is scored with
+    The best of many scores is biased upwards. `cv_accuracy` is not: each fold is scored with
     the winner of the other folds.
+
+    >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class")
+    >>> comparison = core.compare_classifiers(table, "naive_bayes", feature_sets="rgb=B0[234]")
+    >>> comparison.table().columns["feature_set"].tolist()
+    ['rgb', 'all']
     """
 
     rows: Sequence[Row]
@@ -139,7 +157,7 @@ def optimisation_score(accuracies: Array, used: Array, available: int, weight: f
     return np.nan_to_num(ratio((1 + weight**2) * saved * relative, weight**2 * saved + relative))
 
 
-class Entry(NamedTuple):
+class Candidate(NamedTuple):
     """A finished row: which scored samples it got right, and how many features each fold used."""
 
     row: Row
@@ -147,7 +165,7 @@ class Entry(NamedTuple):
     fold_features: list[int]
 
 
-def undominated(trainings: dict[int, Training], entries: list[Entry]) -> dict[int, Training]:
+def pareto_front(trainings: dict[int, Training], entries: list[Candidate]) -> dict[int, Training]:
     """Only a model that no other matches in both accuracy and size can win, so only those stay."""
     kept, fewest = {}, np.inf
     for index in sorted(
@@ -165,7 +183,7 @@ def _best(accuracies: Array, used: Array, available: int, criterion: str, weight
 
 
 def choose_winner(
-    entries: list[Entry], samples: Samples, folds: Folds, criterion: str, weight: float
+    entries: list[Candidate], samples: Samples, folds: Folds, criterion: str, weight: float
 ) -> tuple[int, float]:
     """The winner, and the accuracy of letting the other folds pick one for each fold."""
     right, fold_of = np.array([entry.right for entry in entries]), folds.fold[0][folds.scored]
@@ -179,7 +197,7 @@ def choose_winner(
 
 
 def tested_rows(
-    entries: list[Entry], samples: Samples, folds: Folds, weight: float, seed: int
+    entries: list[Candidate], samples: Samples, folds: Folds, weight: float, seed: int
 ) -> list[Row]:
     """The rows with their COS and their tests."""
     groups, available = samples.groups[folds.scored], len(samples.features)
@@ -187,14 +205,14 @@ def tested_rows(
     best = entries[_best(accuracies, used, available, "accuracy", weight)]
     whole = [e for e in entries if e.row.method == "none" and e.row.n_features == available]
 
-    def p(entry: Entry, other: Entry | None) -> float | None:
+    def p(entry: Candidate, other: Candidate | None) -> float | None:
         return (
             None
             if other is None or other is entry
             else p_value(entry.right, other.right, groups, seed)
         )
 
-    def reference(row: Row) -> Entry | None:
+    def reference(row: Row) -> Candidate | None:
         own = {e.row.reduction: e for e in whole if e.row.classifier == row.classifier}
         return own.get("none") or own.get(row.reduction)
 
@@ -203,3 +221,143 @@ def tested_rows(
         replace(entry.row, cos=cos, p_best=p(entry, best), p_all=p(entry, reference(entry.row)))
         for entry, cos in zip(entries, scores, strict=True)
     ]
+
+
+def compare_classifiers(
+    samples: SamplesLike,
+    classifiers: Names = DEFAULT_CLASSIFIERS,
+    methods: Names = "none",
+    reductions: Names = "none",
+    feature_sets: FeatureSets = None,
+    *,
+    pairs: bool = False,
+    choose_by: str = "accuracy",
+    cos_weight: float = 3,
+    base: Method | None = None,
+    selection: SelectionSettings | None = None,
+    folds: int = 5,
+    seed: int = 0,
+    job: Job | None = None,
+) -> Comparison:
+    """Train and validate every combination, and keep the best by "accuracy" or by "cos".
+
+    `base` gives all rows their tuning, balancing and components, and each classifier those of its
+    hyperparameters that it has. `pairs` adds every pair of the feature sets.
+
+    >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class")
+    >>> comparison = core.compare_classifiers(table, "knn; naive_bayes")
+    >>> [row.classifier for row in comparison.rows]
+    ['knn', 'naive_bayes']
+    """
+    job, base = job or Job(), base or Method()
+    require_choice("choose_by", choose_by, CRITERIA)
+    samples = as_samples(samples, job)
+    partition = make_folds(samples, folds, seed)
+    if not (samples.target_type.is_classification and partition.is_honest):
+        raise LandlearnError(
+            f"Classifiers cannot be compared on '{samples.name}': fewer than two classes have "
+            "more than one group of samples. Label each class in several places."
+        )
+    sets = resolve_sets(feature_sets, samples.features, pairs)
+    selectors = _choices("methods", methods, ("none", *SELECTORS))
+    combinations = list(product(sets, selectors, _methods(base, classifiers, reductions, samples)))
+    if len(combinations) > MAX_CANDIDATES:
+        raise LandlearnError(
+            f"That makes {len(combinations):,} models; the limit is {MAX_CANDIDATES:,}. Choose "
+            "fewer classifiers, methods, reductions or feature sets."
+        )
+    entries: list[Candidate] = []
+    contenders: dict[int, Training] = {}
+    cache = Cache()
+    for done, (features, selector, method) in enumerate(combinations):
+        step = job.part(done / len(combinations), (done + 1) / len(combinations)).quiet()
+        title = _title(method.estimator, selector, method.reduction, features.name)
+        part = samples.with_features(features.columns)
+        recipe = replace(method.recipe(samples, seed), cache=cache)
+        recipe = recipe.using(np.arange(len(part.features)))
+        plan = Plan.fixed(recipe, partition)
+        try:
+            if selector != "none":
+                settings = selection or SelectionSettings()
+                plan = select_with(selector, recipe, part, settings, folds, step.part(0, 0.7)).plan
+        except NothingSelected as error:
+            job.warn(f"No row for {title}. {error}")
+            continue
+        training = fit_plan(plan, method, part, partition, step.part(0.7 * (selector != "none"), 1))
+        entry = _entry(training, plan, method, selector, features, step.without_progress())
+        row = entry.row
+        job.info(
+            f"{done + 1} of {len(combinations)}: {title}: {row.accuracy:.1%} with "
+            f"{counted(row.n_features, 'feature')}."
+        )
+        entries.append(entry)
+        contenders = pareto_front({**contenders, len(entries) - 1: training}, entries)
+    if not entries:
+        raise NothingSelected(samples.name, "any method")
+    rows = tested_rows(entries, samples, partition, cos_weight, seed)
+    winner, accuracy = choose_winner(entries, samples, partition, choose_by, cos_weight)
+    job.info(
+        f"The winner by {choose_by} is {_title(*astuple(rows[winner])[:4])}. With each fold "
+        f"scored at the choice of the others, such a choice has an accuracy of {accuracy:.1%}."
+    )
+    return Comparison(rows, sets, winner, choose_by, cos_weight, accuracy, contenders[winner])
+
+
+def _title(classifier: str, selector: str, reduction: str, feature_set: str) -> str:
+    steps = [step for step in (classifier, selector, reduction) if step != "none"]
+    return f"{' + '.join(steps)} on '{feature_set}'"
+
+
+def _choices(argument: str, given: Names, options: Sequence[str]) -> list[str]:
+    chosen = list(dict.fromkeys(split_names(given))) or [""]
+    for name in chosen:
+        require_choice(argument, name, options)
+    return chosen
+
+
+def _methods(base: Method, classifiers: Names, reductions: Names, samples: Samples) -> list[Method]:
+    """Every classifier under every reduction, checked before any work is done."""
+    names = _choices("classifiers", classifiers, list(CLASSIFIERS))
+    settings = split_settings(base.hyperparameters, [CLASSIFIERS[n].hyperparameters for n in names])
+    methods = [
+        replace(base, estimator=name, hyperparameters=own, reduction=reduction)
+        for reduction in _choices("reductions", reductions, REDUCTIONS)
+        for name, own in zip(names, settings, strict=True)
+    ]
+    for method in methods:
+        method.grid(method.recipe(samples, 0))
+    return methods
+
+
+def _entry(
+    training: Training, plan: Plan, method: Method, selector: str, features: FeatureSet, job: Job
+) -> Candidate:
+    model, samples, validation = training.model, training.samples, training.validation
+    if validation is None:
+        raise LandlearnError(f"'{samples.name}' has too few groups to compare classifiers.")
+
+    def time_prediction() -> float:
+        X = filled(samples.X[np.arange(_TIMED_ROWS) % len(samples)][:, training.recipe.columns])
+        columns, start = np.ascontiguousarray(X.T), time.perf_counter()
+        model.predict_bands(columns)
+        return (time.perf_counter() - start) / _TIMED_ROWS * 1e6
+
+    row = Row(
+        classifier=method.estimator,
+        method=selector,
+        reduction=method.reduction,
+        feature_set=features.name,
+        n_features=len(model.features),
+        accuracy=validation.accuracy,
+        accuracy_sd=validation.spread,
+        balanced_accuracy=validation.confusion.balanced_accuracy,
+        kappa=validation.confusion.kappa,
+        macro_f1=validation.confusion.macro_f1,
+        oob_error=training.oob_error,
+        test_accuracy=training.test_accuracy,
+        fit_s=round(training.fit_seconds, 3),
+        predict_us=round(job.call(time_prediction), 3),
+        features=";".join(model.features),
+    )
+    right = (validation.predicted == samples.y)[validation.scored]
+    return Candidate(row, right, [len(own.columns) for own in plan.by_fold])

@@ -24,7 +24,7 @@ from ..samples.folds import make_folds
 from ..samples.subsampling import search_subset
 from ..samples.table import Table
 from .cfs import cfs
-from .outcome import Outcome, Question
+from .ranking import Ranking, SelectionTask
 from .rfe import mda, rfe
 from .vsurf import vsurf
 
@@ -33,9 +33,9 @@ _RESAMPLED_ROWS = 2500
 
 
 class _Selector(NamedTuple):
-    """A method, the rows that it looks at, and whether its answer depends on the classifier."""
+    """A method, the rows that it looks at, and whether its result depends on the classifier."""
 
-    answer: Callable[[Question, Job], Outcome]
+    run: Callable[[SelectionTask, Job], Ranking]
     rows: int
     is_wrapper: bool
 
@@ -59,7 +59,11 @@ class NothingSelected(LandlearnError):
 
 
 class SelectionSettings(NamedTuple):
-    """The options of `select_features` of the same names."""
+    """The options of `select_features` of the same names, for `compare_classifiers`.
+
+    >>> core.SelectionSettings(sizes="1-5, 10", tolerance=0.01).repeats
+    0
+    """
 
     sizes: str | Iterable[int] | None = None
     repeats: int = 0
@@ -68,19 +72,25 @@ class SelectionSettings(NamedTuple):
 
 
 class Selected(NamedTuple):
-    """An outcome, the question that it answers, and the plan of training that follows."""
+    """A task, the ranking that is its outcome, and the plan of training that follows."""
 
-    question: Question
-    outcome: Outcome
+    task: SelectionTask
+    outcome: Ranking
     plan: Plan
 
 
 @dataclass(frozen=True, eq=False)
 class Selection:
-    """A selection made on `rows` samples, and the model trained on it."""
+    """A selection made on `rows` samples, and the model trained on it.
+
+    >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class")
+    >>> ranking = core.select_features(table, "cfs", "naive_bayes").ranking()
+    >>> list(ranking.columns)
+    ['rank', 'feature', 'importance', 'sd', 'kept_share', 'selected']
+    """
 
     selector: str
-    outcome: Outcome
+    outcome: Ranking
     training: Training
     rows: int
     folds: int
@@ -126,17 +136,20 @@ def select_features(
 
     `tolerance` takes the smallest size whose score is within that fraction of the best. `rerank`
     ranks again after each cut. `repeats=0` means 5 on small tables and fewer on large ones.
+
+    >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class")
+    >>> selection = core.select_features(table, "rfe", "naive_bayes", sizes="3, 5", repeats=1)
+    >>> set(selection.selected) == set(selection.model.features)
+    True
     """
     job, method = job or Job(), as_method(method)
     samples = as_samples(samples, job)
     settings = SelectionSettings(sizes, repeats, tolerance, rerank)
     recipe = method.recipe(samples, seed)
-    question, outcome, plan = select_with(
-        selector, recipe, samples, settings, folds, job.part(0, 0.7)
-    )
+    task, outcome, plan = select_with(selector, recipe, samples, settings, folds, job.part(0, 0.7))
     training = fit_plan(plan, method, samples, make_folds(samples, folds, seed), job.part(0.7, 1))
-    effort = len(question.samples), question.folds.count, len(question.folds.fold)
-    return Selection(selector, outcome, training, *effort)
+    counts = len(task.samples), task.folds.count, len(task.folds.fold)
+    return Selection(selector, outcome, training, *counts)
 
 
 def select_with(
@@ -149,11 +162,11 @@ def select_with(
 ) -> Selected:
     """Run one method. The first repeat of its folds is what `make_folds` gives for the seed."""
     require_choice("selector", selector, SELECTORS)
-    if not samples.legend:
-        raise LandlearnError("Features can be selected for classes, not for a continuous target.")
+    if not samples.target_type.is_classification:
+        raise LandlearnError("Features can be selected for classes, not for a numeric target.")
     if not 0 <= settings.repeats <= _MOST_REPEATS:
         raise LandlearnError(f"`repeats` is {settings.repeats}; use 0 to {_MOST_REPEATS}.")
-    answer, most_rows, is_wrapper = _SELECTORS[selector]
+    run, most_rows, is_wrapper = _SELECTORS[selector]
     subset = search_subset(samples, recipe.seed, most_rows)
     repeats = settings.repeats or int(np.clip(-(-_RESAMPLED_ROWS // len(subset)), 2, 5))
     partition = make_folds(samples, folds, recipe.seed, repeats)
@@ -168,7 +181,7 @@ def select_with(
             f"{counted(repeats, 'repeat')} of {partition.count} folds, at the sizes "
             f"{listing(sizes, 40)}."
         )
-    question = Question(
+    task = SelectionTask(
         samples.take(subset),
         partition.take(subset),
         recipe,
@@ -178,14 +191,14 @@ def select_with(
     )
     key = selector, recipe.learner.title * is_wrapper, *samples.features
     with bounded_iterations():
-        outcome = recipe.shared.once(key, lambda: answer(question, job))
+        outcome = recipe.cache.get_or_compute(key, lambda: run(task, job))
     if not (kept := [samples.features[column] for column in outcome.selected]):
         raise NothingSelected(samples.name, selector.upper())
     job.info(
         f"Kept {len(kept)} of {counted(len(samples.features), 'feature')}: {listing(kept, 100)}."
     )
     plan = Plan(recipe.using(outcome.selected), [recipe.using(own) for own in outcome.by_fold])
-    return Selected(question, outcome, plan)
+    return Selected(task, outcome, plan)
 
 
 def subset_sizes(sizes: str | Iterable[int] | None, n_features: int) -> list[int]:

@@ -9,13 +9,12 @@ import numpy as np
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.tree import DecisionTreeRegressor
 
-from ..models.forests import accuracy_drops, group_oob_error
-from ..models.learner import Problem
+from ..models.trees import accuracy_drops, group_oob_error
 from ..rasters.missing import filled
 from ..runtime.arrays import Array
 from ..runtime.job import Job
-from ..samples.dataset import Samples
-from .outcome import Choice, Curve, Outcome, Question, descending
+from ..samples.dataset import Samples, TrainingSet
+from .ranking import Curve, Ranking, SelectionTask, Subset, descending
 
 _FULL_EFFORT_VALUES = 30_000
 _FULL_EFFORT_ROWS = 500
@@ -23,7 +22,7 @@ _EVERY_SIZE_UP_TO = 20
 _MOST_SIZES = 32
 
 
-class Effort(NamedTuple):
+class ForestCounts(NamedTuple):
     """How many forests, of how many trees, rank the features and score each subset."""
 
     ranking_forests: int
@@ -32,57 +31,57 @@ class Effort(NamedTuple):
     scoring_trees: int
 
 
-def vsurf(question: Question, job: Job) -> Outcome:
+def vsurf(task: SelectionTask, job: Job) -> Ranking:
     """Choose on all the rows and, with fewer forests, on each fold's training rows.
 
     Five repeats on a small table are the published 20 forests of 500 trees and 10 of 100.
     """
-    samples, repeats = question.samples, len(question.folds.fold)
+    samples, repeats = task.samples, len(task.folds.fold)
     trees = int(np.clip(500 * _FULL_EFFORT_VALUES / samples.X.size, 50, 500))
-    full = Effort(
+    full = ForestCounts(
         4 * repeats, trees, max(2 * repeats, 3), 100 if len(samples) <= _FULL_EFFORT_ROWS else 40
     )
     light = full._replace(
         ranking_forests=4, scoring_forests=3, scoring_trees=full.scoring_trees // 2
     )
-    final, *folds = question.parts()
-    seed, step = question.recipe.seed, 0.6 / len(folds)
-    choices = [choose_by_forests(final, full, seed, job.part(0, 0.4))]
+    final, *folds = task.parts()
+    seed, step = task.recipe.seed, 0.6 / len(folds)
+    subsets = [choose_by_forests(final, full, seed, job.part(0, 0.4))]
     for fold, part in enumerate(folds):
         share = job.part(0.4 + fold * step, 0.4 + (fold + 1) * step)
-        choices.append(choose_by_forests(part, light, seed, share))
-    return Outcome.of(choices)
+        subsets.append(choose_by_forests(part, light, seed, share))
+    return Ranking.of(subsets)
 
 
-def choose_by_forests(samples: Samples, effort: Effort, seed: int, job: Job) -> Choice:
+def choose_by_forests(samples: Samples, counts: ForestCounts, seed: int, job: Job) -> Subset:
     """The features of the prediction step, and the accuracy curve of the interpretation step."""
-    classes, y = np.unique(samples.y, return_inverse=True)
-    problem = Problem(filled(samples.X), y, len(classes), samples.groups, None, seed)
-    seeds = np.random.default_rng(seed).integers(2**31, size=max(effort[::2])).tolist()
+    target_type, _, y = samples.target_type.compact(samples.y)
+    data = TrainingSet(filled(samples.X), y, target_type, samples.groups, None, seed)
+    seeds = np.random.default_rng(seed).integers(2**31, size=max(counts[::2])).tolist()
 
     def rank(seed: int) -> Array:
-        settings = _settings(effort.ranking_trees, max(problem.X.shape[1] // 3, 1))
-        return accuracy_drops(replace(problem, seed=seed), settings, job)
+        settings = _settings(counts.ranking_trees, max(data.X.shape[1] // 3, 1))
+        return accuracy_drops(replace(data, seed=seed), settings, job)
 
-    def error(task: tuple[list[int], int]) -> float:
-        columns, seed = task
+    def error(item: tuple[list[int], int]) -> float:
+        columns, seed = item
         settings = _settings(
-            effort.scoring_trees, 0 if len(columns) <= len(y) else len(columns) // 3
+            counts.scoring_trees, 0 if len(columns) <= len(y) else len(columns) // 3
         )
-        return group_oob_error(replace(problem, X=problem.X[:, columns], seed=seed), settings, job)
+        return group_oob_error(replace(data, X=data.X[:, columns], seed=seed), settings, job)
 
     def errors(subsets: list[list[int]], job: Job) -> Array:
-        tasks = [(subset, seed) for subset in subsets for seed in seeds[: effort.scoring_forests]]
-        return np.reshape(list(job.map(error, tasks)), (len(subsets), effort.scoring_forests))
+        tasks = [(subset, seed) for subset in subsets for seed in seeds[: counts.scoring_forests]]
+        return np.reshape(list(job.map(error, tasks)), (len(subsets), counts.scoring_forests))
 
-    drops = np.array(list(job.part(0, 0.4).map(rank, seeds[: effort.ranking_forests])))
+    drops = np.array(list(job.part(0, 0.4).map(rank, seeds[: counts.ranking_forests])))
     importance = drops.mean(axis=0)
     order = descending(importance)
     noise = job.without_progress().call(lambda: noise_level(drops.std(axis=0, ddof=1)[order], seed))
     order = order[(importance[order] >= noise) & (importance[order] > 0)].tolist()
     if not order:
         none = np.zeros(0, np.int64)
-        return Choice(none, importance, Curve(none, none, none, 0))
+        return Subset(none, importance, Curve(none, none, none, 0))
     sizes = _sizes(len(order))
     found = errors([order[:size] for size in sizes], job.part(0.4, 0.9))
     means, spread = found.mean(axis=1), found.std(axis=1, ddof=1)
@@ -94,7 +93,7 @@ def choose_by_forests(samples: Samples, effort: Effort, seed: int, job: Job) -> 
         for feature in candidates:
             if least - (new := errors([[*kept, feature]], job.without_progress()).mean()) > jump:
                 kept, least = [*kept, feature], new
-    return Choice(np.array(kept), importance, Curve(np.array(sizes), 1 - means, spread, chosen))
+    return Subset(np.array(kept), importance, Curve(np.array(sizes), 1 - means, spread, chosen))
 
 
 def noise_level(spread: Array, seed: int) -> float:

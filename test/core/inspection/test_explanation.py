@@ -13,7 +13,7 @@ from landlearn.core import (
     train,
     write_report,
 )
-from landlearn.core.inspection.importance import permuted, permuted_votes
+from landlearn.core.models.permutation import permute, permute_for_forest
 
 
 @pytest.fixture(scope="module")
@@ -23,12 +23,16 @@ def halves():
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_following_detours_gives_the_votes_of_predicting_again(seed):
+def test_the_fast_path_for_forests_gives_the_votes_of_predicting_again(seed):
     training = train(blobs(gap=0.7, seed=seed), Method("random_forest", "trees=15"), folds=2)
     X = training.samples.X
     donors = np.random.default_rng(seed).permuted(X, axis=0)
-    again = permuted(lambda rows: training.model.predict_bands(rows.T), X, np.arange(5), donors)
-    assert np.array_equal(permuted_votes(training.model.stages[0], X, donors), list(again))
+    (general,) = permute(lambda rows: training.model.predict_proba(rows).T, X, donors)
+    (fast,) = permute_for_forest(training.model.stages[0], X, donors)
+    assert all(np.array_equal(*pair) for pair in zip(fast, general, strict=True))
+    for feature, outputs in enumerate(np.split(fast.outputs, 5, axis=1)):
+        replaced = np.where(np.arange(5) == feature, donors, X)
+        assert np.array_equal(outputs.T, training.model.predict_proba(replaced))
 
 
 def test_importance_and_dependence_are_scikit_learns(halves):
@@ -50,7 +54,9 @@ def test_importance_and_dependence_are_scikit_learns(halves):
 @pytest.mark.parametrize(
     "method", [Method("svm", "C=1; gamma=0.1"), Method("knn", reduction="lda")]
 )
-def test_a_feature_matters_for_its_own_class_and_its_twin_is_named(tmp_path, method):
+def test_a_feature_matters_for_its_own_class_and_its_most_correlated_feature_is_named(
+    tmp_path, method
+):
     table = blobs(rows=600, informative=0, noise=3)
     y, columns = table.columns["class"], table.columns
     columns["noise0"][:] += 6 * (y == 1)

@@ -83,9 +83,9 @@ def test_a_saved_model_is_the_fitted_one(saved, tmp_path):
 def test_loading_and_applying_need_no_scikit_learn(saved):
     script = (
         "import sys, numpy; sys.modules['sklearn'] = None; from landlearn.core import load_model;"
-        "print(load_model(sys.argv[1]).predict_bands(numpy.zeros((5, 7))).shape)"
+        "print(load_model(sys.argv[1]).predict_proba(numpy.zeros((7, 5))).shape)"
     )
-    assert subprocess.check_output([sys.executable, "-c", script, saved[1]]).strip() == b"(3, 7)"
+    assert subprocess.check_output([sys.executable, "-c", script, saved[1]]).strip() == b"(7, 3)"
 
 
 def test_files_that_are_no_model_are_refused(saved, tmp_path):
@@ -189,7 +189,7 @@ def test_a_mutated_file_is_refused_or_is_a_working_model(models, index, tmp_path
             outputs = model.predict_bands(probes)
             assert outputs.shape == (model.n_outputs, probes.shape[1]), trial
             assert np.isfinite(outputs).all(), trial
-            assert not model.legend or np.allclose(outputs.sum(axis=0), 1, atol=1e-4), trial
+            assert not model.is_classifier or np.allclose(outputs.sum(axis=0), 1, atol=1e-4), trial
     assert 0.05 < loaded / TRIALS < 0.7
 
 

@@ -22,7 +22,7 @@ def test_a_saved_model_opens_whole_and_predicts_as_it_did(path):
     assert model.ranges.shape == (3, 2)
     assert model.settings["seed"] == 0
     assert model.versions["landlearn"]
-    if model.legend:
+    if model.is_classifier:
         assert model.legend.names == ["crop", "forêt", "water"]
         assert model.fill.shape == (3,)
         assert 0 < model.validation["cv_accuracy"] <= 1

@@ -197,3 +197,18 @@ def test_test_samples_that_were_trained_on_are_pointed_out():
     same, other = (prepare_samples(blobs(), test_samples=blobs(seed=seed)) for seed in (0, 1))
     assert "100% of the test samples equal a training sample" in train(same, "knn").remarks[0]
     assert not train(other, "knn").remarks
+
+
+@pytest.mark.parametrize("options", [{}, {"balance": True}, {"reduction": "pca"}])
+def test_held_out_predictions_are_those_of_the_exported_forest(options):
+    random = np.random.default_rng(0)
+    labels = random.choice([2, 5, 9], 150, p=[0.6, 0.3, 0.1])
+    bands = {f"b{index}": random.normal(labels / 5) for index in range(4)}
+    samples = prepare_samples(Table("rows", {"class": labels, **bands}))
+    method = Method("random_forest", "trees=12", **options)
+
+    predicted = train(samples, method).validation.predicted
+
+    for rows, held in map(make_folds(samples, 5, 0).split, range(5)):
+        forest = method.recipe(samples, 0).fit(samples.take(rows), Job())
+        np.testing.assert_array_equal(predicted[held], forest.predict(samples.X[held]))

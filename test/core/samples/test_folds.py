@@ -41,7 +41,7 @@ def test_a_class_with_one_group_is_always_trained_on_and_never_scored():
         assert {4, 5} <= set(rows) - set(held)
 
 
-def test_one_group_a_class_cannot_be_validated_honestly():
+def test_one_group_a_class_cannot_be_validated():
     assert not make_folds(samples_of([1, 1, 2, 2], [0, 0, 1, 1]), 5, 0).is_honest
 
 

@@ -1,3 +1,5 @@
+from collections import Counter
+
 import numpy as np
 import pytest
 from scipy.stats import binomtest
@@ -15,7 +17,7 @@ from landlearn.core import (
     write_report,
 )
 from landlearn.core.metrics.scores import p_value
-from landlearn.core.models import reduction
+from landlearn.core.models.reduction import Reduction
 from landlearn.core.selection import cfs
 from landlearn.core.selection import rfe as nested
 from landlearn.core.selection.comparison import optimisation_score
@@ -56,22 +58,19 @@ def test_each_row_is_what_training_or_selecting_alone_gives():
 
 def test_shared_work_is_done_once(monkeypatch):
     calls = []
-    for module, name in (
+    for owner, name in (
         (cfs, "choose_by_correlation"),
-        (reduction, "_pca"),
         (nested, "accuracy_drops"),
+        (Reduction, "fit_step"),
     ):
-        real = getattr(module, name)
+        real = getattr(owner, name)
         monkeypatch.setattr(
-            module, name, lambda *a, real=real, name=name: calls.append(name) or real(*a)
+            owner, name, lambda *a, real=real, name=name: calls.append(name) or real(*a)
         )
     compare_classifiers(blobs(), "knn;logistic;naive_bayes", "cfs;mda", selection=SETTINGS, folds=3)
     compare_classifiers(blobs(), "knn;logistic", reductions="pca;pca_lda", folds=3)
-    assert [calls.count(name) for name in ("choose_by_correlation", "accuracy_drops", "_pca")] == [
-        4,
-        3,
-        4,
-    ]
+    # One PCA and one LDA for each of three folds and for all the rows.
+    assert Counter(calls) == {"choose_by_correlation": 4, "accuracy_drops": 3, "fit_step": 8}
 
 
 def test_cos_prefers_few_features_and_accuracy_the_best_score():

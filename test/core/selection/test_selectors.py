@@ -52,12 +52,6 @@ WEKA = [
 ]
 
 
-@pytest.fixture(autouse=True)
-def small_forests(monkeypatch):
-    monkeypatch.setattr(vsurf, "_FULL_EFFORT_VALUES", 1)
-    monkeypatch.setattr(vsurf, "_FULL_EFFORT_ROWS", 1)
-
-
 @needs_data
 def test_cfs_picks_wekas_subset():
     samples = prepare_samples(DATA / "uci_urban_land_cover" / "training.csv")
@@ -112,15 +106,13 @@ def test_vsurfs_three_steps_on_an_example_worked_by_hand(monkeypatch):
     monkeypatch.setattr(vsurf, "group_oob_error", lambda p, *_: 1 - gains[p.X[0].astype(int)].sum())
     columns = {f"f{index}": np.full(6, index) for index in range(7)}
     samples = prepare_samples(Table("t", {"class": np.arange(6) % 2, **columns}))
-    choice = vsurf.choose_by_forests(samples, vsurf.Effort(2, 1, 2, 1), 0, Job())
+    choice = vsurf.choose_by_forests(samples, vsurf.ForestCounts(2, 1, 2, 1), 0, Job())
     assert (choice.curve.sizes.tolist(), choice.curve.chosen) == ([1, 2, 3, 4, 5, 6], 3)
     assert choice.selected.tolist() == [0, 2, 3]
 
 
 @pytest.mark.parametrize("selector", ["rfe", "mda", "cfs", "vsurf"])
-def test_selecting_from_pure_noise_scores_near_chance(monkeypatch, selector):
-    monkeypatch.setattr(vsurf, "_MOST_SIZES", 4)
-    monkeypatch.setattr(vsurf, "_EVERY_SIZE_UP_TO", 2)
+def test_selecting_from_pure_noise_scores_near_chance(selector):
     table = blobs(rows=100, classes=2, informative=0, noise=500, group_size=1)
     training = select_features(table, selector, "logistic", sizes="5,10,20", **QUICK).training
     assert training.cv_accuracy < 0.62

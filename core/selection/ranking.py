@@ -1,4 +1,4 @@
-"""What every selection method is asked, and what it answers."""
+"""The input and the result that all methods of feature selection share."""
 
 from __future__ import annotations
 
@@ -15,8 +15,8 @@ from ..samples.folds import Folds
 
 
 @dataclass(frozen=True, eq=False)
-class Question:
-    """Which of the samples' features should the recipe use? `sizes` rises."""
+class SelectionTask:
+    """The samples, folds and recipe to select features for, and the rising `sizes` to try."""
 
     samples: Samples
     folds: Folds
@@ -43,8 +43,8 @@ class Curve(NamedTuple):
     chosen: int
 
 
-class Choice(NamedTuple):
-    """What a method that needs no folds made of one set of rows."""
+class Subset(NamedTuple):
+    """The features that CFS or VSURF selects on one set of rows."""
 
     selected: Array
     importance: Array
@@ -52,7 +52,7 @@ class Choice(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class Ranking:
     """`order` ranks all columns, best first, and `selected` holds those to keep.
 
     `by_fold` gives each fold the selection made without its rows. The importances and the share of
@@ -68,21 +68,21 @@ class Outcome:
     curve: Curve
 
     @classmethod
-    def of(cls, choices: Sequence[Choice]) -> Outcome:
-        """From the choice on each of `Question.parts`. Selected features rank first."""
-        final, *folds = choices
+    def of(cls, subsets: Sequence[Subset]) -> Ranking:
+        """From the subset found on each of `Question.parts`. Selected features rank first."""
+        final, *folds = subsets
         columns = np.arange(len(final.importance))
         order = np.lexsort((-final.importance, ~np.isin(columns, final.selected)))
         return cls(
             order=order,
             selected=order[: len(final.selected)],
-            # A fold that finds nothing still has to be predicted, or the accuracy would flatter.
+            # A fold that finds nothing still has to be predicted, or the accuracy would be biased.
             by_fold=[
                 c.selected if len(c.selected) else descending(c.importance)[:1] for c in folds
             ],
             importance=final.importance,
-            importance_sd=np.std([choice.importance for choice in folds], axis=0),
-            kept_share=np.mean([np.isin(columns, choice.selected) for choice in folds], axis=0),
+            importance_sd=np.std([subset.importance for subset in folds], axis=0),
+            kept_share=np.mean([np.isin(columns, subset.selected) for subset in folds], axis=0),
             curve=final.curve,
         )
 
