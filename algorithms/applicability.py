@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, override
 
 from qgis.core import QgsProcessingOutputNumber
 
@@ -31,6 +31,7 @@ class Applicability(Algorithm):
     folder = Group.MAPS
     keywords = "AOA, dissimilarity index, extrapolation, novelty, transferability, CAST"
 
+    @override
     def declare(self) -> list[Any]:
         weighting = (
             "'importance' weights each feature by what shuffling it costs on held-out samples. "
@@ -50,7 +51,7 @@ class Applicability(Algorithm):
                 declare.choice("WEIGHTING", "Weight features by", weighting, options.WEIGHTINGS),
                 shared.group_field("SAMPLES"),
                 shared.folds(),
-                *shared.holding_out(),
+                *shared.fold_grouping(),
                 *shared.band_matching(),
                 shared.check_ranges(),
             ),
@@ -61,6 +62,7 @@ class Applicability(Algorithm):
             QgsProcessingOutputNumber("INSIDE_SHARE", "Share of the mapped pixels inside the area"),
         ]
 
+    @override
     def work(self, run: Run) -> Results:
         result = core.applicability(
             run["MODEL"],

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, override
 
 from qgis.core import QgsProcessingOutputNumber
 
@@ -33,6 +33,7 @@ class AssessAccuracy(Algorithm):
     folder = Group.ACCURACY
     keywords = "error matrix, confusion matrix, area estimation, validation, olofsson, stehman"
 
+    @override
     def declare(self) -> list[Any]:
         design = declare.choice(
             "DESIGN",
@@ -90,6 +91,7 @@ class AssessAccuracy(Algorithm):
             QgsProcessingOutputNumber("UNLABELLED", "Reference features without a label"),
         ]
 
+    @override
     def work(self, run: Run) -> Results:
         result = core.assess_accuracy(
             run.raster("MAP"),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, override
 
 from .. import core
 from ..core.runtime import options
@@ -28,6 +28,7 @@ class ClassifyImage(Algorithm):
     folder = Group.NONE
     keywords = "supervised classification, land cover, random forest, svm, machine learning"
 
+    @override
     def declare(self) -> list[Any]:
         select = declare.choice(
             "SELECTION",
@@ -60,6 +61,7 @@ class ClassifyImage(Algorithm):
             shared.accuracies()[0],
         ]
 
+    @override
     def work(self, run: Run) -> Results:
         stack, job, method = run.stack(), run.job, steps.method(run)
         table = core.sample_rasters(
@@ -76,6 +78,6 @@ class ClassifyImage(Algorithm):
             training = result.training
         own_bands = {"band_matching": "position", "check_ranges": False}
         return {
-            **steps.keep(run, training, result),
+            **steps.save_results(run, training, result),
             **steps.predict(run, training.model, stack, job.part(0.6, 1), **own_bands),
         }

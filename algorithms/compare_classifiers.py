@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, override
 
 from .. import core
 from ..core.models.learners import CLASSIFIERS
@@ -30,6 +30,7 @@ class CompareClassifiers(Algorithm):
     folder = Group.MODELS
     keywords = "benchmark, model selection, cos, mcnemar, best dates, feature sets"
 
+    @override
     def declare(self) -> list[Any]:
         def several(name: str, label: str, about: str, choices: Any, default: Any) -> Any:
             return declare.choice(name, label, about, choices, list(default), several=True)
@@ -63,7 +64,7 @@ class CompareClassifiers(Algorithm):
                 "Named groups of features to try, such as spring=2024_04*; indices=NDVI*,NDWI*. "
                 "All the features together are always tried too.",
             ),
-            declare.switch(
+            declare.boolean(
                 "PAIRS",
                 "Try every pair of sets",
                 "The report then shows the errors as a grid, to find the best two dates.",
@@ -84,7 +85,7 @@ class CompareClassifiers(Algorithm):
                     100,
                 ),
                 shared.sizes(),
-                *shared.selection_effort(),
+                *shared.selection_settings(),
                 shared.hyperparameters(),
                 shared.tune(),
                 shared.balance(),
@@ -98,6 +99,7 @@ class CompareClassifiers(Algorithm):
             shared.selected(),
         ]
 
+    @override
     def work(self, run: Run) -> Results:
         comparison = core.compare_classifiers(
             steps.samples(run),
@@ -107,7 +109,7 @@ class CompareClassifiers(Algorithm):
             **run.options("CLASSIFIERS", "METHODS", "REDUCTIONS", "FEATURE_SETS", "PAIRS"),
             **run.options("CHOOSE_BY", "COS_WEIGHT", "FOLDS", "SEED"),
         )
-        results = steps.keep(run, comparison.training, comparison)
+        results = steps.save_results(run, comparison.training, comparison)
         run.write("OUTPUT", comparison.table())
         selected = ";".join(comparison.model.features)
         return {**results, "CV_ACCURACY": comparison.cv_accuracy, "SELECTED": selected}

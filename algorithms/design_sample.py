@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, override
 
 from qgis.core import Qgis, QgsProcessingOutputNumber
 
@@ -33,6 +33,7 @@ class DesignSample(Algorithm):
     folder = Group.ACCURACY
     keywords = "stratified random points, validation, sample size, reference data, olofsson"
 
+    @override
     def declare(self) -> list[Any]:
         return [
             declare.raster("MAP", "Class map", "One band of class codes. Nodata is not sampled."),
@@ -86,6 +87,7 @@ class DesignSample(Algorithm):
             QgsProcessingOutputNumber("SAMPLE_SIZE", "Number of points"),
         ]
 
+    @override
     def work(self, run: Run) -> Results:
         from .framework.styling import DropDown
 

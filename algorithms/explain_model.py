@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, override
 
 from .. import core
 from .framework import declare, shared, steps
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class ExplainModel(Algorithm):
-    """Shows which features a model relies on, and how its answers change with them.
+    """Shows which features a model relies on, and how its predictions change with them.
 
     A feature's importance is the accuracy lost when its values are shuffled, overall and by class.
     Strongly correlated features share their importance, and are pointed out.
@@ -27,6 +27,7 @@ class ExplainModel(Algorithm):
     folder = Group.MODELS
     keywords = "permutation importance, partial dependence, interpretation, correlated features"
 
+    @override
     def declare(self) -> list[Any]:
         label = "The field of true classes or values. By default: the one the model was trained on."
         drawn = "The features whose partial dependence to draw. By default: the top six."
@@ -52,6 +53,7 @@ class ExplainModel(Algorithm):
             shared.report(),
         ]
 
+    @override
     def work(self, run: Run) -> Results:
         explanation = core.explain_model(
             run["MODEL"],

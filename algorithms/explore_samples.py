@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, override
 
 from .. import core
 from .framework import declare, shared, steps
@@ -31,6 +31,7 @@ class ExploreSamples(Algorithm):
         "lda, t-sne, mislabelled, outliers"
     )
 
+    @override
     def declare(self) -> list[Any]:
         about = "A single page that opens offline, starting with findings and advice."
         return [
@@ -39,6 +40,7 @@ class ExploreSamples(Algorithm):
             declare.file_output("REPORT", "Report", about, "HTML files (*.html *.htm)"),
         ]
 
+    @override
     def work(self, run: Run) -> Results:
         exploration = core.explore_samples(
             run.required_table("SAMPLES"),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, override
 
 from qgis.core import Qgis
 
@@ -35,6 +35,7 @@ class ObjectFeatures(Algorithm):
     folder = Group.OBJECTS
     keywords = "zonal statistics, obia, segments, parcels, shape, texture, glcm, ndvi"
 
+    @override
     def declare(self) -> list[Any]:
         model = optional(declare.prefilled(shared.model(), None))
         model.setHelp(
@@ -72,6 +73,7 @@ class ObjectFeatures(Algorithm):
             ),
         ]
 
+    @override
     def work(self, run: Run) -> Results:
         objects = core.object_features(
             run.stack(),
@@ -102,20 +104,20 @@ def _features() -> list[Parameter]:
         declare.text("RED", "Red band, for NDVI", band),
         declare.text("GREEN", "Green band, for NDWI", band),
         declare.text("NIR", "Near-infrared band, for NDVI and NDWI", band),
-        declare.switch(
+        declare.boolean(
             "SHAPE",
             "Shape",
             "Area in pixels, perimeter in pixel edges, compactness against a circle and a square, "
             "and the fractal dimension, which is held to 6 for a single pixel.",
             True,
         ),
-        declare.switch(
+        declare.boolean(
             "TEXTURE",
             "Texture",
             "Grey-level co-occurrence contrast, homogeneity and entropy. A field such as "
             "red_contrast_8 ends in the width of a grey level.",
         ),
-        declare.switch(
+        declare.boolean(
             "CONTEXT",
             "Context",
             "The number of neighbours, and for each band the mean of their means. An object "
@@ -133,7 +135,7 @@ def _rare_options() -> list[Parameter]:
         None,
     )
     return [
-        declare.fine(step),
+        declare.precise(step),
         declare.number(
             "MIN_OVERLAP",
             "Overlap needed for a label",

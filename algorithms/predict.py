@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, override
 
 from .framework import declare, shared, steps
 from .framework.algorithm import Algorithm, Group, Results
@@ -25,6 +25,7 @@ class Predict(Algorithm):
     folder = Group.MAPS
     keywords = "classify, apply model, probability, uncertainty, land cover"
 
+    @override
     def declare(self) -> list[Any]:
         return [
             shared.model(),
@@ -45,6 +46,7 @@ class Predict(Algorithm):
             *shared.probability_maps(),
         ]
 
+    @override
     def work(self, run: Run) -> Results:
         given = run.options("BAND_MATCHING", "RENAME", "CHECK_RANGES", "SCHEDULER")
         return steps.predict(run, run["MODEL"], run.stack(), run.job, **given)

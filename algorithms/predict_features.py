@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, override
 
 from .. import core
-from .framework import declare, shared, steps
+from .framework import declare, shared
 from .framework.algorithm import Algorithm, Group, Results
 from .framework.declare import advanced, on_request, optional
 
@@ -27,6 +27,7 @@ class PredictFeatures(Algorithm):
     folder = Group.MAPS
     keywords = "classify, apply model, table, vector, objects, rows"
 
+    @override
     def declare(self) -> list[Any]:
         return [
             shared.model(),
@@ -47,7 +48,10 @@ class PredictFeatures(Algorithm):
             ),
         ]
 
+    @override
     def work(self, run: Run) -> Results:
+        from .framework.styling import by_class
+
         path, grid = run.path("MAP"), run.raster("GRID")
         if path and not grid:
             raise core.LandlearnError(
@@ -63,7 +67,7 @@ class PredictFeatures(Algorithm):
         added = [
             name for name, new in predicted.columns.items() if new is not table.columns.get(name)
         ]
-        layer = run.passed_on("INPUT", predicted, added=added)
-        style = steps.legend_style("predicted", model.legend) if model.is_classifier else None
+        layer = run.input_features("INPUT", predicted, added=added)
+        style = by_class("predicted", model.legend) if model.is_classifier else None
         run.write("OUTPUT", layer, style)
         return {}

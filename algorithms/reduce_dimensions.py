@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, override
 
 from qgis.core import QgsProcessingOutputNumber
 
@@ -31,6 +31,7 @@ class ReduceDimensions(Algorithm):
     folder = Group.MAPS
     keywords = "pca, principal components, kernel pca, lda, discriminant, hyperspectral, transform"
 
+    @override
     def declare(self) -> list[Any]:
         method = declare.choice(
             "METHOD",
@@ -75,6 +76,7 @@ class ReduceDimensions(Algorithm):
             *(QgsProcessingOutputNumber(*figure) for figure in figures.items()),
         ]
 
+    @override
     def work(self, run: Run) -> Results:
         result = core.reduce_dimensions(
             run.stack(),

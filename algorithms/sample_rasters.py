@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, override
 
 from qgis.core import Qgis
 
@@ -30,6 +30,7 @@ class SampleRasters(Algorithm):
     folder = Group.SAMPLES
     keywords = "extract, training, signature, pixel values, roi"
 
+    @override
     def declare(self) -> list[Any]:
         return [
             *shared.rasters(),
@@ -67,6 +68,7 @@ class SampleRasters(Algorithm):
             ),
         ]
 
+    @override
     def work(self, run: Run) -> Results:
         samples = core.sample_rasters(
             run.stack(),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, override
 
 from qgis.core import (
     Qgis,
@@ -38,6 +38,7 @@ class Segment(Algorithm):
     folder = Group.OBJECTS
     keywords = "segmentation, obia, geobia, object-based, superpixels, slic, felzenszwalb"
 
+    @override
     def declare(self) -> list[Any]:
         method = declare.choice(
             "METHOD",
@@ -92,12 +93,13 @@ class Segment(Algorithm):
             QgsProcessingOutputNumber("MEAN_SIZE", "Mean area of a segment, in pixels"),
         ]
 
+    @override
     def work(self, run: Run) -> Results:
         segments = core.segment(
             run.stack(),
             run.path("OUTPUT"),
-            polygons=run.wants("POLYGONS"),
-            job=run.job.part(0, 0.9 if run.wants("POLYGONS") else 1),
+            polygons=run.is_requested("POLYGONS"),
+            job=run.job.part(0, 0.9 if run.is_requested("POLYGONS") else 1),
             **run.options("METHOD", "SIZE", "MIN_SIZE", "COMPACTNESS"),
         )
         if segments.polygons is not None:
@@ -106,5 +108,5 @@ class Segment(Algorithm):
 
 
 def _outlined(layer: QgsVectorLayer) -> None:
-    class_styles = {"style": "no", "outline_color": "#ffe600", "outline_width": "0.2"}
-    layer.setRenderer(QgsSingleSymbolRenderer(QgsFillSymbol.createSimple(class_styles)))
+    properties = {"style": "no", "outline_color": "#ffe600", "outline_width": "0.2"}
+    layer.setRenderer(QgsSingleSymbolRenderer(QgsFillSymbol.createSimple(properties)))

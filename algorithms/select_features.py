@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, override
 
 from .. import core
 from ..core.runtime import options
@@ -34,6 +34,7 @@ class SelectFeatures(Algorithm):
         "rfe, mda, cfs, vsurf, recursive feature elimination, variable selection, bands, ranking"
     )
 
+    @override
     def declare(self) -> list[Any]:
         return [
             *shared.sample_table(),
@@ -41,7 +42,7 @@ class SelectFeatures(Algorithm):
             shared.classifier(),
             shared.sizes(),
             *advanced(
-                *shared.selection_effort(),
+                *shared.selection_settings(),
                 shared.hyperparameters(),
                 shared.tune(),
                 shared.balance(),
@@ -58,6 +59,7 @@ class SelectFeatures(Algorithm):
             shared.selected(),
         ]
 
+    @override
     def work(self, run: Run) -> Results:
         selection = core.select_features(
             steps.samples(run),
@@ -66,6 +68,6 @@ class SelectFeatures(Algorithm):
             job=run.job.part(0, 0.9),
             **run.options(*steps.SELECTION, "FOLDS", "SEED"),
         )
-        results = steps.keep(run, selection.training, selection)
+        results = steps.save_results(run, selection.training, selection)
         run.write("OUTPUT", selection.ranking())
         return {**results, "SELECTED": ";".join(selection.selected)}

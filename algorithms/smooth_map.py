@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, override
 
 from .. import core
 from ..core.runtime.limits import MAX_RADIUS
@@ -27,6 +27,7 @@ class SmoothMap(Algorithm):
     folder = Group.MAPS
     keywords = "majority filter, sieve, minimum mapping unit, generalise, salt and pepper"
 
+    @override
     def declare(self) -> list[Any]:
         shares = "A band a class, such as the output of 'Predict map'."
         return [
@@ -52,6 +53,7 @@ class SmoothMap(Algorithm):
             declare.raster_output("OUTPUT", "Smoothed map", "The class map, with its legend."),
         ]
 
+    @override
     def work(self, run: Run) -> Results:
         core.smooth_map(
             run.path("OUTPUT"),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, override
 
 from .. import core
 from .framework import declare, shared
@@ -26,6 +26,7 @@ class SplitSamples(Algorithm):
     folder = Group.SAMPLES
     keywords = "train test split, holdout, stratified, partition"
 
+    @override
     def declare(self) -> list[Any]:
         return [
             shared.samples(),
@@ -33,11 +34,12 @@ class SplitSamples(Algorithm):
             declare.number(
                 "TEST_SHARE", "Test share", "The fraction of each class to set aside.", 0.3, 0, 1
             ),
-            *advanced(shared.group_field("SAMPLES"), *shared.holding_out(), shared.seed()),
+            *advanced(shared.group_field("SAMPLES"), *shared.fold_grouping(), shared.seed()),
             declare.vector_output("OUTPUT_TRAIN", "Training samples", "The rows to train on."),
             declare.vector_output("OUTPUT_TEST", "Test samples", "The rows set aside."),
         ]
 
+    @override
     def work(self, run: Run) -> Results:
         table = run.required_table("SAMPLES", with_geometry=bool(run["BLOCK_SIZE"]))
         parts = core.split_samples(
@@ -47,5 +49,5 @@ class SplitSamples(Algorithm):
             **run.options("VALIDATION", "BLOCK_SIZE", "SEED"),
         )
         for name, rows in zip(("OUTPUT_TRAIN", "OUTPUT_TEST"), parts, strict=True):
-            run.write(name, run.passed_on("SAMPLES", table, rows=rows))
+            run.write(name, run.input_features("SAMPLES", table, rows=rows))
         return {}

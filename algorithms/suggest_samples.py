@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, override
 
 from qgis.core import Qgis
 
@@ -30,6 +30,7 @@ class SuggestSamples(Algorithm):
     folder = Group.SAMPLES
     keywords = "active learning, uncertainty sampling, margin, where to label next"
 
+    @override
     def declare(self) -> list[Any]:
         mask, extent, _ = shared.map_area()
         return [
@@ -46,10 +47,10 @@ class SuggestSamples(Algorithm):
                 "evenly over the map.",
                 None,
             ),
-            declare.helped(
+            declare.with_help(
                 mask, "Look only inside these polygons, or where this raster is not 0 or nodata."
             ),
-            declare.helped(extent, "Look only inside this rectangle."),
+            declare.with_help(extent, "Look only inside this rectangle."),
             *shared.seed_and_threads(),
             declare.vector_output(
                 "OUTPUT",
@@ -60,6 +61,7 @@ class SuggestSamples(Algorithm):
             ),
         ]
 
+    @override
     def work(self, run: Run) -> Results:
         from .framework.styling import DropDown
 

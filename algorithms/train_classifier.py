@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, override
 
 from qgis.core import QgsProcessingOutputNumber
 
@@ -31,6 +31,7 @@ class TrainClassifier(Algorithm):
         "naive bayes, pca, lda, hyperspectral"
     )
 
+    @override
     def declare(self) -> list[Any]:
         return [
             *shared.sample_table(),
@@ -46,5 +47,6 @@ class TrainClassifier(Algorithm):
             QgsProcessingOutputNumber("OOB_ERROR", "Out-of-bag error of a random forest"),
         ]
 
+    @override
     def work(self, run: Run) -> Results:
         return steps.train(run, steps.method(run))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, override
 
 from qgis.core import QgsProcessingOutputNumber
 
@@ -29,6 +29,7 @@ class TrainRandomForest(Algorithm):
     folder = Group.MODELS
     keywords = "rf, classifier, supervised, out-of-bag, importance"
 
+    @override
     def declare(self) -> list[Any]:
         return [
             *shared.sample_table(),
@@ -64,6 +65,7 @@ class TrainRandomForest(Algorithm):
             QgsProcessingOutputNumber("OOB_ERROR", "Out-of-bag error"),
         ]
 
+    @override
     def work(self, run: Run) -> Results:
         settings = {"trees": run["TREES"], "mtry": run["MTRY"] or None, "min_leaf": run["MIN_LEAF"]}
         return steps.train(run, steps.method(run, "random_forest", **settings))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, override
 
 from qgis.core import QgsProcessingOutputNumber
 
@@ -29,6 +29,7 @@ class TrainRegressor(Algorithm):
     folder = Group.MODELS
     keywords = "regression, continuous, biomass, rmse, random forest, svr, xgboost, linear"
 
+    @override
     def declare(self) -> list[Any]:
         target = declare.field(
             "TARGET_FIELD", "Target field", "The numeric field to predict.", "SAMPLES"
@@ -53,5 +54,6 @@ class TrainRegressor(Algorithm):
             *(QgsProcessingOutputNumber(*figure) for figure in figures.items()),
         ]
 
+    @override
     def work(self, run: Run) -> Results:
         return steps.train(run, steps.method(run, run["REGRESSOR"]))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, override
 
 from ..core.runtime import options
 from .framework import declare, shared, steps
@@ -27,6 +27,7 @@ class TrainSvm(Algorithm):
     folder = Group.MODELS
     keywords = "support vector machine, classifier, supervised, kernel, grid search"
 
+    @override
     def declare(self) -> list[Any]:
         gamma = declare.number(
             "GAMMA",
@@ -50,7 +51,7 @@ class TrainSvm(Algorithm):
                 "is searched.",
                 None,
             ),
-            declare.fine(gamma),
+            declare.precise(gamma),
             *advanced(
                 declare.integer("DEGREE", "Degree", "The polynomial kernel's degree.", 3, 1, 5),
                 shared.balance(),
@@ -61,6 +62,7 @@ class TrainSvm(Algorithm):
             *shared.accuracies(),
         ]
 
+    @override
     def work(self, run: Run) -> Results:
         settings = run.options("KERNEL", "COST", "GAMMA", "DEGREE")
         return steps.train(run, steps.method(run, "svm", **settings))

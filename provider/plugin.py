@@ -1,7 +1,5 @@
 """The object through which QGIS starts and stops the plugin."""
 
-from __future__ import annotations
-
 from qgis.core import QgsApplication
 
 from .provider import LandlearnProvider

@@ -1,7 +1,5 @@
 """The provider's entry under Settings > Options > Processing, which only the desktop has."""
 
-from __future__ import annotations
-
 from qgis.core import QgsApplication, QgsProcessingProvider
 
 NUMBA = "LANDLEARN_USE_NUMBA"

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from enum import Enum
+from enum import StrEnum
 from inspect import cleandoc
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, override
 
 from qgis.core import (
     QgsProcessingAlgorithm,
@@ -24,17 +24,16 @@ from ...core.runtime.errors import LandlearnError
 from ...provider.packages import advice
 from . import shared
 from .messages import translated
-from .rejections import rejection
-from .values import normalised
+from .values import normalised, rejection
 
 if TYPE_CHECKING:
     from .run import Run
 
 ICONS = Path(__file__).parents[2] / "icons"
-Results = dict[str, Any]
+type Results = dict[str, Any]
 
 
-class Group(Enum):
+class Group(StrEnum):
     """Folders of the toolbox. The numbers keep them in the order of the work."""
 
     NONE = ""
@@ -60,62 +59,76 @@ class Algorithm(QgsProcessingAlgorithm):
         """Call the core. Destinations are added to the results."""
         raise NotImplementedError
 
+    @override
     def name(self) -> str:
         return type(self).__name__.lower()
 
+    @override
     def displayName(self) -> str:
         return self.title
 
+    @override
     def group(self) -> str:
         return self.folder.value
 
+    @override
     def groupId(self) -> str:
-        return self.folder.name.lower() if self.folder.value else ""
+        return self.folder.name.lower() if self.folder else ""
 
+    @override
     def tags(self) -> list[str]:
         return self.keywords.split(", ")
 
+    @override
     def shortDescription(self) -> str:
         return self._paragraphs()[0]
 
+    @override
     def shortHelpString(self) -> str:
         return "\n".join(self._paragraphs())
 
+    @override
     def svgIconPath(self) -> str:
         return str(ICONS / f"{self.name()}.svg")
 
+    @override
     def icon(self) -> QIcon:
         return QIcon(self.svgIconPath())
 
+    @override
     def createInstance(self) -> Algorithm:
         return type(self)()
 
+    @override
     def initAlgorithm(self, configuration: Any = None) -> None:
         for definition in self.declare():
             is_result = isinstance(definition, QgsProcessingOutputDefinition)
             (self.addOutput if is_result else self.addParameter)(definition)
 
+    @override
     def checkParameterValues(
         self, parameters: Results, context: QgsProcessingContext
     ) -> tuple[bool, str]:
         parameters = normalised(self, parameters)
-        is_sound, message = super().checkParameterValues(parameters, context)
-        return is_sound, message and (rejection(self, parameters, context) or message)
+        is_valid, message = super().checkParameterValues(parameters, context)
+        return is_valid, message and (rejection(self, parameters, context) or message)
 
+    @override
     def prepareAlgorithm(
         self, parameters: Results, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> bool:
         # Models and tasks skip this check, and QGIS would read a bad value as the default.
-        is_sound, message = self.checkParameterValues(parameters, context)
-        if not is_sound:
+        is_valid, message = self.checkParameterValues(parameters, context)
+        if not is_valid:
             raise QgsProcessingException(message)
         # Layers belong to the main thread, and `processAlgorithm` runs on another.
-        with _explained(self):
+        with _processing_errors(self):
             from .layers import Layers
 
             self._layers = Layers(self, parameters, context)
         return True
 
+    @override
     def processAlgorithm(
         self, parameters: Results, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> Results:
@@ -123,7 +136,7 @@ class Algorithm(QgsProcessingAlgorithm):
         parameters = {
             name: None if _is_blank(given) else given for name, given in parameters.items()
         }
-        with _explained(self):
+        with _processing_errors(self):
             from ...core.runtime.outputs import outputs
             from .run import Run
             from .styling import stack_on_loading
@@ -136,7 +149,7 @@ class Algorithm(QgsProcessingAlgorithm):
         names = [definition.name() for definition in self.destinationParameterDefinitions()]
         stack_on_loading(context, [written[name] for name in names if name in written])
         if "MODEL" in written:
-            shared.offer_model(written["MODEL"])
+            shared.remember_model(written["MODEL"])
         feedback.setProgress(100)
         return {**written, **{key: _plain(results[key]) for key in results}}
 
@@ -156,7 +169,7 @@ def _plain(result: Any) -> Any:
 
 
 @contextmanager
-def _explained(algorithm: Algorithm) -> Iterator[None]:
+def _processing_errors(algorithm: Algorithm) -> Iterator[None]:
     """Only this exception gives a plain message and a failing exit code."""
     try:
         yield

@@ -1,10 +1,8 @@
 """Filling the draft of a large GeoPackage straight from a table's columns.
 
-A sink creates the layer, but feeding it a `QgsFeature` a row would take most of the time of
-sampling rasters or describing objects.
+A sink creates the layer, but adding the rows through it takes twice as long as through SQLite.
+GDAL's batch writer needs pyarrow, which QGIS does not ship.
 """
-
-from __future__ import annotations
 
 import sqlite3
 import struct
@@ -14,21 +12,20 @@ from pathlib import Path
 from osgeo import gdal
 
 from ...core.runtime.job import Job
-from ...core.runtime.spatial import gdal_errors
 from ...core.samples.table import Table
-from .sinks import failure
+from .sinks import failure, writing_errors
 
-LEAST_ROWS = 2000
+_MIN_ROWS = 2000
 _CHUNK_CELLS = 200_000
 # Little-endian WKB of a 2D point, polygon and multipolygon.
 _PLAIN_HEADERS = {struct.pack("<BI", 1, kind) for kind in (1, 3, 6)}
 
 
-def suits(draft: Path, table: Table) -> bool:
+def can_fill(draft: Path, table: Table) -> bool:
     """Whether it is large, and needs none of a sink's conversions of geometries and keys."""
     # GDAL's index functions do not find a layer whose name is not ASCII.
     is_package = draft.suffix.lower() == ".gpkg" and draft.stem.isascii()
-    if not (is_package and table.geometries) or len(table) < LEAST_ROWS or table.find("fid"):
+    if not (is_package and table.geometries) or len(table) < _MIN_ROWS or table.find("fid"):
         return False
     headers = {wkb[:5] if wkb and len(wkb) > 9 else None for wkb in table.geometries}
     return len(headers) == 1 and headers <= _PLAIN_HEADERS
@@ -63,8 +60,7 @@ def _insert(database: sqlite3.Connection, table: Table, job: Job) -> None:
 
 
 def _on_index(draft: Path, function: str, where: str) -> None:
-    errors = gdal_errors(f"{where} cannot be written", "Check that the disk has room.")
-    with errors, gdal.OpenEx(str(draft), gdal.OF_VECTOR | gdal.OF_UPDATE) as dataset:
+    with writing_errors(where), gdal.OpenEx(str(draft), gdal.OF_VECTOR | gdal.OF_UPDATE) as dataset:
         layer = dataset.GetLayer(0)
         names = (_quoted(name, "'") for name in (layer.GetName(), layer.GetGeometryColumn()))
         dataset.ReleaseResultSet(dataset.ExecuteSQL(f"SELECT {function}({', '.join(names)})"))

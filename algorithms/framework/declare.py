@@ -1,7 +1,5 @@
 """Short ways to declare a parameter, none of which can leave out its help."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 
@@ -25,7 +23,7 @@ _Source = Qgis.ProcessingSourceType
 _Number = Qgis.ProcessingNumberParameterType
 
 
-def helped(parameter: Parameter, help: str) -> Parameter:
+def with_help(parameter: Parameter, help: str) -> Parameter:
     parameter.setHelp(help)
     return parameter
 
@@ -50,18 +48,18 @@ def prefilled(parameter: Parameter, value: Any) -> Parameter:
     return parameter
 
 
-def fine(parameter: Parameter) -> Parameter:
+def precise(parameter: Parameter) -> Parameter:
     """A number that may be tiny. The dialog would round it to six decimals."""
     parameter.setMetadata({"widget_wrapper": {"decimals": 10}})
     return parameter
 
 
 def raster(name: str, label: str, help: str) -> Parameter:
-    return helped(QgsProcessingParameterRasterLayer(name, label), help)
+    return with_help(QgsProcessingParameterRasterLayer(name, label), help)
 
 
 def features(name: str, label: str, help: str, kind: Any = _Source.VectorAnyGeometry) -> Parameter:
-    return helped(QgsProcessingParameterFeatureSource(name, label, [kind]), help)
+    return with_help(QgsProcessingParameterFeatureSource(name, label, [kind]), help)
 
 
 def table(name: str, label: str, help: str) -> Parameter:
@@ -72,7 +70,7 @@ def table(name: str, label: str, help: str) -> Parameter:
 def field(
     name: str, label: str, help: str, of: str, default: str | None = None, several: bool = False
 ) -> Parameter:
-    return helped(
+    return with_help(
         QgsProcessingParameterField(name, label, default, of, allowMultiple=several), help
     )
 
@@ -89,7 +87,7 @@ def choice(
     options = list(options)
     default = options[0] if default == 0 else default
     parameter = QgsProcessingParameterEnum(name, label, options, several, default, False, True)
-    return helped(parameter, help)
+    return with_help(parameter, help)
 
 
 def integer(
@@ -98,34 +96,34 @@ def integer(
     parameter = QgsProcessingParameterNumber(
         name, label, _Number.Integer, default, False, low, high
     )
-    return helped(optional(parameter) if default is None else parameter, help)
+    return with_help(optional(parameter) if default is None else parameter, help)
 
 
 def number(
     name: str, label: str, help: str, default: float | None, low: float = 0, high: float = 1e9
 ) -> Parameter:
     parameter = QgsProcessingParameterNumber(name, label, _Number.Double, default, False, low, high)
-    return helped(optional(parameter) if default is None else parameter, help)
+    return with_help(optional(parameter) if default is None else parameter, help)
 
 
-def switch(name: str, label: str, help: str, default: bool = False) -> Parameter:
-    return helped(QgsProcessingParameterBoolean(name, label, default), help)
+def boolean(name: str, label: str, help: str, default: bool = False) -> Parameter:
+    return with_help(QgsProcessingParameterBoolean(name, label, default), help)
 
 
 def text(name: str, label: str, help: str, default: str | None = None) -> Parameter:
-    return helped(QgsProcessingParameterString(name, label, default, optional=True), help)
+    return with_help(QgsProcessingParameterString(name, label, default, optional=True), help)
 
 
 def raster_output(name: str, label: str, help: str) -> Parameter:
-    return helped(QgsProcessingParameterRasterDestination(name, label), help)
+    return with_help(QgsProcessingParameterRasterDestination(name, label), help)
 
 
 def vector_output(name: str, label: str, help: str, kind: Any = _Source.Vector) -> Parameter:
-    return helped(QgsProcessingParameterFeatureSink(name, label, kind), help)
+    return with_help(QgsProcessingParameterFeatureSink(name, label, kind), help)
 
 
 def file_output(name: str, label: str, help: str, file_filter: str) -> Parameter:
-    return helped(QgsProcessingParameterFileDestination(name, label, file_filter), help)
+    return with_help(QgsProcessingParameterFileDestination(name, label, file_filter), help)
 
 
 def _flagged(parameter: Parameter, flag: Any) -> Parameter:

@@ -1,7 +1,5 @@
 """Where a run's outputs go."""
 
-from __future__ import annotations
-
 import os
 import re
 from dataclasses import replace
@@ -91,7 +89,7 @@ class Destinations:
             package = Path(layer.path)
             package = package if package.exists() else self._outputs.draft(package)
             copy_layer(draft, package, layer, job)
-            job = _unstoppable(job)  # or half of the outputs would be new
+            job = _without_cancel(job)  # or half of the outputs would be new
 
     def _add_file(self, definition: Parameter) -> None:
         name = definition.name()
@@ -121,13 +119,13 @@ class Destinations:
         if layer := layer_to_add(place):
             self._refuse_taken(layer)
             self._layers[name] = layer
-            given = _moved(given, layer.sink)
+            given = _with_sink(given, layer.sink)
         elif place.startswith("memory:"):
             self._in_memory.add(name)
         elif not (_PROVIDER_PREFIX.match(place) or given.useRemapping()):
             place += "" if Path(place).suffix else f".{definition.defaultFileExtension()}"
             formats.require_format(place)
-            given = _moved(given, place)
+            given = _with_sink(given, place)
             self.files[name] = place
         self._vectors[name] = given
 
@@ -175,25 +173,27 @@ class Destinations:
     def _write_draft(
         self, name: str, draft: Path, features: sinks.Features, path: str, job: Job
     ) -> None:
-        place = _moved(self._vectors[name], str(draft))
+        # QGIS writes a dBASE file only as the table of a shapefile without geometries.
+        sink = draft.with_suffix(".shp") if draft.suffix == ".dbf" else draft
+        place = _with_sink(self._vectors[name], str(sink))
         place.destinationProject = None
         # The system's encoding, which QGIS would take, cannot spell every class name.
         place.createOptions = {**place.createOptions, "fileEncoding": "UTF-8"}
-        features = formats.fitted(features, path, job)
+        features = formats.adapted(features, path, job)
         try:
-            if features.table is not None and bulk.suits(draft, features.table):
+            if features.table is not None and bulk.can_fill(draft, features.table):
                 self._fill(name, place, replace(features, rows=()), path, job)
                 bulk.fill(draft, features.table, path, job)
             else:
                 self._fill(name, place, features, path, job)
         except QgsProcessingException as error:
             raise sinks.failure(path, str(error).replace(str(draft), path)) from None
-        job.without_progress().call(lambda: formats.require_whole(str(draft), features.count, path))
+        job.without_progress().call(lambda: formats.require_whole(draft, features.count, path))
 
     def _write_layer(self, name: str, features: sinks.Features, job: Job) -> str:
         place = self._vectors[name]
         # There is no draft to discard, so stopping would leave half a layer in a database.
-        job = job if name in self._in_memory else _unstoppable(job)
+        job = job if name in self._in_memory else _without_cancel(job)
         return self._fill(name, place, features, name, job)
 
     def _fill(self, name: str, place: Any, features: sinks.Features, where: str, job: Job) -> str:
@@ -210,11 +210,11 @@ class Destinations:
         return str(result)
 
 
-def _unstoppable(job: Job) -> Job:
+def _without_cancel(job: Job) -> Job:
     return replace(job, is_cancelled=lambda: False)
 
 
-def _moved(given: QgsProcessingOutputLayerDefinition, place: str) -> Any:
+def _with_sink(given: QgsProcessingOutputLayerDefinition, place: str) -> Any:
     moved = QgsProcessingOutputLayerDefinition(given)
     moved.sink = QgsProperty.fromValue(place)
     return moved

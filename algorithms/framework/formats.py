@@ -1,9 +1,6 @@
 """What each vector format can hold, and whether a file of it was written whole."""
 
-from __future__ import annotations
-
 import os
-import struct
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import count
@@ -15,8 +12,7 @@ from qgis.core import Qgis, QgsField, QgsFields, QgsVectorFileWriter
 from ...core.runtime.errors import LandlearnError, listing
 from ...core.runtime.fields import PREDICTED, SOURCE_PREFIX, is_bookkeeping
 from ...core.runtime.job import Job
-from ...core.runtime.spatial import gdal_errors
-from .sinks import Features, failure
+from .sinks import Features, failure, writing_errors
 
 _MOST_FIELDS = {".shp": 255, ".dbf": 255, ".gpkg": 1998, ".sqlite": 1998, ".xlsx": 2000}
 _MOST_SHEET_ROWS = (1 << 20) - 1
@@ -32,7 +28,7 @@ def require_format(path: str) -> None:
         )
 
 
-def fitted(features: Features, path: str, job: Job) -> Features:
+def adapted(features: Features, path: str, job: Job) -> Features:
     """The features under field names that the format takes. Losing data is refused."""
     suffix = Path(path).suffix.lower()
     _require_room(features, path, suffix)
@@ -54,29 +50,21 @@ def fitted(features: Features, path: str, job: Job) -> Features:
     return replace(features, fields=fields)
 
 
-def require_whole(draft: str, count: int, where: str) -> None:
-    """Look at what was written, since not every driver notices that its last bytes were lost."""
-    errors = gdal_errors(f"{where} cannot be written", "Check that the disk has room.")
-    with errors, gdal.OpenEx(draft, gdal.OF_VECTOR) as dataset:
+def require_whole(draft: Path, count: int, where: str) -> None:
+    """Read the end of the file, since not every driver notices that its last bytes were lost."""
+    suffix = draft.suffix.lower()
+    with writing_errors(where), gdal.OpenEx(str(draft), gdal.OF_VECTOR) as dataset:
         layer = dataset.GetLayer(0)
         is_whole = layer is not None and layer.GetFeatureCount() >= count
-        if is_whole and count and draft.lower().endswith((".shp", ".fgb")):
-            is_whole = layer.GetFeature(count - 1) is not None
-    if not (is_whole and _ends_well(Path(draft), count)):
-        raise failure(where, "not every feature was stored")
-
-
-def _ends_well(draft: Path, count: int) -> bool:
-    """Whether a table that GDAL reads even when it is cut short has its full length."""
-    if draft.suffix.lower() == ".csv":
-        with draft.open("rb") as file:
+        if is_whole and suffix in (".shp", ".dbf", ".fgb"):
+            # A shapefile whose table cannot be read opens without fields.
+            is_whole = bool(layer.schema) and (not count or layer.GetFeature(count - 1) is not None)
+    if is_whole and suffix == ".csv":
+        with draft.open("rb") as file:  # GDAL reads a row that is cut short
             file.seek(-1, os.SEEK_END)
-            return file.read() == b"\n"
-    for table in draft.parent.glob("*.dbf"):
-        with table.open("rb") as file:
-            rows, header, width = struct.unpack("<4xIHH", file.read(12).ljust(12, b"\xff"))
-        return bool(rows == count and width and table.stat().st_size >= header + rows * width)
-    return True
+            is_whole = file.read() == b"\n"
+    if not is_whole:
+        raise failure(where, "not every feature was stored")
 
 
 def _require_room(features: Features, path: str, suffix: str) -> None:

@@ -1,7 +1,5 @@
 """Input layers, copied out of QGIS into the core's plain values."""
 
-from __future__ import annotations
-
 import math
 import os
 from dataclasses import replace
@@ -32,7 +30,7 @@ from ...core.rasters.source import Raster
 from ...core.runtime.errors import LandlearnError
 from ...core.runtime.job import Job
 from ...core.runtime.spatial import crs_text, reference
-from ...core.samples.sheets import is_sheet, read_sheet
+from ...core.samples.reading import is_sheet, read_sheet
 from ...core.samples.table import Table, require_table_size
 from .geopackage import FileLayer
 
@@ -113,14 +111,14 @@ class Layers:
             if kind == "file" and given:
                 self.files.append(algorithm.parameterAsFile(parameters, name, context))
             for layer in _resolve(algorithm, kind, name, parameters, context) if given else ():
-                self._note(layer, given)
+                self._add_files(layer, given)
                 if isinstance(layer, QgsRasterLayer):
                     self.rasters.setdefault(name, []).append(_raster(layer))
                 else:
                     source = algorithm.parameterAsSource(parameters, name, context)
                     self.vectors[name] = Vector(source, layer, given)
 
-    def _note(self, layer: QgsMapLayer, given: Any) -> None:
+    def _add_files(self, layer: QgsMapLayer, given: Any) -> None:
         parts = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source())
         if not (path := parts.get("path")):
             return
@@ -145,7 +143,7 @@ def _resolve(
     context: QgsProcessingContext,
 ) -> list[QgsMapLayer]:
     if kind == "multilayer":
-        items = [_pinned(item, kind, name, context) for item in _listed(parameters[name])]
+        items = [_layer_id(item, kind, name, context) for item in _listed(parameters[name])]
         return list(algorithm.parameterAsLayerList({name: items}, name, context))
     readers = {
         "raster": algorithm.parameterAsRasterLayer,
@@ -156,13 +154,13 @@ def _resolve(
         return []
     given = parameters[name]
     source = given.source if isinstance(given, QgsProcessingFeatureSourceDefinition) else given
-    layer = readers[kind]({name: _pinned(source, kind, name, context)}, name, context)
+    layer = readers[kind]({name: _layer_id(source, kind, name, context)}, name, context)
     if layer is None or not layer.isValid():
         raise LandlearnError(f"{name}: '{given}' is not a layer that can be used here.")
     return [layer]
 
 
-def _pinned(given: Any, kind: str, name: str, context: QgsProcessingContext) -> Any:
+def _layer_id(given: Any, kind: str, name: str, context: QgsProcessingContext) -> Any:
     """The id for a layer's name. Of several layers that share one, QGIS would pick any."""
     text = given.staticValue() if isinstance(given, QgsProperty) else given
     if not (isinstance(text, str) and (project := context.project())):
@@ -180,7 +178,7 @@ def _pinned(given: Any, kind: str, name: str, context: QgsProcessingContext) -> 
 def _whole_sheet(layer: QgsVectorLayer, given: Any) -> tuple[str, str | None] | None:
     """The file and the sheet, if the layer is just that: QGIS takes a title for the header."""
     parts = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source())
-    is_narrowed = isinstance(given, QgsProcessingFeatureSourceDefinition) and (
+    is_filtered = isinstance(given, QgsProcessingFeatureSourceDefinition) and (
         given.selectedFeaturesOnly or given.featureLimit >= 0 or given.filterExpression
     )
     is_changed = (
@@ -188,7 +186,7 @@ def _whole_sheet(layer: QgsVectorLayer, given: Any) -> tuple[str, str | None] | 
         or layer.isModified()
         or layer.fields().count() != layer.dataProvider().fields().count()
     )
-    if layer.providerType() != "ogr" or layer.isSpatial() or is_narrowed or is_changed:
+    if layer.providerType() != "ogr" or layer.isSpatial() or is_filtered or is_changed:
         return None
     path = parts.get("path") or ""
     return (
@@ -250,14 +248,14 @@ def _categories(layer: QgsVectorLayer) -> dict[str, ClassStyles]:
     renderer = layer.renderer()
     if not isinstance(renderer, QgsCategorizedSymbolRenderer):
         return {}
-    class_styles: dict[Key, ClassStyle] = {}
+    styles: dict[Key, ClassStyle] = {}
     for category in renderer.categories():
         values = _listed(category.value())
         for key in (label_key(_plain(value)) for value in values):
             if key is not None and category.symbol():
                 name = category.label() if len(values) == 1 else ""
-                class_styles[key] = ClassStyle(name, category.symbol().color().name())
-    return {renderer.classAttribute().strip('"'): class_styles}
+                styles[key] = ClassStyle(name, category.symbol().color().name())
+    return {renderer.classAttribute().strip('"'): styles}
 
 
 def _plain(value: Any) -> Any:

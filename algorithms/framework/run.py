@@ -1,24 +1,30 @@
-"""One run of an algorithm: its parameters as the core's values, and its outputs."""
-
-from __future__ import annotations
+"""One run of an algorithm: its parameters as the core's values, its job and its outputs."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from qgis.core import QgsProcessingAlgorithm, QgsProcessingContext, QgsProcessingFeedback
+from qgis.core import (
+    QgsApplication,
+    QgsProcessingAlgorithm,
+    QgsProcessingContext,
+    QgsProcessingFeedback,
+)
+from qgis.PyQt.QtCore import QCoreApplication
 
 from ...core.rasters.grid import Extent
 from ...core.rasters.source import Raster
 from ...core.rasters.stack import Stack
 from ...core.runtime.arrays import Array
 from ...core.runtime.errors import listing
+from ...core.runtime.job import Job
 from ...core.runtime.outputs import Outputs
 from ...core.samples.table import Table
+from ...provider.settings import allows_numba
 from . import sinks
 from .destinations import Destinations
-from .feedback import job_for
 from .layers import Layers, crs_of
+from .messages import translated
 from .styling import Styler
 from .values import read_values
 
@@ -53,11 +59,11 @@ class Run:
         """Keyword arguments for the core, which spells in lower case those that are set."""
         return {name.lower(): self.get(name) for name in names if self.get(name) is not None}
 
-    def gives(self, name: str) -> bool:
+    def has_result(self, name: str) -> bool:
         """Whether the algorithm declares this result."""
         return self._algorithm.outputDefinition(name) is not None
 
-    def wants(self, name: str) -> bool:
+    def is_requested(self, name: str) -> bool:
         """Whether an optional output was asked for."""
         return bool(self._parameters.get(name))
 
@@ -78,7 +84,7 @@ class Run:
     def required_table(self, name: str, with_geometry: bool = True) -> Table:
         return self._layers.vectors[name].table(self.job, with_geometry)
 
-    def passed_on(
+    def input_features(
         self, name: str, table: Table, rows: Array | None = None, added: Sequence[str] = ()
     ) -> sinks.Features:
         """The features of an input that was read as `table`: these `rows`, with `added` columns."""
@@ -114,3 +120,30 @@ class Run:
             )
         settings = (f"{name}={value}" for name, value in self._values.items() if value is not None)
         self.job.info(f"Settings in force: {', '.join(settings)}")
+
+
+def job_for(
+    algorithm: QgsProcessingAlgorithm, feedback: QgsProcessingFeedback, threads: int
+) -> Job:
+    """A job tied to QGIS's log, Cancel button and progress bar. Its progress never falls."""
+    is_command_line = QgsApplication.platform() == "qgis_process"
+    # Not `feedback.progress()`: in a model or a batch, that starts where the last run ended.
+    reached = 0.0
+
+    def on_progress(share: float) -> None:
+        nonlocal reached
+        reached = max(reached, share)
+        feedback.setProgress(100 * reached)
+
+    def is_cancelled() -> bool:
+        if is_command_line:
+            QCoreApplication.processEvents()  # Ctrl-C arrives as an event
+        return bool(feedback.isCanceled())
+
+    def info(message: str) -> None:
+        feedback.pushInfo(translated(message, algorithm))
+
+    def warn(message: str) -> None:
+        feedback.pushWarning(translated(message, algorithm))
+
+    return Job(threads, info, warn, on_progress, is_cancelled, numba=allows_numba())

@@ -1,7 +1,5 @@
 """Parameters that several algorithms have, each declared once."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from os.path import isfile
 from typing import Any
@@ -47,7 +45,7 @@ def rasters() -> list[Parameter]:
         "One or more rasters, whose bands are the features. They may differ in pixel size and "
         "CRS: they are aligned on the fly, over the area that all of them cover."
     )
-    return [declare.helped(layers, about), *advanced(optional(grid), exclude)]
+    return [declare.with_help(layers, about), *advanced(optional(grid), exclude)]
 
 
 def training() -> Parameter:
@@ -123,7 +121,7 @@ def folds() -> Parameter:
     return declare.integer("FOLDS", "Folds", "The number of cross-validation folds.", 5, 2, 100)
 
 
-def holding_out() -> list[Parameter]:
+def fold_grouping() -> list[Parameter]:
     """BLOCK_SIZE and VALIDATION."""
     return [
         declare.number(
@@ -147,7 +145,7 @@ def validation() -> list[Parameter]:
     """FOLDS, BLOCK_SIZE, VALIDATION and MISSING."""
     return [
         folds(),
-        *holding_out(),
+        *fold_grouping(),
         declare.choice(
             "MISSING",
             "Missing values",
@@ -172,7 +170,7 @@ def hyperparameters() -> Parameter:
 
 
 def tune(what: str = "the estimator's main settings") -> Parameter:
-    return declare.switch("TUNE", "Tune by cross-validation", f"Search {what} for the best score.")
+    return declare.boolean("TUNE", "Tune by cross-validation", f"Search {what} for the best score.")
 
 
 def balance() -> Parameter:
@@ -180,7 +178,7 @@ def balance() -> Parameter:
         "Weight the samples so that every class counts the same. Rare classes are then found more "
         "often, and their area is overstated."
     )
-    return declare.switch("BALANCE", "Balance the classes", about)
+    return declare.boolean("BALANCE", "Balance the classes", about)
 
 
 def reduction(kinds: Iterable[str] = options.REDUCTIONS) -> list[Parameter]:
@@ -207,7 +205,7 @@ def components() -> list[Parameter]:
         "How local its RBF kernel is. By default: 1 over the number of features.",
         None,
     )
-    return [count, *advanced(declare.fine(gamma))]
+    return [count, *advanced(declare.precise(gamma))]
 
 
 def sizes() -> Parameter:
@@ -220,7 +218,7 @@ def sizes() -> Parameter:
     )
 
 
-def selection_effort() -> list[Parameter]:
+def selection_settings() -> list[Parameter]:
     """REPEATS, TOLERANCE and RERANK."""
     return [
         declare.integer(
@@ -241,7 +239,7 @@ def selection_effort() -> list[Parameter]:
             0,
             0.5,
         ),
-        declare.switch(
+        declare.boolean(
             "RERANK",
             "Rank again after each cut",
             "Slower, and sometimes better where features are strongly correlated.",
@@ -266,7 +264,7 @@ def seed_and_threads() -> list[Parameter]:
     return advanced(seed(), threads())
 
 
-def offer_model(path: str) -> None:
+def remember_model(path: str) -> None:
     """Have dialogs start with this model. A temporary one is hard to find, not being a layer."""
     global _latest_model
     _latest_model = path
@@ -277,7 +275,7 @@ def model() -> Parameter:
     parameter = QgsProcessingParameterFile("MODEL", "Model", fileFilter=_MODEL_FILES)
     if isfile(_latest_model):
         declare.prefilled(parameter, _latest_model)
-    return declare.helped(parameter, about)
+    return declare.with_help(parameter, about)
 
 
 def band_matching() -> list[Parameter]:
@@ -304,7 +302,7 @@ def check_ranges() -> Parameter:
         "Stop if the values are on another scale than the training samples, such as 0 to 1 for "
         "0 to 10,000."
     )
-    return declare.switch("CHECK_RANGES", "Refuse values in other units", about, True)
+    return declare.boolean("CHECK_RANGES", "Refuse values in other units", about, True)
 
 
 def model_output() -> Parameter:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import batched
 from typing import Any
 
 import numpy as np
@@ -23,11 +24,13 @@ from qgis.PyQt.QtCore import QMetaType
 from ...core.runtime.arrays import Array
 from ...core.runtime.errors import LandlearnError
 from ...core.runtime.job import Job
+from ...core.runtime.spatial import gdal_errors
 from ...core.samples.cells import as_text_cell
 from ...core.samples.table import Table
 from .layers import Vector
 
 _CHUNK_CELLS = 50_000
+_REMEDY = "Check that the disk has room."
 
 
 @dataclass(frozen=True)
@@ -91,9 +94,8 @@ class Features:
 
 def fill(sink: QgsFeatureSink, features: Features, where: str, job: Job) -> None:
     """Add all the features to a sink."""
-    rows, done, is_csv = iter(features.rows), 0, where.lower().endswith(".csv")
-    size = _chunk_rows(len(features.fields))
-    while chunk := list(islice(rows, size)):
+    done, is_csv = 0, where.lower().endswith(".csv")
+    for chunk in batched(features.rows, _chunk_rows(len(features.fields))):
         job.progress(min(done / max(features.count, 1), 1))
         batch = []
         for geometry, attributes in chunk:
@@ -110,7 +112,13 @@ def fill(sink: QgsFeatureSink, features: Features, where: str, job: Job) -> None
 
 
 def failure(where: str, cause: str) -> LandlearnError:
-    return LandlearnError(f"{where} cannot be written: {cause}. Check that the disk has room.")
+    """The error for an output that cannot be written."""
+    return LandlearnError(f"{where} cannot be written: {cause}. {_REMEDY}")
+
+
+def writing_errors(where: str) -> AbstractContextManager[None]:
+    """Turn GDAL's failures into that error."""
+    return gdal_errors(f"{where} cannot be written", _REMEDY)
 
 
 def _has_key(table: Table) -> bool:

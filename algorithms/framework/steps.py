@@ -9,7 +9,6 @@ from ... import core
 if TYPE_CHECKING:
     from ...core.models.recipe import Method
     from ...core.models.results import Regression, Training
-    from ...core.rasters.legend import Legend
     from ...core.runtime.job import Job
     from ...core.samples.dataset import Samples
     from ...core.samples.table import Table
@@ -48,33 +47,29 @@ def train(run: Run, chosen: Method) -> dict[str, Any]:
     """Train on SAMPLES, save MODEL and REPORT, and give the accuracies."""
     options = run.options("FOLDS", "SEED")
     training = core.train(samples(run), chosen, job=run.job.part(0, 0.95), **options)
-    return keep(run, training)
+    return save_results(run, training)
 
 
-def keep(run: Run, training: Training | Regression, reported: object = None) -> dict[str, Any]:
+def save_results(
+    run: Run, training: Training | Regression, reported: object = None
+) -> dict[str, Any]:
     """Save MODEL and REPORT if they were asked for, and give the accuracies."""
     if path := run.path("MODEL"):
         core.save_model(training.model, path, run.job)
     report(run, reported or training)
     figures = {name.upper(): value for name, value in training.figures.items()}
-    return {name: value for name, value in figures.items() if run.gives(name)}
+    return {name: value for name, value in figures.items() if run.has_result(name)}
 
 
 def class_style(run: Run, table: Table) -> Styler | None:
     """The style of a sample table's classes, if it has any."""
     from ...core.samples.dataset import read_classes
+    from .styling import by_class
 
     if "class" not in table.columns:
         return None
     classes, legend = read_classes(table, "class", None, run.job.quiet())
-    return legend_style("class", legend, all_labelled=bool((classes >= 0).all()))
-
-
-def legend_style(field: str, legend: Legend, all_labelled: bool = False) -> Styler | None:
-    """The style of a field of these classes, if there are any."""
-    from .styling import by_class
-
-    return by_class(field, legend, all_labelled) if legend else None
+    return by_class("class", legend, all_labelled=bool((classes >= 0).all()))
 
 
 def report(run: Run, result: object) -> None:

@@ -1,10 +1,9 @@
 """Styling output layers as QGIS adds them to the project."""
 
-from __future__ import annotations
-
 import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import override
 
 from osgeo import gdal, ogr
 from qgis.core import (
@@ -26,14 +25,14 @@ from qgis.PyQt.QtGui import QColor
 from qgis.PyQt.QtXml import QDomDocument
 
 from ...core.rasters.legend import Legend
-from ...core.runtime.spatial import gdal_errors
+from .sinks import writing_errors
 
-Styler = Callable[[QgsMapLayer], None]
+type Styler = Callable[[QgsMapLayer], None]
 _NO_LABEL = "(no label)"
 _SHORT_LEGEND = 20
 
 # QGIS owns a post-processor, but its Python half lives only while Python refers to it.
-_alive: list[QgsProcessingLayerPostProcessorInterface] = []
+_post_processors: list[QgsProcessingLayerPostProcessorInterface] = []
 
 
 class _PostProcessor(QgsProcessingLayerPostProcessorInterface):
@@ -41,6 +40,7 @@ class _PostProcessor(QgsProcessingLayerPostProcessorInterface):
         super().__init__()
         self._style = style
 
+    @override
     def postProcessLayer(
         self, layer: QgsMapLayer, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> None:
@@ -50,7 +50,7 @@ class _PostProcessor(QgsProcessingLayerPostProcessorInterface):
 
 
 def _show_classes(layer: QgsMapLayer) -> None:
-    """QGIS folds a class map's legend away, having seen the 256 colours of its file."""
+    """QGIS collapses a class map's legend, because its file has 256 colours."""
     if layer.project() and isinstance(layer.renderer(), QgsPalettedRasterRenderer):
         node = layer.project().layerTreeRoot().findLayer(layer)
         if node and len(layer.renderer().classes()) <= _SHORT_LEGEND:
@@ -60,8 +60,8 @@ def _show_classes(layer: QgsMapLayer) -> None:
 def style_on_loading(context: QgsProcessingContext, layer: str, style: Styler) -> None:
     """Have `style` applied if this output is to be loaded."""
     if context.willLoadLayerOnCompletion(layer):
-        _alive.append(_PostProcessor(style))
-        context.layerToLoadOnCompletionDetails(layer).setPostProcessor(_alive[-1])
+        _post_processors.append(_PostProcessor(style))
+        context.layerToLoadOnCompletionDetails(layer).setPostProcessor(_post_processors[-1])
 
 
 def stack_on_loading(context: QgsProcessingContext, layers: Sequence[str]) -> None:
@@ -127,8 +127,10 @@ class DropDown:
         """Give the field of a GeoPackage's only layer a domain, which QGIS shows as a list."""
         # Domains belong to the whole package, where another sample may have another legend.
         name = f"classes_{zlib.crc32(ascii(self._names).encode()):08x}"
-        errors = gdal_errors(f"{where} cannot be written", "Check that the disk has room.")
-        with errors, gdal.OpenEx(str(draft), gdal.OF_VECTOR | gdal.OF_UPDATE) as dataset:
+        with (
+            writing_errors(where),
+            gdal.OpenEx(str(draft), gdal.OF_VECTOR | gdal.OF_UPDATE) as dataset,
+        ):
             kind = ogr.OFTString, ogr.OFSTNone
             dataset.AddFieldDomain(ogr.CreateCodedFieldDomain(name, "", *kind, self._names))
             layer, field = dataset.GetLayer(0), ogr.FieldDefn(self._field, ogr.OFTString)

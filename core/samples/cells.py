@@ -1,6 +1,4 @@
-"""Cells of text: the numbers that they stand for, and keeping the rest from being formulas."""
-
-from __future__ import annotations
+"""Parsing text cells as numbers in any locale, and escaping those that look like formulas."""
 
 import re
 import unicodedata
@@ -26,10 +24,10 @@ _MISSING = frozenset(
         "\N{EM DASH}",
     }
 )
-_SPACERS = re.compile(r"(?<=\d)[\s'\N{RIGHT SINGLE QUOTATION MARK}](?=\d{3}(?!\d))")
+_THOUSANDS_SPACE = re.compile(r"(?<=\d)[\s'\N{RIGHT SINGLE QUOTATION MARK}](?=\d{3}(?!\d))")
 # A number with a unit or an accountant's sign. Its column is a measurement to be corrected, which
 # must not pass for a column of text and be left out.
-_DECORATED = re.compile(
+_WITH_UNIT = re.compile(
     r"[($€£<>~]? ?-?\d[\d.,]*( ?[)%°€$£-]| [^\d\s]\S{0,6}|(?<=[.,]\d)[^\d\s]{1,4})?"
 )
 _FORMS = {
@@ -54,7 +52,7 @@ def mostly_numbers(column: Array) -> bool:
     filled = [cell for cell in column if cell is not None and cell != ""]
     texts = [_clean(cell) for cell in filled[:: len(filled) // 200 + 1]]
     texts = [text for text in texts if text not in _MISSING]
-    return 2 * sum(bool(_marks(text) or _DECORATED.fullmatch(text)) for text in texts) > len(texts)
+    return 2 * sum(bool(_marks(text) or _WITH_UNIT.fullmatch(text)) for text in texts) > len(texts)
 
 
 def has_leading_zeros(column: Array) -> bool:
@@ -63,12 +61,12 @@ def has_leading_zeros(column: Array) -> bool:
 
 
 def decimal_mark(columns: Iterable[Array]) -> str | None:
-    """The decimal mark of a table's text, if its cells prove exactly one."""
-    proven: set[str] = set()
+    """The decimal mark of a table's text, if its cells allow only one."""
+    marks: set[str] = set()
     for column in columns:
         if column.dtype == object and mostly_numbers(column):
-            proven |= _proven(column[:: len(column) // 200 + 1])
-    return proven.pop() if len(proven) == 1 else None
+            marks |= _unambiguous_marks(column[:: len(column) // 200 + 1])
+    return marks.pop() if len(marks) == 1 else None
 
 
 def numbers(column: Array, table_mark: Callable[[], str | None]) -> Array:
@@ -76,8 +74,8 @@ def numbers(column: Array, table_mark: Callable[[], str | None]) -> Array:
     texts = [cell for cell in column if isinstance(cell, str)] if column.dtype == object else []
     if not texts:
         return column.astype(np.float64)
-    proven = _proven(texts[:: len(texts) // 200 + 1])
-    mark = proven.pop() if len(proven) == 1 else table_mark()
+    marks = _unambiguous_marks(texts[:: len(texts) // 200 + 1])
+    mark = marks.pop() if len(marks) == 1 else table_mark()
     return np.array([_number(row, cell, mark) for row, cell in enumerate(column)], np.float64)
 
 
@@ -104,7 +102,7 @@ def _number(row: int, cell: object, mark: str | None) -> float | None:
     return float(text.replace("," if mark == "." else ".", "").replace(",", "."))
 
 
-def _proven(cells: Iterable[object]) -> set[str]:
+def _unambiguous_marks(cells: Iterable[object]) -> set[str]:
     fitting = (_marks(_clean(cell)) for cell in cells if isinstance(cell, str))
     return {marks[0] for marks in fitting if len(marks) == 1}
 
@@ -116,7 +114,7 @@ def _marks(text: str) -> list[str]:
 
 def _clean(cell: object) -> str:
     text = unicodedata.normalize("NFKC", str(cell)).strip().lower()
-    return _SPACERS.sub("", text.replace("\N{MINUS SIGN}", "-"))
+    return _THOUSANDS_SPACE.sub("", text.replace("\N{MINUS SIGN}", "-"))
 
 
 def as_text_cell(value: object) -> object:

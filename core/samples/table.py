@@ -33,6 +33,10 @@ class Table:
     `geometries` holds WKB. `key` names the primary key. `styles` gives, by field, the names and
     colours of the layer's categories. `lines` gives each row's number in its file. `is_sheet` says
     that the file had no types, so that all cells are text.
+
+    >>> plots = core.Table.from_rows("plots", ["class", "NDVI"], [["oak", 0.8], ["sand", None]])
+    >>> len(plots), plots.find("ndvi"), plots.numbers("NDVI").tolist()
+    (2, 'NDVI', [0.8, nan])
     """
 
     name: str
@@ -104,14 +108,14 @@ class Table:
                 continue
             if self.is_numeric(name) and not cells.has_leading_zeros(column):
                 with suppress(LandlearnError):
-                    columns[name] = _narrowed(self.numbers(name), column)
+                    columns[name] = _as_integers(self.numbers(name), column)
             else:
                 columns[name] = column_of(cell and from_text_cell(cell) for cell in column)
         return replace(self, columns=columns, is_sheet=False)
 
     def class_styles(self, name: str) -> ClassStyles:
         """Names and colours for the labels in a column: the layer's style, else its own fields."""
-        class_styles = {}
+        styles = {}
         named, coloured = self.find(CLASS_NAME), self.find(CLASS_COLOUR)
         if named or coloured:
             blank = np.full(len(self), None)
@@ -122,8 +126,8 @@ class Table:
                 for label, *style in rows
                 if (key := label_key(label)) is not None
             ]
-            class_styles = dict(keyed) if len(dict(keyed)) == len(set(keyed)) else {}
-        return {**class_styles, **self.styles.get(name, {})}
+            styles = dict(keyed) if len(dict(keyed)) == len(set(keyed)) else {}
+        return {**styles, **self.styles.get(name, {})}
 
     def take(self, rows: Array) -> Table:
         """The table of these row indices."""
@@ -193,7 +197,7 @@ def require_table_size(rows: int, columns: int, what: str, remedy: str) -> None:
         )
 
 
-def _narrowed(numbers: Array, texts: Array) -> Array:
+def _as_integers(numbers: Array, texts: Array) -> Array:
     """Whole numbers as integers; the text itself if floats have lost digits of long ones."""
     known = numbers[~np.isnan(numbers)]
     if (known != np.round(known)).any():

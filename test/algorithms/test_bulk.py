@@ -1,10 +1,13 @@
+"""A GeoPackage of thousands of rows is filled through SQLite, and must not show it."""
+
 import numpy as np
 import pytest
 from osgeo_utils.samples import validate_gpkg
 from qgis.core import QgsFeatureRequest, QgsRectangle, QgsVectorLayer
 
-from builders import NORTH, WEST, read_raster, write_raster, write_vector
-from landlearn.algorithms.framework import bulk
+from builders import NORTH, WEST, box, write_raster, write_vector
+
+SIDE = 50
 
 
 def contents(uri):
@@ -20,23 +23,27 @@ def contents(uri):
 
 @pytest.mark.parametrize("algorithm", ["samplerasters", "objectfeatures"])
 @pytest.mark.parametrize("output", ["Ann's map.gpkg", "été.gpkg", "old.gpkg|layername=new"])
-def test_a_package_filled_in_bulk_is_the_one_that_a_sink_writes(
-    run, stripes, tmp_path, monkeypatch, algorithm, output
-):
-    values = read_raster(stripes.image)
+def test_a_large_package_is_the_one_that_qgis_writes(run, tmp_path, algorithm, output):
+    values = np.random.default_rng(0).integers(1, 1000, (2, SIDE, SIDE), np.uint16)
     values[0, :8, :8] = 0
-    given = {**stripes.sampling, "RASTERS": [write_raster(tmp_path / "i.tif", values, nodata=0)]}
+    halves = [box(0, 0, SIDE // 2, SIDE), box(SIDE // 2, 0, SIDE // 2, SIDE)]
+    given = {
+        "RASTERS": [write_raster(tmp_path / "image.tif", values, nodata=0)],
+        "TRAINING": write_vector(tmp_path / "halves.gpkg", halves, kind=["crop", "forêt"]),
+        "CLASS_FIELD": "kind",
+    }
     if algorithm == "objectfeatures":
-        ids = np.arange(90, dtype=np.int32).reshape(10, 9).repeat(4, 0).repeat(4, 1)
-        given["SEGMENTS"] = write_raster(tmp_path / "ids.tif", ids + 1)
+        ids = np.arange(SIDE**2, dtype=np.int32).reshape(SIDE, SIDE)
+        given |= {"SEGMENTS": write_raster(tmp_path / "ids.tif", ids + 1), "STATISTICS": "mean"}
     write_vector(tmp_path / "old.gpkg", a=[1])
-    expected = contents(run(algorithm, **given, OUTPUT=tmp_path / "sink.gpkg")["OUTPUT"])
-    calls, fill = [], bulk.fill
-    monkeypatch.setattr(bulk, "LEAST_ROWS", 1)
-    monkeypatch.setattr(bulk, "fill", lambda *arguments: calls.append(fill(*arguments)))
+    in_memory = run(algorithm, **given, OUTPUT="memory:")
+    layer = in_memory.context.getMapLayer(in_memory["OUTPUT"])
+    saved = run("native:savefeatures", INPUT=layer, OUTPUT=tmp_path / "saved.gpkg")
+    expected = contents(saved["OUTPUT"])
+
     uri = run(algorithm, **given, OUTPUT=tmp_path / output)["OUTPUT"]
+
     if "'" not in output:  # which the validator cannot parse
         validate_gpkg.check(uri.partition("|")[0])
-    assert bool(calls) == output.isascii()
     assert contents(uri) == expected
-    assert expected["indexed"][1]
+    assert expected["indexed"][1] and len(expected["rows"]) == SIDE**2

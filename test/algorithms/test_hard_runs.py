@@ -63,7 +63,7 @@ def writer_of(stripes, path):
 
 
 @pytest.mark.parametrize(
-    "ending", ["tif", "landlearn", "html", "gpkg", "shp", "csv", "xlsx", "fgb", "geojson"]
+    "ending", ["tif", "landlearn", "html", "gpkg", "shp", "dbf", "csv", "xlsx", "fgb", "geojson"]
 )
 def test_a_full_disk_keeps_the_earlier_output(run, stripes, tmp_path, ending):
     name, parameters = writer_of(stripes, tmp_path / f"out.{ending}")

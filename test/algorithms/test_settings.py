@@ -1,9 +1,9 @@
 """The desktop's tick box for numba."""
 
 from processing.core.ProcessingConfig import ProcessingConfig
-from qgis.core import QgsProcessingFeedback
+from qgis.core import QgsApplication, QgsProcessingFeedback
 
-from landlearn.algorithms.framework.feedback import job_for
+from landlearn.algorithms.framework.run import job_for
 from landlearn.provider import settings
 from landlearn.provider.provider import LandlearnProvider
 
@@ -18,7 +18,7 @@ def test_outside_the_desktop_numba_needs_no_tick():
 
 
 def test_in_the_desktop_numba_is_off_until_ticked_and_the_tick_is_kept(monkeypatch):
-    monkeypatch.setattr(settings, "_is_desktop", lambda: True)
+    monkeypatch.setattr(QgsApplication, "platform", lambda: "desktop")
     provider = LandlearnProvider()
     provider.load()
     try:
