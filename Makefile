@@ -8,18 +8,18 @@ RESULTS := build/example
 .PHONY: help env example qgis test test-latest test-oldest test-install lint docs zip benchmark clean
 
 help:
-	@echo "make env        make the conda environment in .env; the others do so when needed"
-	@echo "make example    classify the bundled Sentinel-2 scene with qgis_process"
-	@echo "make qgis       open the QGIS desktop with the plugin and that scene"
-	@echo "make test       run the tests (ARGS go to pytest)"
+	@echo "make env           make the conda environment in .env; the others do so when needed"
+	@echo "make example       classify the bundled Sentinel-2 scene with qgis_process"
+	@echo "make qgis          open the QGIS desktop with the plugin and that scene"
+	@echo "make test          run the tests (ARGS go to pytest)"
 	@echo "make test-latest   run the core's tests on the latest Python and libraries"
 	@echo "make test-oldest   run them on the oldest that are supported"
 	@echo "make test-install  install with pip, beside GDAL but no QGIS, and make a map"
-	@echo "make lint       run ruff, mypy and bandit"
-	@echo "make docs       rewrite docs/algorithms.md from the algorithms' help"
-	@echo "make zip        build the installable plugin in dist/"
-	@echo "make benchmark  time every algorithm against its peers (ARGS go to benchmarks/run.py)"
-	@echo "make clean      remove results and caches, but keep the environment"
+	@echo "make lint          run ruff, mypy and bandit"
+	@echo "make docs          rewrite docs/algorithms.md from the algorithms' help"
+	@echo "make zip           build the installable plugin in dist/"
+	@echo "make benchmark     time every algorithm against its peers (ARGS go to benchmarks/run.py)"
+	@echo "make clean         remove results and caches, but keep the environments"
 
 env:
 	@scripts/make-env

@@ -11,8 +11,12 @@ from landlearn.core import Job, Table
 from landlearn.core.runtime.spatial import gdal_errors, reference
 
 ROOT = Path(__file__).resolve().parents[1]
-DATA = Path(os.environ.get("LANDLEARN_DATA", ROOT.parent / "shared" / "data"))
-needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the real data sets are not here")
+DATA = Path(os.environ.get("LANDLEARN_DATA") or ROOT.parent / "shared" / "data").resolve()
+# A folder that was named but is missing fails the tests, so that a typo cannot skip them.
+needs_data = pytest.mark.skipif(
+    not (os.environ.get("LANDLEARN_DATA") or DATA.is_dir()),
+    reason="set LANDLEARN_DATA to the folder of real scenes",
+)
 
 UTM = "EPSG:32633"
 WEST, NORTH = 500_000, 5_000_000

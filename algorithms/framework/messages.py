@@ -2,7 +2,7 @@
 
 The core names Python's arguments and functions in backticks, such as `class_field`,
 `missing='impute'` and `design_sample()`. They become CLASS_FIELD, MISSING=impute and
-'Design sample'. Other text in backticks is the user's own, and stays.
+'Design sample'. Other text in backticks, and all in single quotes, is the user's own, and stays.
 """
 
 import re
@@ -10,7 +10,8 @@ from functools import cache
 
 from qgis.core import QgsProcessingAlgorithm
 
-_MENTION = re.compile(r"`([a-z_]+)(?:(\(\))|=([^`]+))?`")
+_QUOTED = r"(?<!\w)'.*?'(?!\w)"
+_MENTION = re.compile(rf"{_QUOTED}|`([a-z_]+)(?:(\(\))|=([^`]+))?`")
 # Arguments that are not their parameter's id in lower case. The first that the algorithm has wins.
 _IDS = {"class_map": ("MAP",), "estimator": ("CLASSIFIER", "REGRESSOR"), "selector": ("METHOD",)}
 
@@ -20,6 +21,8 @@ def translated(message: str, algorithm: QgsProcessingAlgorithm) -> str:
 
     def translate(mention: re.Match[str]) -> str:
         name, is_function, value = mention.groups()
+        if name is None:
+            return mention[0]
         ids, titles = _toolbox()
         if is_function:
             title = titles.get(name.replace("_", ""))
