@@ -22,7 +22,7 @@ from ..runtime.limits import MAX_MODEL_BYTES, MAX_MODEL_HEADER_BYTES
 from ..runtime.options import MODEL_EXTENSION
 from ..runtime.outputs import PathLike, outputs, writing
 from ..samples.targets import as_target_type
-from .model import Model
+from .model import Model, field_values
 from .predictors.boosted import Boosted
 from .predictors.forest import ForestVotes
 from .predictors.gaussians import Gaussians
@@ -60,7 +60,7 @@ def save_model(model: Model, path: PathLike, job: Job | None = None) -> None:
     arrays: dict[str, Array] = {}
 
     def scalars(part: Any, folder: str) -> dict[str, Any]:
-        values = {field.name: getattr(part, field.name) for field in fields(part)}
+        values = field_values(part)
         for name in [name for name, value in values.items() if isinstance(value, np.ndarray)]:
             arrays[f"{folder}/{name}.npy"] = values.pop(name)
         return values

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
@@ -75,6 +75,14 @@ class Model:
         records = self.settings, self.validation, self.versions
         require(all(isinstance(record, Mapping) for record in records), "records of settings")
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Only fields are pickled: what stages compile from theirs is large, and holds locks."""
+        stages = [(type(stage), field_values(stage)) for stage in self.stages]
+        return {**field_values(self), "stages": stages}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, stages=tuple(kind(**values) for kind, values in state["stages"]))
+
     @property
     def is_classifier(self) -> bool:
         return self.target_type.is_classification
@@ -128,6 +136,11 @@ class Model:
     @cached_property
     def _shortened(self) -> list[Stage]:
         return shorten(self.stages)
+
+
+def field_values(instance: Any) -> dict[str, Any]:
+    """The fields of a dataclass by name, without the copies that `asdict` makes."""
+    return {each.name: getattr(instance, each.name) for each in fields(instance)}
 
 
 def _feature_rows(X: Any, features: list[str]) -> Array:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.inspection import partial_dependence, permutation_importance
+from sklearn.inspection import permutation_importance
 
 from builders import blobs
 from landlearn.core import (
@@ -47,8 +47,9 @@ def test_importance_and_dependence_are_scikit_learns(halves):
     assert explanation.score == pytest.approx(forest.score(held.X, held.y))
     assert np.allclose(explanation.by_class.mean(axis=0), explanation.importance)
     (curve,) = explain_model(training.model, halves[0], features="F1", repeats=1).dependences
-    expected = partial_dependence(forest, training.samples.X, [1], custom_values={1: curve.values})
-    assert np.allclose(curve.outputs, expected["average"], atol=1e-5)
+    for value, outputs in zip(curve.values, curve.outputs.T, strict=True):
+        X = np.where(np.arange(5) == 1, value, training.samples.X)
+        assert np.allclose(outputs, forest.predict_proba(X).mean(axis=0), atol=1e-5)
 
 
 @pytest.mark.parametrize(

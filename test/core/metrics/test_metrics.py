@@ -12,7 +12,7 @@ def test_figures_equal_scikit_learns():
     confusion = Confusion.of(list("abcd"), predicted, true)
     assert np.array_equal(confusion.counts.T, metrics.confusion_matrix(true, predicted))
     own = confusion.precision, confusion.recall, confusion.f1, confusion.support
-    assert np.allclose(own, metrics.precision_recall_fscore_support(true, predicted))
+    assert np.allclose(own, metrics.precision_recall_fscore_support(true, predicted, average=None))
     assert confusion.kappa == pytest.approx(metrics.cohen_kappa_score(true, predicted))
     balanced = metrics.balanced_accuracy_score(true, predicted)
     assert confusion.balanced_accuracy == pytest.approx(balanced)

@@ -23,16 +23,19 @@ Y, GROUPS = TABLE.columns["class"], TABLE.columns["group_id"]
 QUICK = {"random_forest": "trees=5", "extra_trees": "trees=5", "xgboost": "trees=5"}
 
 
-@estimator_checks.parametrize_with_checks(
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@pytest.mark.parametrize(
+    "estimator",
     [
         core.Classifier("random_forest", "trees=10", folds=2),
         core.Classifier("logistic", folds=2, impute=True),
         core.Regressor("random_forest", "trees=10", folds=2),
         core.Regressor("linear", folds=2, impute=True),
-    ]
+    ],
+    ids=repr,
 )
-def test_scikit_learns_estimator_checks(estimator, check):
-    check(estimator)
+def test_scikit_learns_estimator_checks_pass_with_no_exception(estimator):
+    estimator_checks.check_estimator(estimator)
 
 
 @pytest.mark.parametrize("kind", [core.Classifier, core.Regressor])

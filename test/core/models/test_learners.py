@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import xgboost
+from scipy.stats import multivariate_normal
 from sklearn import ensemble, linear_model, metrics, tree
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.decomposition import PCA, KernelPCA
-from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
@@ -71,7 +72,6 @@ def measurements(rows=150, seed=0):
         ("xgboost", "trees=10", xgboost.XGBClassifier(**BOOSTING)),
         ("cart", "alpha=0.01", tree.DecisionTreeClassifier(ccp_alpha=0.01, random_state=0)),
         ("knn", "k=7", scaled(KNeighborsClassifier(7))),
-        ("maximum_likelihood", "priors=proportional", QuadraticDiscriminantAnalysis()),
         ("logistic", "C=3", scaled(linear_model.LogisticRegression(**PENALTY))),
         ("naive_bayes", "", GaussianNB()),
     ],
@@ -85,6 +85,17 @@ def test_a_classifier_gives_its_estimators_probabilities(
     expected = estimator.fit(samples.X, samples.y).predict_proba(NEW)
     found = outputs(train(samples, Method(name, settings), folds=2), tmp_path)
     assert np.allclose(found, expected, atol=2e-3 if name == "logistic" else 1e-4)
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_maximum_likelihood_gives_the_posteriors_of_normal_distributions(tmp_path, classes):
+    samples = prepare_samples(blobs(rows=210, classes=classes, gap=1))
+    densities = [
+        len(X) * multivariate_normal(X.mean(axis=0), np.cov(X.T, bias=True)).pdf(NEW)
+        for X in (samples.X[samples.y == index] for index in range(classes))
+    ]
+    training = train(samples, Method("maximum_likelihood", "priors=proportional"), folds=2)
+    assert np.allclose(outputs(training, tmp_path).T, densities / sum(densities), atol=1e-4)
 
 
 @pytest.mark.parametrize(
