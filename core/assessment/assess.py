@@ -8,7 +8,7 @@ import numpy as np
 
 from ..metrics.scores import Confusion
 from ..rasters.classmap import ClassMap
-from ..rasters.counts import MapCensus
+from ..rasters.counts import MapCounts
 from ..rasters.legend import Legend
 from ..rasters.source import RasterLike
 from ..runtime.arrays import Array
@@ -19,7 +19,7 @@ from ..runtime.outputs import outputs
 from ..runtime.text import counted
 from ..samples.reading import TableLike, read_table
 from ..samples.table import Table
-from .design import Stamps, read_stamps
+from .design import DesignRecord, read_record
 from .estimates import Strata, estimate, unweighted
 from .reference import Points, count_pixels, in_names_of, match_labels, read_labels, read_points
 from .results import Assessment, Losses
@@ -40,13 +40,20 @@ def assess_accuracy(
     `design` may be left out for the points of `design_sample`. `strata` is the raster that the
     sample was stratified by, if that is not the map. `drawn_by` says whether other points gave
     every `pixel` or every unit of `area` the same chance.
+
+    >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class", max_per_class=50)
+    >>> _ = core.predict(core.train(table, "naive_bayes").model, "sentinel2.tif", "map.tif")
+    >>> points = core.design_sample("map.tif").points
+    >>> points.columns["reference"][:] = points.columns["stratum"]  # in place of labelling them
+    >>> round(core.assess_accuracy("map.tif", points).overall_accuracy, 6)
+    1.0
     """
     job = job or Job()
     require_choice("drawn_by", drawn_by, DRAWS)
     table = read_table(reference, job=job)
     index, labels = read_labels(table, class_field, job)
-    stamps = None if design == "none" else read_stamps(table)
-    design = _settled(design, table, stamps is not None, strata is not None)
+    record = None if design == "none" else read_record(table)
+    design = _settled(design, table, record is not None, strata is not None)
     classes, layer = ClassMap(class_map), None if strata is None else ClassMap(strata)
     points = read_points(table, (layer or classes).grid.crs, job)
     if design == "none" and layer:
@@ -62,7 +69,7 @@ def assess_accuracy(
             )
         else:
             sample = _Sample(classes, layer, points, job)
-            result = sample.assess(table.name, index, labels, design, stamps, drawn_by)
+            result = sample.assess(table.name, index, labels, design, record, drawn_by)
     for caution in result.cautions():
         job.warn(caution)
     return result
@@ -90,18 +97,18 @@ def _count(
     classes: ClassMap, table: Table, points: Points | None, index: Array, labels: Legend, job: Job
 ) -> Assessment:
     pixels = points and classes.grid.locate(points.xy, points.crs)
-    census = MapCensus(classes, job.part(0, 1 if points else 0.6), pixels)
-    legend, true = _classes(labels, index, census, job)
+    counts = MapCounts(classes, job.part(0, 1 if points else 0.6), pixels)
+    legend, true = _classes(labels, index, counts, job)
     if points is None:
-        counts = count_pixels(table, true, census, legend, job.part(0.6, 1))
-        confusion, losses = Confusion(legend.names, counts), Losses(int((true < 0).sum()))
+        matrix = count_pixels(table, true, counts, legend, job.part(0.6, 1))
+        confusion, losses = Confusion(legend.names, matrix), Losses(int((true < 0).sum()))
     else:
         true = true[points.rows]
-        used = (true >= 0) & ~np.isnan(census.found)
-        mapped = np.searchsorted(legend.codes, census.found[used])
+        used = (true >= 0) & ~np.isnan(counts.found)
+        mapped = np.searchsorted(legend.codes, counts.found[used])
         confusion, losses = Confusion.of(legend.names, mapped, true[used]), _losses(true, used)
     return replace(
-        _plain(census, table.name, legend, confusion, losses), unit="point" if points else "pixel"
+        _plain(counts, table.name, legend, confusion, losses), unit="point" if points else "pixel"
     )
 
 
@@ -112,10 +119,10 @@ class _Sample:
         self._points, self._job = points, job
         self._places = classes.grid.locate(points.xy, points.crs)
         part = job.part(0, 0.5 if layer else 1)
-        self._census = self._frame = MapCensus(classes, part, self._places, layer)
+        self._census = self._frame = MapCounts(classes, part, self._places, layer)
         if layer:
             self._places = layer.grid.locate(points.xy, points.crs)
-            self._frame = MapCensus(layer, job.part(0.5, 1), self._places, classes)
+            self._frame = MapCounts(layer, job.part(0.5, 1), self._places, classes)
 
     def assess(
         self,
@@ -123,42 +130,42 @@ class _Sample:
         index: Array,
         labels: Legend,
         design: str,
-        stamps: Stamps | None,
+        record: DesignRecord | None,
         drawn_by: str,
     ) -> Assessment:
-        census, frame, rows = self._census, self._frame, self._points.rows
-        if stamps and frame is not census:
-            labels = in_names_of(labels, frame, census, self._job)
-        legend, true = _classes(labels, index[rows], census, self._job)
-        used = (true >= 0) & np.isin(census.found, census.codes) & np.isin(frame.found, frame.codes)
-        mapped = np.searchsorted(legend.codes, census.found[used])
+        counts, frame, rows = self._census, self._frame, self._points.rows
+        if record and frame is not counts:
+            labels = in_names_of(labels, frame, counts, self._job)
+        legend, true = _classes(labels, index[rows], counts, self._job)
+        used = (true >= 0) & np.isin(counts.found, counts.codes) & np.isin(frame.found, frame.codes)
+        mapped = np.searchsorted(legend.codes, counts.found[used])
         losses = replace(
             _losses(true, used),
-            removed=_removed(stamps) if stamps else 0,
-            unstratified=census.left_out / (census.left_out + int(census.counts.sum())),
+            removed=_removed(record) if record else 0,
+            unstratified=counts.left_out / (counts.left_out + int(counts.counts.sum())),
         )
-        plain = _plain(census, name, legend, Confusion.of(legend.names, mapped, true[used]), losses)
-        if stamps:
-            self._require_same_strata(name, stamps)
+        plain = _plain(counts, name, legend, Confusion.of(legend.names, mapped, true[used]), losses)
+        if record:
+            self._require_same_strata(name, record)
         strata = Strata.of(frame, frame.codes.searchsorted(frame.found[used]), self._places[used])
         strata = strata.merged() if design == "simple_random" else strata
-        drawn_by = self._draw(strata, "area" if stamps else drawn_by)
-        is_own = frame is census and design == "stratified"
+        drawn_by = self._draw(strata, "area" if record else drawn_by)
+        is_own = frame is counts and design == "stratified"
         estimates = estimate(
             mapped,
             true[used],
             len(legend),
             strata,
             strata.weights(drawn_by),
-            class_of_stratum=np.searchsorted(legend.codes, census.codes) if is_own else None,
-            is_finite=frame is not census,
+            class_of_stratum=np.searchsorted(legend.codes, counts.codes) if is_own else None,
+            is_finite=frame is not counts,
         )
         return replace(
             plain,
             estimates=estimates,
             design=design,
             strata=strata,
-            strata_name="" if frame is census else frame.name,
+            strata_name="" if frame is counts else frame.name,
             drawn_by=drawn_by,
         )
 
@@ -173,13 +180,13 @@ class _Sample:
             )
         return drawn_by
 
-    def _require_same_strata(self, name: str, stamps: Stamps) -> None:
+    def _require_same_strata(self, name: str, record: DesignRecord) -> None:
         frame, rows = self._frame, self._points.rows
         sizes = dict(zip(frame.codes.tolist(), frame.counts.tolist(), strict=True))
-        now = np.array([sizes.get(code, 0) for code in stamps.codes.tolist()])
+        now = np.array([sizes.get(code, 0) for code in record.codes.tolist()])
         # Under another map, only a part of the strata may have been counted.
-        is_resized = (now > stamps.pixels if frame.left_out else now != stamps.pixels).any()
-        strays = int(((frame.found != stamps.codes[rows]) & ~np.isnan(frame.found)).sum())
+        is_resized = (now > record.pixels if frame.left_out else now != record.pixels).any()
+        strays = int(((frame.found != record.codes[rows]) & ~np.isnan(frame.found)).sum())
         if is_resized:
             raise LandlearnError(
                 f"'{name}' was not drawn from '{frame.name}': its strata had other numbers of "
@@ -193,8 +200,8 @@ class _Sample:
             )
 
 
-def _classes(labels: Legend, index: Array, census: MapCensus, job: Job) -> tuple[Legend, Array]:
-    legend, places = match_labels(labels, census, job)
+def _classes(labels: Legend, index: Array, counts: MapCounts, job: Job) -> tuple[Legend, Array]:
+    legend, places = match_labels(labels, counts, job)
     return legend, np.append(places, -1)[index]
 
 
@@ -202,20 +209,20 @@ def _losses(true: Array, used: Array) -> Losses:
     return Losses(int((true < 0).sum()), int(((true >= 0) & ~used).sum()))
 
 
-def _removed(stamps: Stamps) -> int:
-    _, first, present = np.unique(stamps.codes, return_index=True, return_counts=True)
-    return int(np.maximum(stamps.points[first] - present, 0).sum())
+def _removed(record: DesignRecord) -> int:
+    _, first, present = np.unique(record.codes, return_index=True, return_counts=True)
+    return int(np.maximum(record.points[first] - present, 0).sum())
 
 
 def _plain(
-    census: MapCensus, name: str, legend: Legend, confusion: Confusion, losses: Losses
+    counts: MapCounts, name: str, legend: Legend, confusion: Confusion, losses: Losses
 ) -> Assessment:
     if not confusion.counts.any():
         raise LandlearnError(
-            f"No labelled feature of '{name}' lies on a mapped pixel of '{census.name}'. Check "
+            f"No labelled feature of '{name}' lies on a mapped pixel of '{counts.name}'. Check "
             "the CRS of both."
         )
     hectares = np.zeros(len(legend))
-    hectares[np.searchsorted(legend.codes, census.codes)] = census.hectares
+    hectares[np.searchsorted(legend.codes, counts.codes)] = counts.hectares
     figures = hectares, confusion, unweighted(confusion), losses
-    return Assessment(census.name, name, legend, *figures, has_crs=bool(census.grid.crs))
+    return Assessment(counts.name, name, legend, *figures, has_crs=bool(counts.grid.crs))

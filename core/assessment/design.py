@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..rasters.classmap import ClassMap
-from ..rasters.counts import MapCensus
-from ..rasters.drawing import pick_pixels
+from ..rasters.counts import MapCounts
+from ..rasters.drawing import draw_pixels
 from ..rasters.legend import Legend, label_key
 from ..rasters.source import RasterLike
 from ..runtime.arrays import Array
@@ -25,11 +25,11 @@ from ..samples.table import Table, column_of, point_geometries, require_table_si
 from .estimates import Strata
 
 # Plain text in a field with a short name survives every format, unlike a layer's metadata.
-_STAMP = "stratified random: {} of {} pixels"
+_RECORD = "stratified random: {} of {} pixels"
 _DESIGN, _STRATUM = "design", "stratum"
 _NOTABLY_WORSE = 1.1
 _FOR_A_VARIANCE = 2
-_STAMPED = re.compile(_STAMP.format(r"(\d{1,18})", r"(\d{1,18})"))
+_RECORD_PATTERN = re.compile(_RECORD.format(r"(\d{1,18})", r"(\d{1,18})"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +48,7 @@ class SampleDesign:
         return len(self.points)
 
 
-class Stamps(NamedTuple):
+class DesignRecord(NamedTuple):
     """What each row records: its stratum's code, and the points and pixels that the stratum had."""
 
     codes: Array
@@ -71,6 +71,11 @@ def design_sample(
 
     The strata are the map's classes (Olofsson et al. 2014). The points are shuffled, so those
     labelled first are a random sample too.
+
+    >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class", max_per_class=50)
+    >>> _ = core.predict(core.train(table, "naive_bayes").model, "sentinel2.tif", "map.tif")
+    >>> core.design_sample("map.tif", count=120, allocation="equal").quotas.tolist()
+    [20, 20, 20, 20, 20, 20]
     """
     job, users = job or Job(), parse_users(expected_users)
     require_choice("allocation", allocation, ALLOCATIONS)
@@ -85,18 +90,20 @@ def design_sample(
         )
     classes = ClassMap(class_map)
     with outputs(classes.source.files):
-        census = MapCensus(classes, job.part(0, 0.6))
+        counts = MapCounts(classes, job.part(0, 0.6))
     warn_without_crs(classes, job)
-    legend, shares = census.legend(), census.hectares / census.hectares.sum()
+    legend, shares = counts.legend(), counts.hectares / counts.hectares.sum()
     users = users_by_class(users, legend)
     wanted = count or sample_size(shares, users, target_se)
-    quotas = allocate(wanted, shares, census.counts, allocation, min_per_class)
+    quotas = allocate(wanted, shares, counts.counts, allocation, min_per_class)
     require_table_size(int(quotas.sum()), 7, "The sample would have", "Raise `target_se`.")
-    pixels, index = pick_pixels(census, quotas, seed, job.part(0.6, 1))
-    se = expected_se(shares, users, quotas, census.counts)
-    points = _points(census, quotas, pixels, index)
-    design = SampleDesign(points, census.full_legend(), legend, quotas, census.hectares, se)
-    _describe(design, census, wanted, job)
+    pixels, codes = draw_pixels(counts, quotas, seed, job.part(0.6, 1))
+    order = np.random.default_rng([seed, 1]).permutation(len(pixels))
+    pixels, index = pixels[order], counts.codes.searchsorted(codes[order])
+    se = expected_se(shares, users, quotas, counts.counts)
+    points = _points(counts, quotas, pixels, index)
+    design = SampleDesign(points, counts.full_legend(), legend, quotas, counts.hectares, se)
+    _describe(design, counts, wanted, job)
     if count is None and se > _NOTABLY_WORSE * target_se:
         job.warn(
             f"With `allocation='{allocation}'` the standard error is expected to be {se:.4f}, not "
@@ -105,17 +112,19 @@ def design_sample(
     return design
 
 
-def read_stamps(table: Table) -> Stamps | None:
+def read_record(table: Table) -> DesignRecord | None:
     """What `design_sample` wrote into its points; None if these are not its points."""
     field = table.find(_DESIGN)
-    found = [_STAMPED.fullmatch(str(cell).strip()) for cell in table.columns.get(field or "", ())]
+    found = [
+        _RECORD_PATTERN.fullmatch(str(cell).strip()) for cell in table.columns.get(field or "", ())
+    ]
     if not any(found):
         return None
     strata = table.columns.get(table.find(_STRATUM) or "", [None] * len(table))
     rows = [
-        (code, int(stamp[1]), int(stamp[2]))
-        for stamp, code in zip(found, map(label_key, strata), strict=True)
-        if stamp and isinstance(code, int)
+        (code, int(match[1]), int(match[2]))
+        for match, code in zip(found, map(label_key, strata), strict=True)
+        if match and isinstance(code, int)
     ]
     if len(rows) < len(table):
         raise LandlearnError(
@@ -124,7 +133,7 @@ def read_stamps(table: Table) -> Stamps | None:
             "Points added by hand are not random: remove them, or set `design='none'` for counts "
             "only."
         )
-    return Stamps(*np.array(rows, np.int64).T)
+    return DesignRecord(*np.array(rows, np.int64).T)
 
 
 def warn_without_crs(classes: ClassMap, job: Job) -> None:
@@ -133,22 +142,22 @@ def warn_without_crs(classes: ClassMap, job: Job) -> None:
         job.warn(f"'{classes.name}' has no CRS, so its map units are taken as metres.")
 
 
-def _points(census: MapCensus, quotas: Array, pixels: Array, index: Array) -> Table:
-    xy = census.grid.centres(*np.divmod(pixels, census.grid.width))
-    stamps = column_of(map(_STAMP.format, quotas, census.counts))
+def _points(counts: MapCounts, quotas: Array, pixels: Array, index: Array) -> Table:
+    xy = counts.grid.centres(*np.divmod(pixels, counts.grid.width))
+    record = column_of(map(_RECORD.format, quotas, counts.counts))
     columns = {
         "point": np.arange(1, len(pixels) + 1),
         REFERENCE_FIELD: np.full(len(pixels), None),
-        _STRATUM: census.codes[index],
-        "weight": Strata.of(census, index, pixels).weights("area"),
+        _STRATUM: counts.codes[index],
+        "weight": Strata.of(counts, index, pixels).weights("area"),
         "x": xy[:, 0],
         "y": xy[:, 1],
-        _DESIGN: stamps[index],
+        _DESIGN: record[index],
     }
-    return Table("sample", columns, point_geometries(xy), census.grid.crs)
+    return Table("sample", columns, point_geometries(xy), counts.grid.crs)
 
 
-def _describe(design: SampleDesign, census: MapCensus, wanted: int, job: Job) -> None:
+def _describe(design: SampleDesign, counts: MapCounts, wanted: int, job: Job) -> None:
     names = design.strata.names
     job.info(
         f"Drew {counted(design.size, 'point')}, for an expected standard error of overall "
@@ -158,9 +167,9 @@ def _describe(design: SampleDesign, census: MapCensus, wanted: int, job: Job) ->
         job.info(f"Class {name}: {counted(quota, 'point')} in {hectares:,.2f} ha.")
     if design.size > wanted:
         job.info(f"That is more than {wanted:,}, so that every class has its minimum.")
-    if whole := [names[at] for at in np.flatnonzero(design.quotas == census.counts)]:
+    if whole := [names[at] for at in np.flatnonzero(design.quotas == counts.counts)]:
         job.info(f"Every pixel of these classes has a point: {listing(whole)}.")
-    if not census.ground.is_even:
+    if not counts.ground.is_even:
         job.info("Pixels differ in ground area, so their chances were in proportion to it.")
 
 

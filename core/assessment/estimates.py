@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..metrics.scores import Confusion
-from ..rasters.counts import HECTARE, MapCensus
+from ..rasters.counts import HECTARE, MapCounts
 from ..runtime.arrays import Array, ratio
 
 Z_95 = 1.96
@@ -35,11 +35,11 @@ class Strata:
     areas: Array | None
 
     @classmethod
-    def of(cls, census: MapCensus, index: Array, places: Array) -> Strata:
+    def of(cls, counts: MapCounts, index: Array, places: Array) -> Strata:
         """The classes of a map as strata."""
-        ground = census.ground
-        areas = None if ground.is_even else ground.at(*np.divmod(places, census.grid.width))
-        return cls(census.legend().names, census.hectares, census.counts, index, places, areas)
+        ground = counts.ground
+        areas = None if ground.is_even else ground.at(*np.divmod(places, counts.grid.width))
+        return cls(counts.legend().names, counts.hectares, counts.counts, index, places, areas)
 
     def merged(self) -> Strata:
         """One stratum of everything, as in a simple random sample."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections import Counter
 from dataclasses import replace
 from itertools import count
@@ -10,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from osgeo import ogr
 
+from ..rasters.blocks import Block
 from ..rasters.classmap import stored_legend
-from ..rasters.counts import MapCensus
-from ..rasters.grid import Window
+from ..rasters.counts import MapCounts
 from ..rasters.legend import ClassStyle, Legend, encode_labels, label_key, require_few_classes
-from ..rasters.rasterize import parts
+from ..rasters.rasterize import single_parts
 from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError, listing
 from ..runtime.job import Job
@@ -49,7 +50,7 @@ def read_points(table: Table, assumed_crs: str, job: Job) -> Points | None:
         for row in np.setdiff1d(np.arange(len(table)), rows):
             job.check()
             wkb = table.geometries[row] if table.geometries else None
-            singles = list(parts(ogr.CreateGeometryFromWkb(wkb))) if wkb else []
+            singles = list(single_parts(ogr.CreateGeometryFromWkb(wkb))) if wkb else []
             if any(part.GetDimension() for part in singles):
                 return None
             others += [(row, p.GetX(), p.GetY()) for p in singles] or [(row, np.nan, np.nan)]
@@ -71,7 +72,7 @@ def read_labels(table: Table, field: str, job: Job) -> tuple[Array, Legend]:
     return index, labels
 
 
-def in_names_of(labels: Legend, drawn: MapCensus, assessed: MapCensus, job: Job) -> Legend:
+def in_names_of(labels: Legend, drawn: MapCounts, assessed: MapCounts, job: Job) -> Legend:
     """The labels, with the codes of the map that they were drawn from turned into its names.
 
     The drop-down stores those codes, and another map may number the same names otherwise: text
@@ -90,9 +91,9 @@ def in_names_of(labels: Legend, drawn: MapCensus, assessed: MapCensus, job: Job)
     return replace(labels, classes=tuple(renamed))
 
 
-def match_labels(labels: Legend, census: MapCensus, job: Job) -> tuple[Legend, Array]:
+def match_labels(labels: Legend, mapped: MapCounts, job: Job) -> tuple[Legend, Array]:
     """The classes of the map and the reference together, and each label's index among them."""
-    known = census.full_legend()
+    known = mapped.full_legend()
     class_styles, uses = dict(known.class_styles), Counter(map(label_key, known.names))
     keys = [label_key(name) for name in labels.names]
     free = (code for code in count(max(known.codes[-1], 0) % 2**30 + 1) if code not in class_styles)
@@ -101,7 +102,7 @@ def match_labels(labels: Legend, census: MapCensus, job: Job) -> tuple[Legend, A
     for name, key in zip(labels.names, keys, strict=True):
         if uses[key] > 1 and key not in known.codes:
             raise LandlearnError(
-                f"Several classes of '{census.name}' are named '{name}'. Label the reference with "
+                f"Several classes of '{mapped.name}' are named '{name}'. Label the reference with "
                 "codes, or give each class its own name."
             )
         if (found := known.find(name)) >= 0 or key in keys[: len(codes)]:
@@ -113,7 +114,7 @@ def match_labels(labels: Legend, census: MapCensus, job: Job) -> tuple[Legend, A
     offered = listing(c if n == str(c) else f"{c} ({n})" for c, n, _ in known.classes)
     if len(strangers) == len(labels):
         raise LandlearnError(
-            f"No reference label ({listing(strangers, 8)}) is a class of '{census.name}', which "
+            f"No reference label ({listing(strangers, 8)}) is a class of '{mapped.name}', which "
             f"has: {offered}. Check `class_field`. To label by name, give the map a paletted style "
             "with those names."
         )
@@ -122,32 +123,25 @@ def match_labels(labels: Legend, census: MapCensus, job: Job) -> tuple[Legend, A
             f"Taken as classes that the map lacks: {listing(strangers)}. If one is a misspelling, "
             f"correct it. The map has: {offered}."
         )
-    every = {*codes, *census.codes.tolist()}
+    every = {*codes, *mapped.codes.tolist()}
     require_few_classes(len(every), "the map and the reference together")
     legend = Legend.from_codes(every, class_styles)
     return legend, np.searchsorted(legend.codes, codes)
 
 
-def count_pixels(table: Table, true: Array, census: MapCensus, legend: Legend, job: Job) -> Array:
+def count_pixels(table: Table, true: Array, mapped: MapCounts, legend: Legend, job: Job) -> Array:
     """The error matrix of the pixels under features whose classes are `true`, or -1."""
-    footprints, size = Footprints(table, true, census.grid, job), len(legend)
+    footprints, size = Footprints(table, true, mapped.grid, job, rescue=True), len(legend)
 
-    def tally(window: Window) -> tuple[Array, Array, int]:
-        owners, (values, missing) = footprints.owners(window), census.map.read(window)
-        used = owners >= 0 if missing is None else (owners >= 0) & ~missing
-        cells = np.searchsorted(legend.codes, values[used]) * size + true[owners[used]]
-        owning = np.unique(owners[owners >= 0])
-        return np.bincount(cells, minlength=size * size), owning, int((owners == CONTESTED).sum())
+    def count(block: Block) -> Array:
+        (owners, _), classes = block.read()
+        used = (owners >= 0) & classes.valid
+        cells = np.searchsorted(legend.codes, classes.values[used]) * size + true[owners[used]]
+        return np.bincount(cells, minlength=size * size)
 
-    def total(part: Job) -> tuple[Array, Array, int]:
-        counts, owning, contested = np.zeros(size * size, np.int64), np.zeros(len(table), bool), 0
-        for cells, rows, clashes in part.map(tally, footprints.windows()):
-            counts, owning[rows], contested = counts + cells, True, contested + clashes
-        return counts, np.flatnonzero(owning), contested
-
-    counts, owning, contested = total(job.part(0, 0.5))
-    if footprints.rescue(owning):
-        counts, _, contested = total(job.part(0.5, 1))
+    nothing = np.zeros(size * size, np.int64)
+    counts = footprints.blocks(job, mapped.map).reduce(count, operator.add, nothing, job)
+    contested = int(footprints.runs.lengths[footprints.runs.owners == CONTESTED].sum())
     if contested:
         job.warn(f"Left out {counted(contested, 'pixel')} claimed by two reference classes.")
     return counts.reshape(size, size)

@@ -12,17 +12,16 @@ from ..models.model import Model
 from ..models.predictors.stage import Columns
 from ..models.ranges import require_table_units, require_training_units
 from ..models.results import HELD_OUT
+from ..rasters.blocks import Blocks
 from ..rasters.classmap import class_profile
 from ..rasters.grid import Box, Extent, extent_window
 from ..rasters.legend import LandClass, Legend
-from ..rasters.missing import is_usable
+from ..rasters.missing import imputed, is_usable
 from ..rasters.pixelwise import (
     FLOAT_NODATA,
     Coverage,
     OutputRaster,
-    TileWork,
-    log_coverage,
-    write_tiles,
+    write_pixels,
 )
 from ..rasters.source import RasterLike
 from ..rasters.stack import StackLike, as_stack
@@ -89,6 +88,11 @@ def applicability(
 
     `samples` is the table that the model was trained on. The threshold comes from its folds, so
     give the options that the model was validated with: its accuracy then speaks for the inside.
+
+    >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class", max_per_class=50)
+    >>> model = core.train(table, "naive_bayes").model
+    >>> core.applicability(model, table, "sentinel2.tif", "area.tif").inside_share > 0.5
+    True
     """
     job = job or Job()
     require_choice("weighting", weighting, WEIGHTINGS)
@@ -101,9 +105,9 @@ def applicability(
         stack.describe(job)
         bands = match_bands(model, stack, band_matching, rename, job)
         area = extent_window(stack.grid, extent)
-        outside = None if mask is None else open_mask(mask, stack.grid, job)
+        outside = open_mask(mask, stack.grid, job)
         if check_ranges:
-            require_training_units(model, stack, bands, area, job.part(0, 0.02))
+            require_training_units(model, bands, area, job.part(0, 0.02))
         table = read_table(samples, job=job)
         known = known_samples(model, table, group_field, validation, block_size, job)
         partition = make_folds(known, folds, seed)
@@ -126,11 +130,10 @@ def applicability(
             inside.append(int(np.count_nonzero(values <= threshold)))
             return values
 
-        products = {output: _area(threshold), dissimilarity: _index(threshold)}
-        paths = [path for path in products if path]
-        work = TileWork(stack, bands, model.fill, apply, 1, [products[p] for p in paths], outside)
-        coverage = write_tiles(work, paths, area, job.part(0.2, 1))
-        log_coverage(coverage, work, job)
+        offered = {output: _area(threshold), dissimilarity: _index(threshold)}
+        wanted = {path: raster for path, raster in offered.items() if path}
+        blocks = Blocks.of(bands, job, area=area, mask=outside, work_bytes=5)
+        coverage = write_pixels(blocks, apply, wanted, job.part(0.2, 1), model.fill)
         held_out = index.training[~np.isnan(index.training)]
         result = Applicability(threshold, by_name, held_out, sum(inside), coverage)
         job.info(
@@ -190,7 +193,7 @@ def known_samples(
     groups = regroup(table, read_groups(table, group_field)[1], rows, validation, block_size)
     grouping = "blocks" if block_size else "rows" if groups.max() + 1 == len(rows) else "groups"
     _compare(model, table.name, len(rows), HELD_OUT[grouping], job)
-    X = X if model.fill is None else np.where(np.isnan(X), model.fill, X)
+    X = imputed(X, model.fill)
     return Samples(table.name, field, features, features, X, y, legend, groups, grouping, rows)
 
 

@@ -1,11 +1,11 @@
-"""Running the tiles of a prediction on a Dask cluster that already exists."""
+"""Running the blocks of a prediction on a Dask cluster that already exists."""
 
 from __future__ import annotations
 
 import time
 import warnings
 from collections import deque
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from functools import partial
@@ -14,8 +14,8 @@ from typing import Any
 import distributed
 from threadpoolctl import threadpool_limits
 
+from ..rasters.blocks import MEMORY_BUDGET, Blocks
 from ..rasters.grid import Grid, Window
-from ..rasters.pixelwise import Tile, TileWork
 from ..rasters.source import Raster, Source
 from ..runtime.errors import LandlearnError, listing
 from ..runtime.job import Job
@@ -24,18 +24,22 @@ from ..runtime.versions import versions
 _CONNECT_SECONDS = 4
 _SECONDS_WITHOUT_WORKERS = 60
 _POLL_SECONDS = 0.02
-_BYTES_IN_FLIGHT = 1 << 30
+
+type _Work = Callable[[Window], Any]
 
 
 def on_cluster(
-    address: str, work: TileWork, windows: Sequence[Window], job: Job
-) -> Generator[Tile, None, None]:
-    """Yield `work(window)` in order. Workers read the rasters themselves, and never write."""
-    rasters = [(source.portable(), source.grid) for source in work.stack.sources]
+    address: str, result_bytes: int, work: _Work, blocks: Blocks, job: Job
+) -> Generator[Any]:
+    """Yield `work(window)` in order, each of `result_bytes` a pixel.
+
+    Workers read the rasters themselves, and never write.
+    """
+    rasters, windows = [(s.portable(), s.grid) for s in blocks.sources], blocks.windows
     with _connected(address, job) as client:
         threads = job.without_progress().call(lambda: _check_workers(client, address, rasters))
         job.info(f"Predicting on {threads:,} threads of the cluster at {address}.")
-        ahead = max(2, min(2 * threads, _BYTES_IN_FLIGHT // (windows[0].size * work.pixel_bytes)))
+        ahead = max(2, min(2 * threads, MEMORY_BUDGET // (windows[0].size * result_bytes)))
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
             # As a task, it is sent once and the scheduler can make it again. Scattered data would
@@ -47,10 +51,10 @@ def on_cluster(
 
         waiting = deque(map(submit, windows[:ahead]))
         for done in range(len(windows)):
-            tile = _result(waiting.popleft(), client, address, job)
+            result = _result(waiting.popleft(), client, address, job)
             waiting.extend(map(submit, windows[done + ahead : done + ahead + 1]))
             job.progress((done + 1) / len(windows))
-            yield tile
+            yield result
 
 
 @contextmanager
@@ -94,7 +98,7 @@ def _check_workers(client: Any, address: str, rasters: list[tuple[Raster, Grid]]
 
 
 def _prepare_worker(rasters: list[tuple[Raster, Grid]], version: str) -> str:
-    """What keeps this worker from giving the same tiles as the client would; empty if nothing."""
+    """What keeps this worker from giving the same blocks as the client would; empty if nothing."""
     threadpool_limits(1)
     if (own := versions()["landlearn"]) != version:
         return f"Landlearn is version {own}, not {version}. Install the same everywhere."
@@ -109,24 +113,23 @@ def _prepare_worker(rasters: list[tuple[Raster, Grid]], version: str) -> str:
     return ""
 
 
-def _same(work: TileWork) -> TileWork:
+def _same(work: _Work) -> _Work:
     return work
 
 
-def _run(work: TileWork, *window: int) -> Tile:
+def _run(work: _Work, *window: int) -> Any:
     return work(Window(*window))
 
 
-def _result(future: Any, client: Any, address: str, job: Job) -> Tile:
-    asked = staffed = time.monotonic()
+def _result(future: Any, client: Any, address: str, job: Job) -> Any:
+    asked = had_workers = time.monotonic()
     while not future.done():
         job.check()
         time.sleep(_POLL_SECONDS)
         if client.status != "running":
             raise OSError("the scheduler has gone")
         if (now := time.monotonic()) > asked + 1:
-            asked, staffed = now, now if client.nthreads() else staffed
-        if now > staffed + _SECONDS_WITHOUT_WORKERS:
+            asked, had_workers = now, now if client.nthreads() else had_workers
+        if now > had_workers + _SECONDS_WITHOUT_WORKERS:
             raise LandlearnError(f"The cluster at {address} has lost all its workers.")
-    tile: Tile = future.result()
-    return tile
+    return future.result()

@@ -12,9 +12,10 @@ from ..models.model import apply_stages
 from ..models.predictors.kernels import KernelMap
 from ..models.predictors.linear import Linear, Standardise
 from ..models.reduction import LANDMARKS, Projection, Reduction
+from ..rasters.blocks import Blocks
 from ..rasters.drawing import random_pixels
 from ..rasters.grid import Box, Extent, extent_window
-from ..rasters.pixelwise import Coverage, OutputRaster, TileWork, log_coverage, write_tiles
+from ..rasters.pixelwise import Coverage, OutputRaster, write_pixels
 from ..rasters.source import RasterLike
 from ..rasters.stack import StackLike, as_stack
 from ..rasters.writer import Profile, ramp_style, require_geotiff
@@ -23,7 +24,7 @@ from ..runtime.errors import LandlearnError, listing, require_choice
 from ..runtime.job import Job
 from ..runtime.options import PROJECTIONS
 from ..runtime.outputs import PathLike, outputs
-from ..runtime.text import Names, counted, natural_key
+from ..runtime.text import Names, counted
 from ..samples.dataset import prepare_samples
 from ..samples.footprints import open_mask
 from ..samples.reading import TableLike
@@ -95,6 +96,9 @@ def reduce_dimensions(
 
     `components` is a count, a share of the variance if below 1, or 0 for the default. "lda" learns
     from the labelled pixels, and the others from a random draw of those that are to be mapped.
+
+    >>> core.reduce_dimensions("sentinel2.tif", "components.tif", components=3).projection.names
+    ['PC1', 'PC2', 'PC3']
     """
     job = job or Job()
     require_choice("method", method, PROJECTIONS)
@@ -110,10 +114,9 @@ def reduce_dimensions(
         stack.require_bands()
         files.protect(stack.files)
         files.reserve([output])
-        # Sorted, as the features of samples are, so the order of the inputs changes nothing.
-        bands = sorted(stack.bands, key=lambda band: natural_key(band.name))
+        bands = stack.sorted_features
         area = extent_window(stack.grid, extent)
-        outside = None if mask is None else open_mask(mask, stack.grid, job)
+        outside = open_mask(mask, stack.grid, job)
         if method == "lda":
             table = sample_rasters(
                 stack,
@@ -134,7 +137,8 @@ def reduce_dimensions(
                 job.warn(f"The labels are not used by `method='{method}'`. Only lda needs them.")
             room = _FITTED_VALUES // len(bands) if method == "pca" else 0
             count = min(FITTED_PIXELS, max(room, LANDMARKS))
-            X, y = random_pixels(stack, bands, area, outside, count, seed, job.part(0, 0.25)), None
+            X = random_pixels(bands, count, seed, job.part(0, 0.25), area=area, mask=outside)
+            y = None
         names = [band.name for band in bands]
         if not (X.max(axis=0) > X.min(axis=0)).any():
             raise LandlearnError(
@@ -145,11 +149,12 @@ def reduce_dimensions(
             lambda: _fit(reduction, X, y, seed)
         )
         _log(projection, components, len(X), job)
-        product = OutputRaster(Profile(projection.names, np.float32, np.nan, style), np.asarray)
+        raster = OutputRaster(Profile(projection.names, np.float32, np.nan, style), np.asarray)
         apply = partial(apply_stages, (scaling, projection.stage))
-        work = TileWork(stack, bands, None, apply, len(projection.names), [product], outside)
-        coverage = write_tiles(work, [output], area, job.part(0.35, 1))
-        log_coverage(coverage, work, job)
+        blocks = Blocks.of(
+            bands, job, area=area, mask=outside, work_bytes=5 * len(projection.names)
+        )
+        coverage = write_pixels(blocks, apply, {output: raster}, job.part(0.35, 1))
     return Components(names, len(X), scaling, projection, correlations, errors, coverage)
 
 

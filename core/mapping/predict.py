@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -9,7 +10,9 @@ import numpy as np
 from ..models.file import ModelLike, load_model
 from ..models.matching import match_bands
 from ..models.model import Model, most_probable
+from ..models.predictors.jit import Jit
 from ..models.ranges import require_training_units
+from ..rasters.blocks import Blocks
 from ..rasters.classmap import class_profile
 from ..rasters.grid import Box, Extent, extent_window
 from ..rasters.legend import METADATA_KEY, Legend
@@ -17,9 +20,7 @@ from ..rasters.pixelwise import (
     FLOAT_NODATA,
     Coverage,
     OutputRaster,
-    TileWork,
-    log_coverage,
-    write_tiles,
+    write_pixels,
 )
 from ..rasters.source import RasterLike
 from ..rasters.stack import StackLike, as_stack
@@ -53,7 +54,12 @@ def predict(
 
     A regressor writes its values to `output` and, if it is a forest, their spread to `uncertainty`.
     `mask` is polygons, or a raster that is 0 outside. `rename` is text like `2023=2024`.
-    `scheduler` is the address of a Dask cluster to run the tiles on.
+    `scheduler` is the address of a Dask cluster to run the blocks on.
+
+    >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class", max_per_class=50)
+    >>> model = core.train(table, "naive_bayes").model
+    >>> core.predict(model, "sentinel2.tif", "map.tif", probability="probability.tif")
+    Coverage(wanted=276000, mapped=276000)
     """
     job = job or Job()
     require_choice("probability_type", probability_type, PROBABILITY_TYPES)
@@ -61,30 +67,42 @@ def predict(
         model, stack = load_model(model, job), as_stack(rasters)
         files.protect(stack.files)
         files.reserve([output, probability, uncertainty])
-        products = _products(model, output, probability, uncertainty, probability_type, job)
-        paths = [path for path in products if path]
-        if not paths:
+        offered = _outputs(model, output, probability, uncertainty, probability_type, job)
+        if not (wanted := {path: raster for path, raster in offered.items() if path}):
             raise LandlearnError("Nothing to write. Set `output`, `probability` or `uncertainty`.")
         stack.describe(job)
-        bands = match_bands(model, stack, band_matching, rename, job)
+        features = match_bands(model, stack, band_matching, rename, job)
         area = extent_window(stack.grid, extent)
         if check_ranges:
-            require_training_units(model, stack, bands, area, job.part(0, 0.02))
-        work = TileWork(
-            stack=stack,
-            bands=bands,
-            fill=model.fill,
-            apply=model.predict_bands,
-            n_outputs=model.n_outputs,
-            products=[products[path] for path in paths],
-            mask=None if mask is None else open_mask(mask, stack.grid, job),
+            require_training_units(model, features, area, job.part(0, 0.02))
+        blocks = Blocks.of(
+            features,
+            replace(job, threads=1) if scheduler.strip() else job,
+            area=area,
+            mask=open_mask(mask, stack.grid, job),
+            work_bytes=5 * model.n_outputs,
         )
-        coverage = write_tiles(work, paths, area, job.part(0.02, 1), scheduler.strip())
-        log_coverage(coverage, work, job)
-    return coverage
+        if address := scheduler.strip():
+            from .cluster import on_cluster  # Dask is optional
+
+            result_bytes = sum(raster.profile.pixel_bytes for raster in wanted.values())
+            blocks = replace(blocks, executor=partial(on_cluster, address, result_bytes))
+        jit = Jit(job.numba, area.size)
+
+        def on_progress(share: float) -> None:
+            jit.report(job)
+            job.on_progress(share)
+
+        watched = replace(job, on_progress=on_progress).part(0.02, 1)
+        return write_pixels(blocks, partial(_predict, model, jit), wanted, watched, model.fill)
 
 
-def _products(
+def _predict(model: Model, jit: Jit, columns: list[Array]) -> Array:
+    with jit.chosen():
+        return model.predict_bands(columns)
+
+
+def _outputs(
     model: Model,
     output: PathLike | None,
     probability: PathLike | None,
@@ -99,14 +117,14 @@ def _products(
             uncertainty: uncertainty_layers(),
         }
     low, high = model.target_range if model.target_range is not None else (0, 1)
-    products = {output: value_layer(model.target, 0, low, high)}
+    rasters = {output: value_layer(model.target, 0, low, high)}
     if model.n_outputs > 1:
-        products[uncertainty] = value_layer("spread", 1, 0, (high - low) / 3)
+        rasters[uncertainty] = value_layer("spread", 1, 0, (high - low) / 3)
     elif uncertainty:
         job.warn("`uncertainty` is not written: of the regressors, only a forest has a spread.")
     if probability:
         job.info("`probability` is not written: a regressor has no classes.")
-    return products
+    return rasters
 
 
 def class_map(legend: Legend) -> OutputRaster:

@@ -9,13 +9,11 @@ import numpy as np
 from ..models.file import ModelLike, load_model
 from ..models.model import Model, most_probable
 from ..models.ranges import require_table_units
+from ..rasters.blocks import Block, Blocks
 from ..rasters.classmap import class_profile
-from ..rasters.drawing import TILE
-from ..rasters.grid import Window
 from ..rasters.legend import Legend
-from ..rasters.missing import is_usable
+from ..rasters.missing import imputed, is_usable
 from ..rasters.source import RasterLike, Source
-from ..rasters.writer import write_raster
 from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError, listing
 from ..runtime.fields import PREDICTED
@@ -38,6 +36,11 @@ def predict_features(
 
     A regression forest gives `p_spread`, the standard deviation over its trees, in their place.
     All are NULL in a row that lacks values the model needs, and replace an earlier prediction.
+
+    >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class", max_per_class=50)
+    >>> predicted = core.predict_features(core.train(table, "naive_bayes").model, table)
+    >>> list(predicted.columns)[-7:-4]
+    ['predicted', 'p_bare field', 'p_crop']
     """
     job, model = job or Job(), load_model(model, job)
     table = read_table(table, job=job)
@@ -81,7 +84,7 @@ def apply_to_rows(model: Model, X: Array, job: Job) -> Array:
     """The model's (outputs, rows) for (rows, features); NaN where too many values are missing."""
     missing = np.isnan(X)
     rows = np.flatnonzero(is_usable(missing.sum(axis=1), X.shape[1], model.fill is not None))
-    X = X if model.fill is None else np.where(missing, model.fill, X)
+    X = imputed(X, model.fill, missing)
     outputs = np.full((model.n_outputs, len(X)), np.nan, np.float32)
     parts = [rows[start : start + _ROWS_A_TASK] for start in range(0, len(rows), _ROWS_A_TASK)]
     for part, result in zip(
@@ -97,6 +100,11 @@ def paint_predictions(
     """Write the `predicted` column of `predict_features` on the pixels of the raster `grid`.
 
     The result is a map like those of `predict`. Where features overlap, the last one shows.
+
+    >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class", max_per_class=50)
+    >>> model = core.train(table, "naive_bayes").model
+    >>> predicted = core.predict_features(model, table)
+    >>> core.paint_predictions(model, predicted, "sentinel2.tif", "painted.tif")
     """
     job = job or Job()
     model, source = load_model(model, job), Source(grid)
@@ -113,17 +121,15 @@ def paint_predictions(
         values = table.numbers(PREDICTED)
         profile = value_layer(model.target, 0, np.nanmin(values), np.nanmax(values)).profile
     footprints = Footprints(table, np.where(np.isnan(values), -1, 0), source.grid, job)
-    if not footprints.reaches_grid().any():
+    if not footprints.is_near.any():
         raise LandlearnError(
             f"No feature of '{table.name}' lies on '{source.name}'. Check `grid` and both CRSs."
         )
     # The owner of a pixel outside every feature is -1, which picks the last entry.
     palette = np.nan_to_num(np.append(values, np.nan), nan=profile.nodata).astype(profile.dtype)
 
-    def paint(window: Window) -> Array:
-        return palette[footprints.owners(window)][None]
+    def paint(block: Block) -> tuple[list[Array], None]:
+        return [palette[block.read()[0].values][None]], None
 
-    windows = source.grid.window.tiles(TILE, TILE)
-    with outputs(source.files), write_raster(output, source.grid, profile) as writer:
-        for window, block in zip(windows, job.map(paint, windows), strict=True):
-            writer.write(window, block)
+    with outputs(source.files):
+        Blocks.of([footprints], job).write(paint, {output: profile}, job)

@@ -1,152 +1,145 @@
-"""A minimum mapping unit: patches below it are taken over by the classes around them."""
+"""A minimum mapping unit, by GDAL's sieve: a smaller patch joins its largest neighbour."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import override
 
 import numpy as np
+from osgeo import gdal, gdal_array
 
+from ..rasters.blocks import Block, Blocks
+from ..rasters.counts import HECTARE, PixelCounts
+from ..rasters.features import Feature, Kind
 from ..rasters.grid import Grid, Window
-from ..rasters.patches import Seams
 from ..rasters.source import Plane
 from ..runtime.arrays import Array
-from ..runtime.errors import LandlearnError, listing
+from ..runtime.errors import Cancelled, LandlearnError, listing
 from ..runtime.job import Job, checkpoint
 from ..runtime.outputs import write_errors
+from ..runtime.spatial import gdal_errors
 
-REACH = 512
-_SMALL = 256
-_FIRST_MARGIN = 32
-_AREA_STEP = 64
-
-Classes = Callable[[Window], Array]
-"""Int16 class indices of a window, -1 where there is no data."""
+_SAME_AREA = 1.02
+_MEASURED_ROWS = 500
+_MOST_PIXELS = 2**31 - 1
 
 
-class _Store:
-    """Tiles kept on disk between passes, and read back in any window."""
+class _InMemory(Feature):
+    """Class numbers in an array, with 0 for nodata."""
 
-    def __init__(self, folder: str, windows: list[Window]) -> None:
-        self._paths = {window: Path(folder, f"{index}.npy") for index, window in enumerate(windows)}
+    name, kind, itemsize = "class", Kind.CATEGORICAL, 1
 
-    def write(self, window: Window, values: Array) -> None:
-        with write_errors(self._paths[window].parent):
-            np.save(self._paths[window], values)
+    def __init__(self, values: Array, grid: Grid) -> None:
+        self.values, self.grid = values, grid
 
-    def read(self, window: Window) -> Array:
-        values = np.empty(window.shape, np.int16)
-        for tile, path in self._paths.items():
-            if (part := tile.overlap(window)).size:
-                values[part.slices(window)] = np.load(path, mmap_mode="r")[part.slices(tile)]
-        return values
+    @override
+    def compute(self, window: Window, inputs: Sequence[Plane]) -> Plane:
+        values = self.values[window.slices(self.grid.window)].copy()
+        return Plane(values, values == 0)
 
 
 @contextmanager
-def sieved(
-    classes: Classes,
-    names: list[str],
-    grid: Grid,
-    windows: list[Window],
-    square_metres: float,
-    job: Job,
-) -> Iterator[Classes]:
-    """The classes without patches below this ground area. Patches connect along pixel edges.
+def sieved(blocks: Blocks, names: list[str], hectares: float, job: Job) -> Iterator[Feature]:
+    """The feature of `blocks` without patches below this ground area.
 
-    The larger patches grow into the small ones a pixel at a time, for up to `REACH` steps. A small
-    patch that none reaches, such as an island in nodata, stays.
+    Its values number the classes in `names` from 1, with 0 for nodata. Patches connect along pixel
+    edges. A small patch that reaches no large one, such as an island in nodata, stays.
     """
-    seams, least = Seams(grid.window, corners=False), square_metres * (1 - 1e-9)
-
-    def measure(window: Window, values: Array) -> tuple[Array, int, Array, Array]:
-        patches, offset = seams.label(window, Plane(values, values < 0))
-        areas = np.bincount(patches.ravel(), _areas(grid, window).ravel())
-        rim = np.unique(np.concatenate([patches[[0, -1]].ravel(), patches[:, [0, -1]].ravel()]))
-        return patches, offset, areas, rim[rim > 0].astype(np.int64)
-
-    def survey(window: Window) -> tuple[Array, Array, int, Array, Array]:
-        store.write(window, values := classes(window))
-        return values, *measure(window, values)
-
-    def mark(window: Window) -> Array:
-        values = store.read(window)
-        patches, offset, areas, rim = measure(window, values)
-        areas[rim], areas[0] = totals[numbers.searchsorted(rim + offset)], np.inf
-        values += (areas < least)[patches] * np.int16(_SMALL)
-        store.write(window, values)
-        return np.bincount(values.ravel() + 1, minlength=2 * _SMALL + 1)[1:].reshape(2, _SMALL)
-
+    grid = blocks.grid
     with TemporaryDirectory(prefix="landlearn-", ignore_cleanup_errors=True) as folder:
-        store, parts = _Store(folder, windows), []
-        for window, found in zip(windows, job.part(0, 0.6).map(survey, windows), strict=True):
-            values, patches, offset, areas, rim = found
-            seams.add(window, patches, offset, values)
-            parts.append((rim + offset, areas[rim]))
-        numbers, pieces = map(np.concatenate, zip(*parts, strict=True))
-        whole = job.without_progress().call(lambda: seams.join(numbers))
-        totals = np.bincount(whole, pieces)[whole]
-        kept, small = np.sum(list(job.part(0.6, 1).map(mark, windows)), axis=0)
-        _report(kept, small, names, job)
-        yield lambda window: _filled(store, window, grid.window)
+        original, source, target = (_scratch(Path(folder, name), grid, job) for name in "abc")
+
+        def store(block: Block) -> None:
+            at = block.window.slices(grid.window)
+            original[at] = source[at] = block.read()[0].values
+
+        list(blocks.map(store, job.part(0, 0.3)))
+        strips, changed = _strips(grid, hectares), 0
+        # GDAL leaves a small patch whose neighbours are all small, until one of those has merged.
+        while job.without_progress().call(partial(_sieve, source, target, strips)):
+            source, target, changed = target, source, changed + 1
+            job.progress(1 - 0.7**changed)
+        before, after = _InMemory(original, grid), _InMemory(source, grid)
+        if not changed:
+            _require_large_patch(before, min(threshold for _, threshold in strips), job)
+        _report(before, after, names, job.without_progress())
+        yield after
 
 
-def _report(kept: Array, small: Array, names: list[str], job: Job) -> None:
-    """Say what the minimum does, given each class's pixels in large and in small patches."""
-    if not kept.any():
+def _scratch(path: Path, grid: Grid, job: Job) -> Array:
+    """An array on disk. Its room is taken first, as a mapped file cannot report a full disk."""
+    with write_errors(path.parent), path.open("wb") as file:
+        for _ in range(grid.height):
+            job.check()
+            file.write(bytes(grid.width))
+    return np.asarray(np.memmap(path, np.uint8, "r+", shape=grid.window.shape))
+
+
+def _strips(grid: Grid, hectares: float) -> list[tuple[slice, int]]:
+    """Rows whose pixels have about the same ground area, and how many of those are needed."""
+    rows = np.unique(np.linspace(0, grid.height - 1, _MEASURED_ROWS).round())
+    areas = grid.pixel_areas(rows, np.full(len(rows), grid.width // 2))
+    if not (is_known := areas > 0).any():
+        raise LandlearnError("The pixels of the map have no place on the Earth. Check its CRS.")
+    areas = np.interp(np.arange(grid.height), rows[is_known], areas[is_known])
+    levels = np.round(np.log(areas / areas[grid.height // 2]) / np.log(_SAME_AREA))
+    strips: list[tuple[slice, int]] = []
+    for top, bottom in pairwise([0, *(np.flatnonzero(np.diff(levels)) + 1), grid.height]):
+        pixels = hectares * HECTARE / areas[top:bottom].mean() * (1 - 1e-9)
+        threshold = int(min(np.ceil(pixels), _MOST_PIXELS))
+        if strips and strips[-1][1] == threshold:
+            top = strips.pop()[0].start
+        strips.append((slice(top, bottom), threshold))
+    return strips
+
+
+def _sieve(source: Array, target: Array, strips: list[tuple[slice, int]]) -> bool:
+    """One pass over each strip; tell whether it changed anything."""
+    is_changed = False
+    for rows, threshold in strips:
+        # A patch that reaches this many rows beyond the strip is large, however it goes on.
+        top, bottom = max(rows.start - threshold, 0), rows.stop + threshold
+        earlier = target[top : rows.start].copy()
+        given, result = (gdal_array.OpenArray(each[top:bottom]) for each in (source, target))
+        with gdal_errors("The map cannot be sieved", "Check that there is enough memory."):
+            band = given.GetRasterBand(1)
+            gdal.SieveFilter(band, band, result.GetRasterBand(1), threshold, 4, callback=_goes_on)
+        target[top : rows.start] = earlier
+        is_changed = is_changed or any(map(_differ, source[rows], target[rows]))
+    return is_changed
+
+
+def _differ(first: Array, second: Array) -> bool:
+    return first.tobytes() != second.tobytes()
+
+
+def _goes_on(*_: object) -> bool:
+    try:
+        checkpoint()
+    except Cancelled:
+        return False
+    return True
+
+
+def _require_large_patch(classes: Feature, threshold: int, job: Job) -> None:
+    from ..rasters.patches import largest_patch  # SciPy is slow to load, and only this needs it
+
+    if largest_patch(Blocks.of([classes], job), job.without_progress()) < threshold:
         raise LandlearnError(
             "No patch of the map is as large as `min_area`. It is in hectares: lower it."
         )
-    job.info(
-        f"Patches below `min_area` hold {small.sum() / (small + kept).sum():.1%} of the pixels."
-    )
-    if lost := [names[index] for index in np.flatnonzero((small > 0) & (kept == 0))]:
+
+
+def _report(before: Feature, after: Feature, names: list[str], job: Job) -> None:
+    def compare(block: Block) -> int:
+        old, new = block.read()
+        return int(np.count_nonzero(old.values != new.values))
+
+    changed = sum(Blocks.of([before, after], job).map(compare, job))
+    old, new = (PixelCounts(Blocks.of([each], job), job) for each in (before, after))
+    job.info(f"`min_area` changes the class of {changed / old.counts.sum():.1%} of the pixels.")
+    if lost := [names[number - 1] for number in np.setdiff1d(old.codes, new.codes)]:
         job.warn(f"No patch of these classes reaches `min_area`, so they go: {listing(lost)}.")
-
-
-def _areas(grid: Grid, window: Window) -> Array:
-    """Each pixel's ground area, taken from the middle of its square of a fixed coarse grid."""
-    rows = np.arange(window.row, window.bottom) // _AREA_STEP
-    columns = np.arange(window.column, window.right) // _AREA_STEP
-    coarse = np.meshgrid(np.unique(rows), np.unique(columns), indexing="ij")
-    middles = (
-        np.minimum(cells.ravel() * _AREA_STEP + _AREA_STEP // 2, length - 1)
-        for cells, length in zip(coarse, grid.window.shape, strict=True)
-    )
-    areas = np.nan_to_num(grid.pixel_areas(*middles)).reshape(coarse[0].shape)
-    return areas.take(rows - rows[0], axis=0).take(columns - columns[0], axis=1)
-
-
-def _filled(store: _Store, window: Window, whole: Window) -> Array:
-    """After n steps a pixel depends only on those within n, so a margin of n leaves no seam."""
-    margin = min(_FIRST_MARGIN, REACH)
-    while True:
-        around = window.grown(margin).overlap(whole)
-        values = _grow(store.read(around), margin)
-        inner = values[window.slices(around)]
-        if margin == REACH or inner.max() < _SMALL:
-            return np.where(inner >= _SMALL, inner - _SMALL, inner)
-        margin = min(4 * margin, REACH)
-
-
-def _grow(values: Array, steps: int) -> Array:
-    """Each step gives a marked pixel the commonest class of its unmarked neighbours, if any."""
-    padded = np.pad(values, 1, constant_values=-1)
-    flat, width = padded.ravel(), padded.shape[1]
-    sides = np.array([-width, -1, 1, width])[:, None]
-    front = np.flatnonzero(flat >= _SMALL)
-    for _ in range(steps):
-        checkpoint()
-        near = flat[front + sides]
-        is_class = (near >= 0) & (near < _SMALL)
-        reached = is_class.any(axis=0)
-        if not reached.any():
-            break
-        front, near, is_class = front[reached], near[:, reached], is_class[:, reached]
-        votes = sum((near == other).astype(np.int16) for other in near) * is_class
-        best = (votes * _SMALL - near * is_class).argmax(axis=0)
-        flat[front] = near[best, np.arange(len(front))]
-        front = (front + sides).ravel()
-        front = np.unique(front[flat[front] >= _SMALL])
-    return padded[1:-1, 1:-1]

@@ -2,27 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
+from typing import override
 
 import numpy as np
 
+from ..rasters.blocks import Blocks
 from ..rasters.classmap import ClassMap, Probabilities, class_profile, stored_legend
-from ..rasters.drawing import Runs
+from ..rasters.counts import PixelCounts
+from ..rasters.features import Feature, Kind
 from ..rasters.grid import Window
-from ..rasters.legend import Legend, require_few_classes
-from ..rasters.source import RasterLike
-from ..rasters.writer import Profile, write_raster
+from ..rasters.legend import Legend
+from ..rasters.source import Plane, RasterLike
+from ..rasters.writer import Profile, require_geotiff
 from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError
 from ..runtime.job import Job, checkpoint
 from ..runtime.limits import MAX_RADIUS
 from ..runtime.outputs import PathLike, outputs
-from .sieve import Classes, sieved
+from .sieve import sieved
 
-_TILE = 1024
 _LEVELS = 50_000
+
+type _Scores = Callable[[Sequence[Plane], int], tuple[Iterator[Array], Array]]
+"""For planes and a radius, a plane of scores for each class, and which pixels are valid."""
 
 
 def smooth_map(
@@ -37,6 +43,10 @@ def smooth_map(
     """Write a class map from the mean probabilities, or the majority of classes, around each pixel.
 
     The square reaches `radius` pixels each way. Patches below `min_area` hectares then go.
+
+    >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class", max_per_class=50)
+    >>> _ = core.predict(core.train(table, "naive_bayes").model, "sentinel2.tif", "map.tif")
+    >>> core.smooth_map("smooth.tif", class_map="map.tif", radius=2, min_area=0.5)
     """
     job = job or Job()
     if not 0 <= radius <= MAX_RADIUS or min_area < 0:
@@ -44,39 +54,53 @@ def smooth_map(
     if class_map is not None and probability is None:
         codes = ClassMap(class_map)
         source, legend = codes.source, _legend(codes, job.part(0, 0.1))
-        profile, classes = _like(codes, legend), _majority(codes, legend, radius)
+        profile, smoothed = _like(codes, legend), _Filter([codes], radius, partial(_votes, legend))
     elif probability is not None and class_map is None:
         shares = Probabilities(probability)
         source, legend = shares.source, shares.legend
-        profile, classes = class_profile(legend), _most_probable(shares, radius)
+        profile = class_profile(legend)
+        smoothed = _Filter(shares.features, radius, partial(_summed_shares, shares))
     else:
         raise LandlearnError("Give exactly one of `probability` and `class_map`.")
-    grid, job = source.grid, job.part(0.1, 1)
-    windows = grid.window.tiles(_TILE, _TILE)
-    palette = np.array([*legend.codes, profile.nodata]).astype(profile.dtype)
-    with outputs(source.files), ExitStack() as stack:
-        writer = stack.enter_context(write_raster(output, grid, profile))
+    blocks, job = Blocks.of([smoothed], job, work_bytes=4 * len(smoothed.inputs)), job.part(0.1, 1)
+    palette = np.array([profile.nodata, *legend.codes]).astype(profile.dtype)
+    require_geotiff(output)
+    with outputs(source.files) as files, ExitStack() as stack:
+        files.reserve([output])
         if min_area:
-            sieve = sieved(
-                classes, legend.names, grid, windows, 10_000 * min_area, job.part(0, 0.7)
-            )
-            classes, job = stack.enter_context(sieve), job.part(0.7, 1)
-        blocks = job.map(lambda window: palette[classes(window)][None], windows)
-        for window, block in zip(windows, stack.enter_context(closing(blocks)), strict=True):
-            writer.write(window, block)
+            large = stack.enter_context(sieved(blocks, legend.names, min_area, job.part(0, 0.8)))
+            blocks, job = Blocks.of([large], job), job.part(0.8, 1)
+        blocks.write(
+            lambda b: ([palette.take(b.read()[0].values)[None]], None), {output: profile}, job
+        )
+
+
+class _Filter(Feature):
+    """The number, from 1, of the class with the highest score around each pixel; 0 for nodata."""
+
+    name, kind, itemsize = "class", Kind.CATEGORICAL, 1
+
+    def __init__(self, inputs: Sequence[Feature], radius: int, scores: _Scores) -> None:
+        self.grid, self.inputs, self.margin, self._scores = inputs[0].grid, inputs, radius, scores
+
+    @override
+    def compute(self, window: Window, inputs: Sequence[Plane]) -> Plane:
+        scores, valid = self._scores(inputs, self.margin)
+        winner, best = valid.astype(np.uint8), next(scores)
+        for number, score in enumerate(scores, 2):
+            checkpoint()
+            np.maximum(winner, (score > best).view(np.uint8) * np.uint8(number), out=winner)
+            np.maximum(best, score, out=best)
+        winner *= valid
+        inner = window.slices(window.grown(self.margin))
+        return Plane(winner[inner], ~valid[inner])
 
 
 def _legend(codes: ClassMap, job: Job) -> Legend:
     """The classes of the stored legend and of the pixels."""
-
-    def present(window: Window) -> list[int]:
-        return list(np.unique(Runs.of(*codes.read(window)).owners).tolist())
-
     stored = stored_legend(codes.source) or Legend(())
-    found = set(stored.codes)
-    for some in job.map(present, codes.grid.window.tiles(_TILE, _TILE)):
-        found.update(some)
-        require_few_classes(len(found), f"the raster '{codes.name}'")
+    counts = PixelCounts(Blocks.of([codes], job), job, require_few=codes.require_few)
+    codes.require_few(len(found := {*stored.codes, *counts.codes.tolist()}))
     if not found:
         raise LandlearnError(f"'{codes.name}' holds only nodata. Check its nodata value.")
     return replace(Legend.from_codes(found, codes.class_styles()), is_text=stored.is_text)
@@ -92,44 +116,22 @@ def _like(codes: ClassMap, legend: Legend) -> Profile:
     return replace(profile, dtype=band.stored.type, nodata=band.nodata, colours=colours)
 
 
-def _majority(codes: ClassMap, legend: Legend, radius: int) -> Classes:
+def _votes(legend: Legend, planes: Sequence[Plane], radius: int) -> tuple[Iterator[Array], Array]:
     """A tie leaves a pixel its own class if that is among the tied, and else takes the lowest."""
-
-    def classes(window: Window) -> Array:
-        around = window.grown(radius).overlap(codes.grid.window)
-        values, missing = codes.read(around)
-        valid = np.ones(around.shape, bool) if missing is None else ~missing
-
-        def votes(code: int) -> Array:
-            own = ((values == code) & valid).astype(np.uint16)
-            return 2 * _box_sums(own, radius) + own
-
-        return _winners(map(votes, legend.codes), valid)[window.slices(around)]
-
-    return classes
+    values, valid = planes[0].values, planes[0].valid
+    # Up to a radius of 5, twice the votes fit a byte.
+    kind = np.min_scalar_type(2 * (2 * radius + 1) ** 2 + 1)
+    members = (((values == code) & valid).astype(kind) for code in legend.codes)
+    return (2 * _box_sums(own, radius) + own for own in members), valid
 
 
-def _most_probable(shares: Probabilities, radius: int) -> Classes:
-    def classes(window: Window) -> Array:
-        around = window.grown(radius).overlap(shares.source.grid.window)
-        values, valid = shares.read(around)
-        # Sums of whole numbers come out the same wherever a tile starts.
-        levels = (np.rint(band.clip(0, 1) * _LEVELS).astype(np.uint32) for band in values)
-        return _winners((_box_sums(band, radius) for band in levels), valid)[window.slices(around)]
-
-    return classes
-
-
-def _winners(scores: Iterable[Array], valid: Array) -> Array:
-    winner, best = np.zeros(valid.shape, np.int16), None
-    for index, score in enumerate(scores):
-        checkpoint()
-        if best is None:
-            best = score
-        np.maximum(winner, (score > best) * np.int16(index), out=winner)
-        np.maximum(best, score, out=best)
-    winner[~valid] = -1
-    return winner
+def _summed_shares(
+    raster: Probabilities, planes: Sequence[Plane], radius: int
+) -> tuple[Iterator[Array], Array]:
+    shares, valid = raster.shares(planes)
+    # Sums of whole numbers come out the same wherever a block starts.
+    levels = (np.rint(band.clip(0, 1) * _LEVELS).astype(np.uint32) for band in shares)
+    return (_box_sums(band, radius) for band in levels), valid
 
 
 def _box_sums(values: Array, radius: int) -> Array:

@@ -8,11 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..rasters.blocks import Block, Blocks
 from ..rasters.classmap import Probabilities
-from ..rasters.grid import Box, Extent, Grid, Mask, Window, extent_window
+from ..rasters.drawing import random_keys
+from ..rasters.features import Feature
+from ..rasters.grid import Box, Extent, Grid, Window, extent_window
 from ..rasters.legend import Legend
 from ..rasters.source import RasterLike
-from ..rasters.stack import Stack
 from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError
 from ..runtime.fields import CLASS
@@ -26,7 +28,7 @@ from ..samples.table import Table, column_of, point_geometries
 
 _CANDIDATES = 1 << 18
 _SPACING = 0.5  # of the distance between points laid out evenly
-_SHARPNESS = 4  # so that a pair is weighed by its close calls, not by the area of its classes
+_SHARPNESS = 4  # so that a pair is weighed by its smallest margins, not by the area of its classes
 _SLACK = 1 - 1e-9  # points exactly the distance apart are far enough
 _CANDIDATE = np.dtype(
     [("row", "i4"), ("column", "i4"), ("first", "u1"), ("second", "u1"), ("key", "u8")]
@@ -59,6 +61,12 @@ def suggest_samples(
 
     `min_distance` is in ground metres, or map units without a CRS. By default it is half the
     spacing of `count` points laid evenly over the mapped area.
+
+    >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class", max_per_class=50)
+    >>> model = core.train(table, "logistic").model
+    >>> _ = core.predict(model, "sentinel2.tif", probability="probability.tif")
+    >>> len(core.suggest_samples("probability.tif", 20).points)
+    20
     """
     job = job or Job()
     if not 1 <= count <= MAX_SUGGESTIONS:
@@ -68,7 +76,7 @@ def suggest_samples(
     raster = job.without_progress().call(lambda: Probabilities(probability))
     grid, name = raster.source.grid, raster.source.name
     area = extent_window(grid, extent)
-    outside = None if mask is None else open_mask(mask, grid, job)
+    outside = open_mask(mask, grid, job)
     candidates = lowest_margins(raster, area, outside, _CANDIDATES, seed, job.part(0, 0.9))
     if not candidates.valid:
         raise LandlearnError(
@@ -102,9 +110,10 @@ def _spacing(grid: Grid, candidates: Margins, count: int) -> float:
 
 
 def _allocate(grid: Grid, candidates: Margins, count: int, distance: float) -> Array:
-    """Pairs take turns as parties win seats, and each takes its most uncertain free pixel.
+    """Allocate points among class pairs in proportion to their uncertainty (Sainte-Laguë).
 
-    So the first points of a list are as well spread over the pairs as all of it.
+    Each pair gives its most uncertain free pixel. The first points of a list are therefore as well
+    spread over the pairs as all of it.
     """
     from scipy.spatial import KDTree
 
@@ -116,17 +125,17 @@ def _allocate(grid: Grid, candidates: Margins, count: int, distance: float) -> A
     pairs = np.unique(low << 8 | high, return_inverse=True)[1]
     members = np.split(np.argsort(pairs, kind="stable"), np.cumsum(np.bincount(pairs))[:-1])
     queues = [iter(own) for own in members]
-    votes = np.bincount(pairs, (1 - candidates.margins) ** _SHARPNESS) + 1e-30
-    seats, chosen = np.zeros(len(votes)), list[int]()
-    while len(chosen) < count and votes.any():
+    weights = np.bincount(pairs, (1 - candidates.margins) ** _SHARPNESS) + 1e-30
+    allocated, chosen = np.zeros(len(weights)), list[int]()
+    while len(chosen) < count and weights.any():
         checkpoint()
-        pair = int((votes / (seats + 0.5)).argmax())
+        pair = int((weights / (allocated + 0.5)).argmax())
         pixel = next((pixel for pixel in queues[pair] if free[pixel]), None)
         if pixel is None:
-            votes[pair] = 0
+            weights[pair] = 0
             continue
         chosen.append(pixel)
-        seats[pair] += 1
+        allocated[pair] += 1
         free[tree.query_ball_point(places[pixel], distance * _SLACK)] = False
     return np.array(chosen, np.intp)
 
@@ -161,26 +170,29 @@ class Margins(NamedTuple):
 
 
 def lowest_margins(
-    raster: Probabilities, area: Window, mask: Mask | None, most: int, seed: int, job: Job
+    raster: Probabilities, area: Window, mask: Feature | None, most: int, seed: int, job: Job
 ) -> Margins:
-    """Squares start as single pixels, and double until at most `most` of them hold any doubt.
+    """Squares start as single pixels, and double until at most `most` of them have a candidate.
 
-    The best of the best is the same in any order, so tiles and threads cannot change the result.
+    A minimum is the same in any order, so blocks and threads cannot change the result.
     """
-    stack = Stack(raster.source.raster, exclude_bands=None)
-    windows, most_threads = stack.tiling(stack.bands, area, 4 * len(stack.bands) + 60)
+    work_bytes = 4 * len(raster.features) + 60
+    blocks = Blocks.of(raster.features, job, area=area, mask=mask, work_bytes=work_bytes)
     found, level, valid = np.zeros(0, _CANDIDATE), 0, 0
 
-    def scan(window: Window) -> tuple[Array, int]:
-        shares, known = raster.read(window)
-        if mask:
-            known &= ~mask(window)
-        return _scan(shares, known, window, level, seed), int(np.count_nonzero(known))
+    def scan(block: Block) -> tuple[Array, int]:
+        if not block.n_inside:
+            return found[:0], 0
+        shares, known = raster.shares(block.read())
+        if block.outside is not None:
+            known &= ~block.outside
+        candidates = _scan(shares, known, block.window, blocks.grid.width, level, seed)
+        return candidates, int(np.count_nonzero(known))
 
-    with closing(job.map(scan, windows, most_threads=most_threads)) as results:
+    with closing(blocks.map(scan, job)) as results:
         for done, (candidates, count) in enumerate(results, 1):
             found, valid = np.concatenate([found, candidates]), valid + count
-            if len(found) > 2 * most or done == len(windows):
+            if len(found) > 2 * most or done == len(blocks.windows):
                 while len(found := found[_lowest_keys(found, level)]) > most:
                     job.check()
                     level += 1
@@ -189,17 +201,18 @@ def lowest_margins(
     return Margins(found["row"], found["column"], found["first"], found["second"], margins, valid)
 
 
-def _scan(shares: Array, known: Array, window: Window, level: int, seed: int) -> Array:
+def _scan(shares: Array, known: Array, window: Window, width: int, level: int, seed: int) -> Array:
     best, second = np.zeros((2, *window.shape), np.float32)
     for plane in shares:
         np.maximum(second, np.minimum(best, plane), out=second)
         np.maximum(best, plane, out=best)
     pixels = np.flatnonzero(known & (second > 0))
     found = np.zeros(len(pixels), _CANDIDATE)
-    rows = pixels // window.width
-    found["row"], found["column"] = rows + window.row, pixels - rows * window.width + window.column
+    found["row"], found["column"] = rows, columns = window.positions(pixels)
     steps = np.rint((best - second).take(pixels).clip(0, 1) * _STEPS).astype(np.uint64)
-    found["key"] = steps << np.uint64(_TIE_BITS) | _lots(found["row"], found["column"], seed)
+    # Whole percents tie often, and random low bits settle that.
+    ties = random_keys(rows * width + columns, seed) >> np.uint64(64 - _TIE_BITS)
+    found["key"] = steps << np.uint64(_TIE_BITS) | ties
     kept = _lowest_keys(found, level)
     found, own = found[kept], shares.reshape(len(shares), -1)[:, pixels[kept]]
     found["first"] = own.argmax(axis=0)
@@ -220,14 +233,3 @@ def _lowest_keys(found: Array, level: int) -> Array:
     keys, lowest = found["key"].copy(), np.full(squares.max() + 1, _CERTAIN)
     np.minimum.at(lowest, squares, keys)
     return np.flatnonzero(keys == lowest.take(squares))
-
-
-def _lots(rows: Array, columns: Array, seed: int) -> Array:
-    """A random number fixed by each pixel's place. Whole percents tie often, and lots settle it."""
-    salt, *factors = np.random.default_rng(seed).integers(0, 2**64, 4, np.uint64) | np.uint64(1)
-    mixed = (rows.astype(np.uint64) << np.uint64(32) | columns.astype(np.uint64)) + salt
-    for factor in factors:
-        mixed ^= mixed >> np.uint64(32)
-        mixed *= factor
-    lots: Array = mixed >> np.uint64(64 - _TIE_BITS)
-    return lots

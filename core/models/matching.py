@@ -4,19 +4,31 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from typing import Protocol
 
-from ..rasters.naming import Band
+from ..rasters.features import Feature
 from ..rasters.stack import Stack
 from ..runtime.errors import LandlearnError, listing, require_choice
 from ..runtime.job import Job
 from ..runtime.options import BAND_MATCHINGS
 from ..runtime.text import folded, split_names
-from .model import Model
 
 _NUMBERED = re.compile(r"band_\d+")
 
 
-def match_bands(model: Model, stack: Stack, matching: str, rename: str, job: Job) -> list[Band]:
+class FeatureNames(Protocol):
+    """What a model needs, and all that was sampled for it."""
+
+    @property
+    def features(self) -> Sequence[str]: ...
+
+    @property
+    def sampled(self) -> Sequence[str]: ...
+
+
+def match_bands(
+    model: FeatureNames, stack: Stack, matching: str, rename: str, job: Job
+) -> list[Feature]:
     """One band a feature, in the model's order. `rename` is text like `2023=2024; red=B04`."""
     require_choice("band_matching", matching, BAND_MATCHINGS)
     bands = _by_name(model, stack, rename) if matching == "name" else _by_position(model, stack)
@@ -25,25 +37,25 @@ def match_bands(model: Model, stack: Stack, matching: str, rename: str, job: Job
     return bands
 
 
-def _by_position(model: Model, stack: Stack) -> list[Band]:
-    if len(stack.bands) != len(model.sampled):
+def _by_position(model: FeatureNames, stack: Stack) -> list[Feature]:
+    if len(stack.features) != len(model.sampled):
         raise LandlearnError(
             f"Matching by position needs the {len(model.sampled)} bands that were sampled "
-            f"({listing(model.sampled)}), but the rasters have {len(stack.bands)} "
+            f"({listing(model.sampled)}), but the rasters have {len(stack.features)} "
             f"({listing(stack.names)}). Give the same bands in the same order, or match by name."
         )
-    by_name = dict(zip(model.sampled, stack.bands, strict=True))
+    by_name = dict(zip(model.sampled, stack.features, strict=True))
     return [by_name[feature] for feature in model.features]
 
 
-def _by_name(model: Model, stack: Stack, rename: str) -> list[Band]:
-    answering: dict[str, list[Band]] = {}
-    for band in (*stack.bands, *stack.excluded):
+def _by_name(model: FeatureNames, stack: Stack, rename: str) -> list[Feature]:
+    by_alias: dict[str, list[Feature]] = {}
+    for band in (*stack.features, *stack.excluded):
         for alias in set(map(folded, band.aliases)):
-            answering.setdefault(alias, []).append(band)
+            by_alias.setdefault(alias, []).append(band)
     pieces = _replacements(rename)
     wanted = _renamed(model.features, pieces)
-    found = [_closest(name, answering.get(folded(name), [])) for name in wanted]
+    found = [_closest(name, by_alias.get(folded(name), [])) for name in wanted]
     problems = []
     if absent := [name for name, bands in zip(wanted, found, strict=True) if not bands]:
         problems.append(f"No band is named {listing(absent)}")
@@ -56,11 +68,11 @@ def _by_name(model: Model, stack: Stack, rename: str) -> list[Band]:
         problems.append("Two features would read the same band")
     unchanged = (old for old, new in zip(model.features, wanted, strict=True) if old == new)
     numbered = any(_NUMBERED.fullmatch(name) and name not in pieces for name in unchanged)
-    if not problems and numbered and len(stack.bands) != len(model.sampled):
+    if not problems and numbered and len(stack.features) != len(model.sampled):
         problems.append(
             f"The model knows its bands only by number, and was trained on {len(model.sampled)} of "
-            f"them, not {len(stack.bands)} (those in `exclude_bands` do not count). `rename` can "
-            "pair each with a band, as in band_4=band_2"
+            f"them, not {len(stack.features)} (those in `exclude_bands` do not count). `rename` "
+            "can pair each with a band, as in band_4=band_2"
         )
     if problems:
         raise LandlearnError(
@@ -73,8 +85,8 @@ def _by_name(model: Model, stack: Stack, rename: str) -> list[Band]:
     return [bands[0] for bands in found]
 
 
-def _closest(name: str, bands: list[Band]) -> list[Band]:
-    """The band whose own name this is, if one is; else all that answer to it."""
+def _closest(name: str, bands: list[Feature]) -> list[Feature]:
+    """The band whose own name this is, if one is; else all that have it as an alias."""
     return [band for band in bands if folded(band.name) == folded(name)] or bands
 
 

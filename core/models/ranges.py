@@ -6,17 +6,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..rasters.blocks import probes
+from ..rasters.features import Feature
 from ..rasters.grid import Window
-from ..rasters.naming import Band
-from ..rasters.stack import Stack
 from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError, listing
-from ..runtime.job import Job, checkpoint
+from ..runtime.job import Job
 from .model import Model
 
-_PROBE_SIDE = 128
 _ENOUGH_PROBES = 9
-_MOST_PROBES = 64
 _PERCENTILES = (1, 50, 99, 100)
 # How many times larger or smaller than in training values must be to count against a band.
 _FAR = 500
@@ -24,23 +22,23 @@ _BRIGHTER = 8
 _DARKER = 15
 
 
-def require_training_units(
-    model: Model, stack: Stack, bands: Sequence[Band], area: Window, job: Job
-) -> None:
+def require_training_units(model: Model, bands: Sequence[Feature], area: Window, job: Job) -> None:
     """Refuse bands whose values, in a few windows, are on another scale than the training ones."""
     if model.ranges is not None:
-        given = job.call(lambda: _probe(stack, bands, area))
-        _judge(model, given, list(map(_is_byte, bands)), list(map(str, bands)), "rasters", job)
+        given = job.call(lambda: _probe(bands, area))
+        _check(
+            model, given, [band.is_byte for band in bands], list(map(str, bands)), "rasters", job
+        )
 
 
 def require_table_units(model: Model, X: Array, name: str, job: Job) -> None:
     """The same check for (rows, features) from the table of this name."""
     if model.ranges is not None:
         given = np.array([_percentiles([column[~np.isnan(column)]]) for column in X.T])
-        _judge(model, given, [False] * len(given), [f"in '{name}' it"] * len(given), "fields", job)
+        _check(model, given, [False] * len(given), [f"in '{name}' it"] * len(given), "fields", job)
 
 
-def _judge(
+def _check(
     model: Model, given: Array, is_byte: list[bool], places: list[str], noun: str, job: Job
 ) -> None:
     """Refuse or warn, given the percentiles of each feature.
@@ -83,24 +81,11 @@ def _evidence(given: Array, trained: Array, is_byte: Array) -> tuple[Array, Arra
     return comparable & (far | cut_to_bytes), comparable & (grown_from_bytes | brighter | darker)
 
 
-def _is_byte(band: Band) -> bool:
-    info = band.source.bands[band.number]
-    return info.stored == np.uint8 and not info.is_scaled
-
-
-def _probe(stack: Stack, bands: Sequence[Band], area: Window) -> Array:
+def _probe(bands: Sequence[Feature], area: Window) -> Array:
     """The percentiles (bands, 4) in some windows with data; NaN if none is found."""
-    side = _PROBE_SIDE
-    down, across = (-(-length // side) for length in area.shape)
-    count = min(_MOST_PROBES, down * across)
     found: list[list[Array]] = [[] for _ in bands]
-    for place in np.random.default_rng(0).choice(down * across, count, replace=False).tolist():
-        checkpoint()
-        row, column = divmod(place, across)
-        window = Window(area.column + column * side, area.row + row * side, side, side)
-        planes = stack.read(window.overlap(area), bands)
-        for parts, (values, missing) in zip(found, planes, strict=True):
-            known = values.ravel() if missing is None else values[~missing]
+    for probe in probes(bands, area):
+        for parts, known in zip(found, probe, strict=True):
             if len(known):
                 # An odd step does not keep to the same few columns.
                 parts.append(known[:: len(known) // 2000 | 1].astype(np.float64))

@@ -9,17 +9,15 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from types import SimpleNamespace
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
+from ..features.indices import NormalisedDifference
 from ..models.matching import match_bands
 from ..models.model import Model
-from ..rasters.naming import Band
-from ..rasters.source import Plane
+from ..rasters.features import Feature
 from ..rasters.stack import Stack
-from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError, listing, require_choice
 from ..runtime.job import Job
 from ..runtime.options import OBJECT_STATISTICS
@@ -28,16 +26,16 @@ from ..runtime.text import folded
 SHAPES = ("area", "perimeter", "compact_circle", "compact_square", "fractal_dimension")
 TEXTURES = ("contrast", "homogeneity", "entropy")
 NEIGHBOURS = "neighbours"
-INDICES = {"ndvi": ("NIR", "RED"), "ndwi": ("GREEN", "NIR")}
+INDICES = {"ndvi": ("nir", "red"), "ndwi": ("green", "nir")}
 
 _PLAIN = re.compile(rf"(.+)_({'|'.join((*OBJECT_STATISTICS, NEIGHBOURS))})", re.I)
 _TEXTURE = re.compile(rf"(.+)_({'|'.join(TEXTURES)})_(\d+(?:p\d+)?)", re.I)
 
-Sources = dict[str, tuple[Band, ...]]
-"""By name, one band, or the two of a normalised difference."""
+type Sources = dict[str, Feature]
+"""Bands and indices by name."""
 
 
-class Feature(NamedTuple):
+class ObjectFeature(NamedTuple):
     """A measure of a layer or, without one, of the object itself. Texture has a `step`."""
 
     layer: str
@@ -45,7 +43,7 @@ class Feature(NamedTuple):
     step: float = 0.0
 
     @classmethod
-    def parse(cls, name: str) -> Feature | None:
+    def parse(cls, name: str) -> ObjectFeature | None:
         """The inverse of `name`; None for any other text."""
         if folded(name) in (*SHAPES, NEIGHBOURS):
             return cls("", folded(name))
@@ -63,43 +61,35 @@ class Feature(NamedTuple):
 
 @dataclass(frozen=True)
 class Layer:
-    """Values to be read, and what is `wanted` of them. Only texture has a `step`."""
+    """A raster feature, and the measures that are `wanted` of it. Only texture has a `step`."""
 
     name: str
-    bands: tuple[Band, ...]
+    feature: Feature
     wanted: tuple[str, ...] = ()
     step: float = 0.0
 
-    def values(self, planes: Sequence[Plane], places: Array) -> Array:
-        """Exact floats at these places of the bands' planes, with NaN where missing."""
-        picked = []
-        for values, missing in planes:
-            kind = np.result_type(values.dtype, np.float32 if len(planes) == 1 else np.float64)
-            picked.append(values.ravel().take(places).astype(kind, copy=False))
-            if missing is not None:
-                picked[-1][missing.ravel().take(places)] = np.nan
-        if len(picked) == 1:
-            return picked[0]
-        total = picked[0] + picked[1]
-        index = np.divide(picked[0] - picked[1], total, out=np.zeros(len(total)), where=total != 0)
-        # Reflectances just under 0, as over water, would give indices of any size.
-        return index.clip(-1, 1, out=index)
+
+class _Bands(NamedTuple):
+    """The bands behind a model's features, and behind all that were sampled for it."""
+
+    features: list[str]
+    sampled: list[str]
 
 
 def chosen_sources(stack: Stack, roles: Mapping[str, str | int | None], job: Job) -> Sources:
     """Every band, and each index whose bands are named in `roles`."""
-    sources: Sources = {band.name: (band,) for band in stack.bands}
+    sources: Sources = {band.name: band for band in stack.features}
     indices = [name for name, needs in INDICES.items() if all(roles[role] for role in needs)]
     if any(roles.values()) and not indices:
         raise LandlearnError(
-            "NDVI needs both RED and NIR, and NDWI both GREEN and NIR. Name the other band too, "
+            "NDVI needs both `red` and `nir`, and NDWI both `green` and `nir`. Name the other band too, "
             f"from: {listing(stack.names)}."
         )
     for name in indices:
         if name in map(folded, stack.names):
             raise LandlearnError(
                 f"The rasters already have a band '{name}'. Leave it out with `exclude_bands`, or "
-                f"unset {min(set(INDICES[name]) - {'NIR'})}."
+                f"unset `{min(set(INDICES[name]) - {'nir'})}`."
             )
         sources[name] = _index(name, stack, roles, job)
     return sources
@@ -111,16 +101,18 @@ def chosen_features(
     shape: bool,
     steps: Mapping[str, float],
     context: bool,
-) -> list[Feature]:
+) -> list[ObjectFeature]:
     """The features in the order of their fields. The layers in `steps` get texture."""
     for name in statistics:
         require_choice("statistics", name, OBJECT_STATISTICS)
     measures = [name for name in OBJECT_STATISTICS if name in statistics] + [NEIGHBOURS] * context
     features = []
     for layer in sources:
-        features += [Feature(layer, measure) for measure in measures]
-        features += [Feature(layer, name, steps[layer]) for name in TEXTURES if layer in steps]
-    features += [Feature("", name) for name in SHAPES * shape + (NEIGHBOURS,) * context]
+        features += [ObjectFeature(layer, measure) for measure in measures]
+        features += [
+            ObjectFeature(layer, name, steps[layer]) for name in TEXTURES if layer in steps
+        ]
+    features += [ObjectFeature("", name) for name in SHAPES * shape + (NEIGHBOURS,) * context]
     if not features:
         raise LandlearnError(
             "No feature was chosen. Set `statistics`, `shape`, `texture` or `context`."
@@ -128,10 +120,10 @@ def chosen_features(
     return features
 
 
-def model_features(model: Model, job: Job) -> list[Feature]:
+def model_features(model: Model, job: Job) -> list[ObjectFeature]:
     """The features that a model uses, in the order in which they were first computed."""
     used = set(model.features)
-    parsed = {name: Feature.parse(name) for name in model.sampled if name in used}
+    parsed = {name: ObjectFeature.parse(name) for name in model.sampled if name in used}
     others = listing(name for name, feature in parsed.items() if not feature)
     if not any(parsed.values()):
         raise LandlearnError(
@@ -151,10 +143,12 @@ def model_sources(
     job: Job,
 ) -> Sources:
     """The bands of a model's features. `matching` holds `band_matching` and `rename`."""
-    known = {folded(alias) for band in stack.bands for alias in band.aliases}
+    known = {folded(alias) for band in stack.features for alias in band.aliases}
 
     def layers(names: Sequence[str]) -> list[str]:
-        return list(dict.fromkeys(f.layer for f in map(Feature.parse, names) if f and f.layer))
+        return list(
+            dict.fromkeys(f.layer for f in map(ObjectFeature.parse, names) if f and f.layer)
+        )
 
     def is_index(name: str) -> bool:
         return name in INDICES and (name not in known or all(map(roles.get, INDICES[name])))
@@ -163,39 +157,37 @@ def model_sources(
         [name for name in layers(names) if not is_index(name)]
         for names in (model.features, model.sampled)
     )
-    needs = cast(Model, SimpleNamespace(features=used, sampled=sampled))
+    needs = _Bands(used, sampled)
     bands = match_bands(needs, stack, *matching, job) if used else []
-    sources: Sources = {name: (band,) for name, band in zip(used, bands, strict=True)}
+    sources: Sources = dict(zip(used, bands, strict=True))
     indices = list(filter(is_index, layers(model.features)))
-    named = {role: roles[role] or role.lower() for name in indices for role in INDICES[name]}
+    named = {role: roles[role] or role for name in indices for role in INDICES[name]}
     if unset := [role for role in named if not (roles[role] or named[role] in known)]:
         raise LandlearnError(
-            f"The model uses {' and '.join(map(str.upper, indices))}. Set {' and '.join(unset)} "
+            f"The model uses {' and '.join(map(str.upper, indices))}. Set `{'` and `'.join(unset)}` "
             f"as for training, from: {listing(stack.names, 40)}."
         )
     sources |= {name: _index(name, stack, named, job) for name in indices}
     return sources
 
 
-def _index(
-    name: str, stack: Stack, roles: Mapping[str, str | int | None], job: Job
-) -> tuple[Band, Band]:
+def _index(name: str, stack: Stack, roles: Mapping[str, str | int | None], job: Job) -> Feature:
     first, second = (_band(stack, role, str(roles[role])) for role in INDICES[name])
     if first is second:
-        raise LandlearnError(f"{' and '.join(INDICES[name])} are both {first}. Name two bands.")
+        raise LandlearnError(f"`{'` and `'.join(INDICES[name])}` are both {first}. Name two bands.")
     job.info(f"{name.upper()}: ({first.name} - {second.name}) / ({first.name} + {second.name}).")
-    return first, second
+    return NormalisedDifference(name, first, second)
 
 
-def _band(stack: Stack, role: str, name: str) -> Band:
+def _band(stack: Stack, role: str, name: str) -> Feature:
     """The band of this name or, failing that, at this place among the features."""
-    bands, key = (*stack.bands, *stack.excluded), folded(name)
+    bands, key = (*stack.features, *stack.excluded), folded(name)
     found = [band for band in bands if folded(band.name) == key]
     found = found or [band for band in bands if key in map(folded, band.aliases)]
-    found = found or [band for place, band in enumerate(stack.bands, 1) if str(place) == key]
+    found = found or [band for place, band in enumerate(stack.features, 1) if str(place) == key]
     if len(found) != 1:
         raise LandlearnError(
-            f"{role}: {'several bands are' if found else 'no band is'} named '{name}'. Give the "
+            f"`{role}`: {'several bands are' if found else 'no band is'} named '{name}'. Give the "
             f"name or the number of one of: {listing(stack.names, 40)}."
         )
     return found[0]

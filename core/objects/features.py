@@ -8,26 +8,25 @@ from dataclasses import replace
 import numpy as np
 
 from ..models.file import ModelLike, load_model
+from ..rasters.blocks import probes
+from ..rasters.features import Feature
 from ..rasters.source import RasterLike
 from ..rasters.stack import Stack, StackLike, as_stack
 from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError, listing
 from ..runtime.fields import SEGMENT
-from ..runtime.job import Job, checkpoint
+from ..runtime.job import Job
 from ..runtime.options import OBJECT_STATISTICS
 from ..runtime.text import Names, counted, split_names
 from ..samples.reading import TableLike, read_table
 from ..samples.table import Table, require_table_size
-from . import feature_request as wanted
-from .feature_request import NEIGHBOURS, SHAPES, Feature, Layer, Sources
+from . import feature_request
+from .feature_request import NEIGHBOURS, SHAPES, Layer, ObjectFeature, Sources
 from .labels import label_objects
 from .measuring import measure
 from .members import Objects, from_segments, from_zones
 from .shape import Neighbours, shape_features
 from .texture import usual_step
-
-_PROBE_SIDE = 128
-_MOST_PROBES = 64
 
 
 def object_features(
@@ -59,6 +58,11 @@ def object_features(
     `red`, `green` and `nir` name or number the bands of NDVI and NDWI. A `model` decides the
     features by itself. `training` adds `class` and `group_id`. Values are NaN only for an object
     that has no pixel with data.
+
+    >>> segments = core.segment("sentinel2.tif", "segments.tif", size=400)
+    >>> table = core.object_features("sentinel2.tif", "segments.tif", red="B04", nir="B08")
+    >>> len(table) == segments.count and "ndvi_median" in table.columns
+    True
     """
     job, stack = job or Job(), as_stack(rasters)
     if (segments is None) == (zones is None):
@@ -73,15 +77,17 @@ def object_features(
         raise LandlearnError("`keep_fields` copies fields of `zones`. Unset it for `segments`.")
     stack.require_bands()
     stack.describe(job)
-    roles = {"RED": red, "GREEN": green, "NIR": nir}
+    roles = {"red": red, "green": green, "nir": nir}
     if model is None:
-        sources = wanted.chosen_sources(stack, roles, job)
-        steps = _grey_steps(stack, sources, grey_step, job) if texture else {}
-        features = wanted.chosen_features(sources, split_names(statistics), shape, steps, context)
+        sources = feature_request.chosen_sources(stack, roles, job)
+        steps = _grey_steps(sources, grey_step, job) if texture else {}
+        features = feature_request.chosen_features(
+            sources, split_names(statistics), shape, steps, context
+        )
     else:
         model = load_model(model, job)
-        features = wanted.model_features(model, job)
-        sources = wanted.model_sources(model, stack, roles, (band_matching, rename), job)
+        features = feature_request.model_features(model, job)
+        sources = feature_request.model_sources(model, stack, roles, (band_matching, rename), job)
 
     def require_room(count: int) -> None:
         remedy = "Choose fewer `statistics` or bands, give a `model`, or use larger objects."
@@ -98,7 +104,7 @@ def object_features(
     if training is not None and class_field:
         labelling = class_field, group_field, ignore_classes, min_overlap
         labels = label_objects(objects, read_table(training), *labelling, job.part(0.3, 0.4))
-    columns = _compute(objects, stack, sources, features, job.part(0.4, 0.8))
+    columns = _compute(objects, sources, features, job.part(0.4, 0.8))
     job.info(f"Described {counted(len(objects.table), 'object')} by: {listing(columns, 100)}.")
     table, outline = objects.table, objects.outline
     del objects  # its pixels take as much memory as the polygons will
@@ -109,12 +115,12 @@ def object_features(
 
 
 def _compute(
-    objects: Objects, stack: Stack, sources: Sources, features: Sequence[Feature], job: Job
+    objects: Objects, sources: Sources, features: Sequence[ObjectFeature], job: Job
 ) -> dict[str, Array]:
     count, measures = len(objects.table), {feature.measure for feature in features}
     needs = {f: f._replace(measure="mean") if f.measure == NEIGHBOURS else f for f in features}
     layers = _layers(sources, [need for need in needs.values() if need.layer])
-    found = measure(objects.pixels, count, stack, layers, job.part(0, 0.8))
+    found = measure(objects.pixels, count, layers, job.part(0, 0.8))
     gaps = {layer.name: np.isnan(found[layer.name, layer.wanted[0]]) for layer in layers}
     if counts := [f"{n} ({c:,})" for n in gaps if (c := gaps[n][objects.pixels.present].sum())]:
         job.warn(f"Objects with no data, written as NULL, in: {listing(counts)}.")
@@ -130,8 +136,8 @@ def _compute(
     return {feature.name: found[feature.layer, feature.measure] for feature in features}
 
 
-def _layers(sources: Sources, features: Sequence[Feature]) -> list[Layer]:
-    layers = {name: Layer(name, bands) for name, bands in sources.items()}
+def _layers(sources: Sources, features: Sequence[ObjectFeature]) -> list[Layer]:
+    layers = {name: Layer(name, source) for name, source in sources.items()}
     for name, what, step in dict.fromkeys(features):
         layer = layers[name]
         if step and layer.step not in (0, step):
@@ -156,29 +162,24 @@ def _require_overlap(objects: Objects, stack: Stack, job: Job) -> None:
         job.warn(f"Left NULL, with no polygon on the rasters: {counted(outside, 'object')}.")
 
 
-def _grey_steps(stack: Stack, sources: Sources, given: float | None, job: Job) -> dict[str, float]:
+def _grey_steps(sources: Sources, given: float | None, job: Job) -> dict[str, float]:
     """32 levels over the whole range of bytes and indices, and over the usual one of the rest."""
     steps = {}
-    for name, (band, *other) in sources.items():
-        info = band.source.bands[band.number]
-        is_byte = info.stored == np.uint8 and not info.is_scaled
-        steps[name] = usual_step(2) if other else given or usual_step(256) * is_byte
+    for name, source in sources.items():
+        steps[name] = usual_step(2) if source.inputs else given or usual_step(256) * source.is_byte
     unknown = [name for name, step in steps.items() if not step]
-    spreads = job.call(lambda: _spreads(stack, [sources[name] for name in unknown]))
+    spreads = job.call(lambda: _spreads([sources[name] for name in unknown])) if unknown else []
     steps |= {name: usual_step(spread) for name, spread in zip(unknown, spreads, strict=True)}
     job.info(f"Width of a grey level: {listing(f'{n} {step:g}' for n, step in steps.items())}.")
     return steps
 
 
-def _spreads(stack: Stack, sources: Sequence[tuple]) -> list[float]:
+def _spreads(bands: Sequence[Feature]) -> list[float]:
     """From the 2nd to the 98th percentile of each band, in the same few windows on every run."""
-    windows, bands = stack.grid.window.tiles(_PROBE_SIDE, _PROBE_SIDE), [s[0] for s in sources]
-    found: list[list[Array]] = [[np.zeros(0)] for _ in bands]
-    for place in np.random.default_rng(0).permutation(len(windows))[:_MOST_PROBES]:
-        checkpoint()
-        for parts, plane in zip(found, stack.read(windows[place], bands), strict=True):
-            values = plane.floats().ravel()
-            parts.append(values[~np.isnan(values)][::7].copy())
+    thinned = (
+        [own[::7].astype(float) for own in probe] for probe in probes(bands, bands[0].grid.window)
+    )
+    found = zip(*thinned, strict=True)
     spreads = []
     for values in map(np.concatenate, found):
         lowest, low, high, highest = np.percentile(values if len(values) else 0, [0, 2, 98, 100])

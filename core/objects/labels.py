@@ -5,23 +5,21 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 import numpy as np
-from osgeo import ogr
 
-from ..rasters.grid import Window
-from ..rasters.runs import Spans, meetings
+from ..rasters.runs import Runs, overlaps
 from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError
 from ..runtime.fields import GROUP
 from ..runtime.job import Job
-from ..runtime.spatial import gdal_errors, reproject
+from ..runtime.spatial import reproject
 from ..runtime.text import Names, counted
-from ..samples.footprints import CONTESTED, NOBODY, Footprints
+from ..samples.footprints import CONTESTED, Footprints
 from ..samples.groups import in_order_of_appearance
-from ..samples.sampling import class_columns, count_pixels, read_labels, user_groups
+from ..samples.sampling import class_columns, read_labels, user_groups
 from ..samples.table import Table
-from .members import Objects
+from .members import Objects, points_in
 
-_MOST_DISSENT = 0.25
+_MOST_OTHER_SHARE = 0.25
 
 
 def label_objects(
@@ -42,12 +40,12 @@ def label_objects(
     count, grid = len(objects.table), objects.cells.grid
     group_field = group_field and training.require(group_field, "group_field")
     classes, legend, class_styles = read_labels(training, class_field, ignore_classes, grid, job)
-    owners, rows, shared, sizes = _overlaps(objects, training, classes, job)
+    owners, rows, shared, sizes, dimensions = _shared_pixels(objects, training, classes, job)
     is_mixed = rows == CONTESTED
     labelled = np.bincount(owners, shared, count)
     is_touched_by_two = np.bincount(owners[is_mixed], minlength=count) > 0
     owners, rows, shared = owners[~is_mixed], rows[~is_mixed], shared[~is_mixed]
-    area, dimensions = np.ones(count), _dimensions(training, rows)
+    area, dimensions = np.ones(count), dimensions[rows]
     area[objects.cells.present] = objects.cells.sizes
 
     keys, index = np.unique(owners * len(legend) + classes[rows], return_inverse=True)
@@ -56,7 +54,9 @@ def label_objects(
     holds = np.bincount(index, (dimensions < 2) | (shared >= min_overlap * sizes[rows])) > 0
     is_claim = holds | (covered >= min_overlap * area[claimed])
     claims = np.bincount(claimed[is_claim], minlength=count)
-    wins = is_claim & (claims[claimed] == 1) & (covered >= (1 - _MOST_DISSENT) * labelled[claimed])
+    wins = (
+        is_claim & (claims[claimed] == 1) & (covered >= (1 - _MOST_OTHER_SHARE) * labelled[claimed])
+    )
 
     # Of the winning class, the feature with the most pixels in the object gives its group.
     best = np.flatnonzero(wins[index])
@@ -81,55 +81,47 @@ def label_objects(
     return columns
 
 
-def _overlaps(
+def _shared_pixels(
     objects: Objects, training: Table, classes: Array, job: Job
-) -> tuple[Array, Array, Array, Array]:
-    """Objects, training rows (or `CONTESTED`) and the pixels they share; and each row's pixels."""
+) -> tuple[Array, ...]:
+    """Objects, training rows (or `CONTESTED`) and their shared pixels.
+
+    Then, for each training row, its pixels and the dimension of its geometry.
+    """
     cells, found = objects.cells, []
     width = len(training) - CONTESTED
     if objects.zones:
         # Near a zone's edge, a point's pixel may belong to the zone next door.
         rows, xy = training.plain_points()
         rows, xy = rows[classes[rows] >= 0], xy[classes[rows] >= 0]
-        zones, points = objects.zones.holding(reproject(xy, training.crs, objects.table.crs), job)
+        zones, points = points_in(
+            objects.zones, reproject(xy, training.crs, objects.table.crs), job
+        )
         found.append((zones * width + rows[points] - CONTESTED, np.ones(len(zones))))
         classes = classes.copy()
         classes[rows] = -1
-    footprints = Footprints(training, classes, cells.grid, job)
-    census = count_pixels(footprints, job.part(0, 0.4))
-    sizes = np.zeros(len(training))
-    sizes[census.owners[census.owners >= 0]] = census.counts[census.owners >= 0]
+    footprints = Footprints(training, classes, cells.grid, job, rescue=True)
+    labelled, dimensions = footprints.runs, footprints.dimensions
+    sizes = np.bincount(
+        labelled.owners[labelled.owners >= 0], labelled.lengths[labelled.owners >= 0], len(training)
+    )
 
-    def read(window: Window) -> tuple[Array, Array, Array]:
-        owners = footprints.owners(window)
-        return Spans.of(cells.grid, window, owners, owners == NOBODY).columns
-
-    marks = Spans.joined(cells.grid, job.part(0.4, 0.7).map(read, footprints.windows()))
-    marks = marks.take(np.argsort(marks.starts))
-
-    def meet(piece: Spans) -> Iterator[tuple[Array, Array]]:
-        piece = piece.take(np.argsort(piece.starts))
-        for own, mark, _, shared in meetings(*piece.columns[1:], *marks.columns[1:]):
-            keys = piece.owners[own].astype(np.int64) * width + marks.owners[mark] - CONTESTED
+    def meet(piece: Runs) -> Iterator[tuple[Array, Array]]:
+        piece = piece.by_start()
+        for own, other, _, shared in overlaps(*piece.columns[1:], *labelled.columns[1:]):
+            keys = piece.owners[own].astype(np.int64) * width + labelled.owners[other] - CONTESTED
             yield _summed(keys, shared)
 
-    for tallies in job.part(0.7, 1).map(lambda piece: list(meet(piece)), cells.pieces()):
-        found += tallies
+    for totals in job.map(lambda piece: list(meet(piece)), cells.pieces(job)):
+        found += totals
     nothing = np.zeros(0, np.int64), np.zeros(0)
     keys, shared = _summed(*map(np.concatenate, zip(nothing, *found, strict=True)))
-    return keys // width, keys % width + CONTESTED, shared, sizes
+    return keys // width, keys % width + CONTESTED, shared, sizes, dimensions
 
 
 def _summed(keys: Array, weights: Array) -> tuple[Array, Array]:
     distinct, index = np.unique(keys, return_inverse=True)
     return distinct, np.bincount(index, weights)
-
-
-def _dimensions(training: Table, rows: Array) -> Array:
-    distinct, index = np.unique(rows, return_inverse=True)
-    shapes = training.take(distinct).geometries or ()
-    with gdal_errors(f"A geometry of '{training.name}' cannot be used"):
-        return np.array([ogr.CreateGeometryFromWkb(wkb).GetDimension() for wkb in shapes])[index]
 
 
 def _report(

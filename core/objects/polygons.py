@@ -1,13 +1,12 @@
 """Polygons from a raster of ids.
 
-Tiles only list the corners of the outlines, which the four pixels around each decide, so they leave
-no trace. Outlines run with their object on the right. Along one grid line the edges of one heading
-never overlap, so sorting pairs each corner that starts an edge with the one that ends it.
+Blocks only list the corners of the outlines, which the four pixels around each decide, so they
+leave no seam. Outlines run with their object on the right. Along one grid line the edges of one
+heading never overlap, so sorting pairs the corner that starts an edge with the one that ends it.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -15,13 +14,12 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
+from ..rasters.blocks import Block, Blocks
+from ..rasters.features import Feature
 from ..rasters.grid import Grid, Window
-from ..rasters.source import Plane
 from ..runtime.arrays import Array
 from ..runtime.job import Job
 
-_TILE = 1024
-_BATCH_CORNERS = 1 << 16
 _POLYGON, _MULTIPOLYGON = 3, 6
 # Headings count east, south, west, north. To leave with each, an outline goes round this pixel.
 _QUADRANTS = (1, 1), (1, 0), (0, 0), (0, 1)
@@ -41,41 +39,37 @@ class _Corners(NamedTuple):
         return _Corners(*(column[index] for column in self))
 
 
-def trace(read: Callable[[Window], Plane], grid: Grid, job: Job) -> tuple[Array, list[bytes]]:
-    """The sorted ids, and for each a valid MultiPolygon as WKB. `read` is called from threads."""
-    windows = grid.window.tiles(_TILE, _TILE)
-    found = job.part(0, 0.4).map(lambda window: _corners(read, window, grid.window), windows)
+def trace(ids: Feature, job: Job) -> tuple[Array, list[bytes]]:
+    """The sorted ids, and for each a valid MultiPolygon as WKB."""
+    grid, found = ids.grid, Blocks.of([ids], job, work_bytes=16).map(_corners, job.part(0, 0.4))
     tiles = [tile for tile in found if len(tile.ids)]
     if not tiles:
         return np.zeros(0, np.int64), []
     sample = np.sort(np.concatenate([tile.ids[::64] for tile in tiles]).astype(np.int64))
     firsts, lasts = np.array([tile.ids[[0, -1]] for tile in tiles], np.int64).T
-    cuts = np.unique(sample[:: max(_BATCH_CORNERS // 64, 1)]).tolist()
+    cuts = np.unique(sample[:: max(job.tile_size**2 // 1024, 1)]).tolist()
 
     def outline(span: tuple[int, int]) -> tuple[Array, list[bytes]]:
         low, high = span[0], span[1] - 1
         pieces = []
         for at in np.flatnonzero((firsts <= high) & (lasts >= low)):
-            ids = tiles[at].ids
-            start = ids.searchsorted(ids.dtype.type(max(low, firsts[at])))
-            stop = ids.searchsorted(ids.dtype.type(min(high, lasts[at])), "right")
+            own = tiles[at].ids
+            start = own.searchsorted(own.dtype.type(max(low, firsts[at])))
+            stop = own.searchsorted(own.dtype.type(min(high, lasts[at])), "right")
             pieces.append(tiles[at].take(slice(start, stop)))
         return _polygons(_Corners(*map(np.concatenate, zip(*pieces, strict=True))), grid)
 
     batches = list(job.part(0.4, 1).map(outline, list(pairwise([*cuts, int(lasts.max()) + 1]))))
-    return np.concatenate([ids for ids, _ in batches]), [w for _, wkb in batches for w in wkb]
+    return np.concatenate([own for own, _ in batches]), [w for _, wkb in batches for w in wkb]
 
 
-def _corners(read: Callable[[Window], Plane], window: Window, area: Window) -> _Corners:
-    """The corners at the top left of the window's pixels and on the area's far sides, by id."""
-    width = window.width + 1 + (window.right == area.right)
-    height = window.height + 1 + (window.bottom == area.bottom)
-    frame = Window(window.column - 1, window.row - 1, width, height)
-    inside = frame.overlap(area)
-    values, missing = read(inside)
-    ids, valid = np.zeros(frame.shape, values.dtype), np.zeros(frame.shape, bool)
-    ids[inside.slices(frame)] = values
-    valid[inside.slices(frame)] = True if missing is None else ~missing
+def _corners(block: Block) -> _Corners:
+    """The corners at the top left of the block's pixels and on the grid's far sides, by id."""
+    window, (feature,) = block.window, block.features
+    width = window.width + 1 + (window.right == feature.grid.width)
+    height = window.height + 1 + (window.bottom == feature.grid.height)
+    plane = feature.read(Window(window.column - 1, window.row - 1, width, height))
+    ids, valid = plane.values, plane.valid
     across = (ids[:, 1:] == ids[:, :-1]) & valid[:, 1:] & valid[:, :-1]
     down = (ids[1:] == ids[:-1]) & valid[1:] & valid[:-1]
     # Whether each quadrant is of one object with the next one clockwise.
@@ -188,10 +182,10 @@ def _encode(points: Array, lengths: Array, is_shell: Array, objects: Array) -> l
     """WKB of rings that come object by object, each shell before its holes."""
     is_first = np.diff(objects, prepend=-1) > 0
     headers = 4 + 9 * is_shell + 9 * is_first
-    spans = np.column_stack([headers, 16 * lengths]).ravel()
-    stops = np.cumsum(spans)
+    runs = np.column_stack([headers, 16 * lengths]).ravel()
+    stops = np.cumsum(runs)
     data, bodies = np.zeros(stops[-1], np.uint8), stops[::2]
-    data[np.repeat(np.tile([False, True], len(lengths)), spans)] = points.view(np.uint8).ravel()
+    data[np.repeat(np.tile([False, True], len(lengths)), runs)] = points.view(np.uint8).ravel()
 
     def put(places: Array, numbers: Array) -> None:
         data[places[:, None] + np.arange(4)] = numbers.astype("<u4")[:, None].view(np.uint8)

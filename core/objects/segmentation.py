@@ -10,10 +10,12 @@ from importlib import import_module
 from pathlib import Path
 
 import numpy as np
-from osgeo import gdal
 
-from ..rasters.grid import Grid, Window
-from ..rasters.source import Plane
+from ..rasters.blocks import Block, Blocks
+from ..rasters.features import Band
+from ..rasters.grid import Grid
+from ..rasters.resampling import Resampler
+from ..rasters.source import Source
 from ..rasters.stack import StackLike, as_stack
 from ..rasters.writer import Profile, require_geotiff, write_raster
 from ..runtime.errors import LandlearnError, require_choice
@@ -21,21 +23,16 @@ from ..runtime.job import Job
 from ..runtime.limits import MAX_SEGMENT_SIZE
 from ..runtime.options import SEGMENT_COMPACTNESS, SEGMENT_SIZE, SEGMENTERS
 from ..runtime.outputs import PathLike, outputs, write_errors
-from ..runtime.spatial import gdal_errors
 from ..runtime.text import counted
 from ..samples.table import Table
 from .polygons import trace
-from .scaling import ScaledImage
-from .segmenters import Segmenter, calibrated
-from .stitching import Stitcher, Tile, cut
+from .regions import Stitcher, Tile, cut
+from .segmenters import ScaledImage, Segmenter, calibrated
 
-# Fixed, because where tiles disagree the result depends on their edges.
-TILE = 768
 _MARGIN_SEGMENTS = 6
 _MARGIN_SEEDS = 8
 _MARGINS = 48, 400
 _PIXEL_BYTES = {"slic": 200, "felzenszwalb": 400}
-_BYTES_IN_FLIGHT = 1200 << 20
 _FAR_OFF = 2
 # Shaded as relief, ids are white where they are level and dark where they change, and
 # multiplying leaves just those outlines over the layers below. No palette holds a million ids.
@@ -78,6 +75,9 @@ def segment(
 
     Segments have about `size` pixels on average, and at least `min_size` (by default a quarter of
     that) unless nodata surrounds them. A higher `compactness` makes those of "slic" squarer.
+
+    >>> 500 < core.segment("sentinel2.tif", "segments.tif", size=400).count < 900
+    True
     """
     job = job or Job()
     min_size = max(size // 4, 1) if min_size is None else min_size
@@ -124,15 +124,17 @@ def _write(
 ) -> tuple[int, int]:
     """The numbers of segments and of their pixels. Tiles wait on disk until ids are settled."""
     grid, stitcher, lengths = image.stack.grid, Stitcher(), []
-    windows = grid.window.tiles(TILE, TILE)
+    # Squares whatever the files' layout, because where blocks disagree the result depends on their
+    # edges. With their margins they are about a tile.
+    side, pixel_bytes = max(3 * job.tile_size // 4, 1), _PIXEL_BYTES[segmenter.method]
+    blocks = Blocks.squares(image.bands, side, margin=margin, pixel_bytes=pixel_bytes)
 
-    def work(window: Window) -> tuple[bytes, Tile]:
-        frame = segmenter.frame(window.grown(margin).overlap(grid.window))
-        pieces, tile = cut(segmenter(*image.read(frame)), frame, window, segmenter.min_size)
+    def work(block: Block) -> tuple[bytes, Tile]:
+        frame = segmenter.frame(block.frame)
+        pieces, tile = cut(segmenter(*image.read(frame)), frame, block.window, segmenter.min_size)
         return zlib.compress(pieces.tobytes(), 1), tile
 
-    room = _BYTES_IN_FLIGHT // (_PIXEL_BYTES[segmenter.method] * (TILE + 2 * margin) ** 2)
-    results = job.part(0, 0.95).map(work, windows, most_threads=max(room, 1))
+    windows, results = blocks.windows, blocks.map(work, job.part(0, 0.95))
     with scratch.open("w+b") as store, closing(results):
         for window, (packed, tile) in zip(windows, results, strict=True):
             lengths.append(store.write(packed))
@@ -148,13 +150,8 @@ def _write(
 
 
 def _outlines(path: Path, grid: Grid, job: Job) -> Table:
-    def read(window: Window) -> Plane:
-        # Opened each time: a file that is left open cannot be renamed on Windows.
-        with gdal_errors("The segments cannot be read back"), gdal.Open(str(path)) as dataset:
-            ids = dataset.ReadAsArray(*window)
-        return Plane(ids, ids == 0)
-
-    ids, shapes = trace(read, grid, job)
+    with closing(Source(path)) as source:
+        ids, shapes = trace(Band(Resampler(source, grid, codes=True), 1), job)
     return Table("segments", {"segment_id": ids}, shapes, grid.crs)
 
 

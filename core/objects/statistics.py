@@ -52,16 +52,16 @@ class LargeSummary:
         self._marks: list[Array] = []
 
     @staticmethod
-    def survey(values: Array) -> tuple[tuple[int, float, float], Array]:
+    def first_pass(values: Array) -> tuple[tuple[int, float, float], Array]:
         """What `add` needs of a piece."""
         known = np.sort(values[~np.isnan(values)]).astype(np.float64)
         squares = np.square(known - known.mean()).sum() if len(known) else 0.0
         return (len(known), known.sum(), squares), known[_STEP - 1 :: _STEP].copy()
 
-    def add(self, surveyed: tuple[tuple[int, float, float], Array]) -> None:
-        if surveyed[0][0]:
-            self._moments.append(surveyed[0])
-            self._marks.append(surveyed[1])
+    def add(self, piece: tuple[tuple[int, float, float], Array]) -> None:
+        if piece[0][0]:
+            self._moments.append(piece[0])
+            self._marks.append(piece[1])
 
     def close(self) -> dict[str, Array]:
         """End the first pass, and give the statistics that need no second."""
@@ -77,15 +77,15 @@ class LargeSummary:
         self._inside: list[list[Array]] = [[] for _ in places]
         return _moments(known, total, (squares + between).sum(keepdims=True))
 
-    def sift(self, values: Array) -> list[tuple[int, Array]]:
+    def second_pass(self, values: Array) -> list[tuple[int, Array]]:
         """What `collect` needs of a piece."""
         known = np.sort(values).astype(np.float64)
         lows = known.searchsorted(self._brackets[:, 0], "right")
         highs = known.searchsorted(self._brackets[:, 1])
         return [(low, known[low:high].copy()) for low, high in zip(lows, highs, strict=True)]
 
-    def collect(self, sifted: list[tuple[int, Array]]) -> None:
-        for place, (below, inside) in enumerate(sifted):
+    def collect(self, piece: list[tuple[int, Array]]) -> None:
+        for place, (below, inside) in enumerate(piece):
             self._below[place] += below
             self._inside[place].append(inside)
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..rasters.runs import Spans, meetings
+from ..rasters.runs import Runs, overlaps
 from ..runtime.arrays import Array, ranges
 
 _BITS = 20
@@ -22,18 +22,18 @@ def usual_step(spread: float) -> float:
     return float(2.0 ** np.round(np.log2(spread / _LEVELS))) if spread > 0 else 1.0
 
 
-def adjacent(spans: Spans, places: Array, leading: int) -> list[tuple[Array, Array, Array]]:
-    """For each direction, stretches of pairs: the place of one pixel, of the other, and a length.
+def adjacent(runs: Runs, places: Array, leading: int) -> list[tuple[Array, Array, Array]]:
+    """For each direction, runs of pairs: the place of one pixel, of the other, and a length.
 
-    `places` says where each stretch's values begin. Only the `leading` stretches start a pair.
+    `places` says where each run's values begin. Only the `leading` runs start a pair.
     """
-    starts, lengths = spans.apart(), spans.lengths
+    starts, lengths = runs.apart(), runs.lengths
     pairs = [(places[:leading], places[:leading] + 1, lengths[:leading] - 1)]
-    for shift in (spans.stride - 1, spans.stride, spans.stride + 1):
+    for shift in (runs.stride - 1, runs.stride, runs.stride + 1):
         moved = starts[:leading] + shift
         pairs += [
             (places[own] + start - moved[own], places[other] + start - starts[other], length)
-            for own, other, start, length in meetings(moved, lengths[:leading], starts, lengths)
+            for own, other, start, length in overlaps(moved, lengths[:leading], starts, lengths)
         ]
     return pairs
 
@@ -45,7 +45,7 @@ def count_pairs(
     half = 1 << _BITS - 1
     levels = np.floor(values / np.float64(step)).clip(-half, half - 1) + half
     levels = np.nan_to_num(levels, copy=False, nan=-1).astype(np.int32)
-    tallies = []
+    histograms = []
     for firsts, seconds, lengths in pairs:
         here = ranges(firsts, lengths)
         first, second = levels[here], levels[here + np.repeat(seconds - firsts, lengths)]
@@ -53,13 +53,13 @@ def count_pairs(
         keys = np.repeat(owners[firsts].astype(np.int64) << _BITS, lengths) + lower
         keys = np.sort(((keys << _BITS) + np.abs(first - second))[lower >= 0])
         starts = np.flatnonzero(np.diff(keys, prepend=-1))
-        tallies.append((keys[starts], np.diff(starts, append=len(keys))))
-    return pooled(tallies)
+        histograms.append((keys[starts], np.diff(starts, append=len(keys))))
+    return pooled(histograms)
 
 
-def pooled(tallies: Sequence[tuple[Array, Array]]) -> tuple[Array, Array]:
-    """Several tallies as one."""
-    keys, counts = map(np.concatenate, zip(*tallies, strict=True))
+def pooled(histograms: Sequence[tuple[Array, Array]]) -> tuple[Array, Array]:
+    """Several histograms as one."""
+    keys, counts = map(np.concatenate, zip(*histograms, strict=True))
     order = np.argsort(keys, kind="stable")
     starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
     return keys[order[starts]], np.add.reduceat(counts[order], starts)

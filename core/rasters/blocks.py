@@ -13,7 +13,7 @@ import numpy as np
 from ..runtime.arrays import Array
 from ..runtime.job import Job, checkpoint
 from ..runtime.outputs import PathLike, outputs
-from .features import Band, Feature, margins, read_features
+from .features import Feature, read_features, sources, stored_bands
 from .grid import Grid, Window
 from .source import Plane, Source
 from .writer import Profile, write_raster
@@ -43,7 +43,9 @@ class Block:
     @property
     def n_inside(self) -> int:
         """How many pixels the mask leaves."""
-        return self.window.size - (0 if self.outside is None else np.count_nonzero(self.outside))
+        return self.window.size - (
+            0 if self.outside is None else int(np.count_nonzero(self.outside))
+        )
 
     def read(self) -> list[Plane]:
         """A plane over the frame for each feature. Nothing is read until this is called."""
@@ -88,14 +90,16 @@ class Blocks:
         Use them for results that do not depend on where blocks end.
         """
         area, most = area or features[0].grid.window, job.tile_size**2
-        stored = _bands(features)
+        stored = stored_bands(features)
         pixel_bytes = work_bytes + sum(f.itemsize for f in {*stored, *features})
         pixels = min(most, max(_BLOCK_BYTES // pixel_bytes, most // 16))
         # A thread holds a block while the writer waits with the results of its last.
         held = 2 * pixel_bytes + _TEMPORARY_BYTES_A_PIXEL
         # With under a quarter of the usual pixels, threads lose more to the GIL than they gain.
         if min(pixels, area.size) > most // 4:
-            pixels = min(pixels, max((MEMORY_BUDGET // job.workers - _THREAD_BYTES) // held, most // 4))
+            pixels = min(
+                pixels, max((MEMORY_BUDGET // job.workers - _THREAD_BYTES) // held, most // 4)
+            )
         striped = sum(band.source.is_striped and band.resampler.is_direct for band in stored)
         # Powers of two keep windows in step with the blocks of inputs, outputs and overviews.
         side = _power_of_two(np.sqrt(pixels))
@@ -108,11 +112,18 @@ class Blocks:
         return cls(features, area.tiles(width, height), margin, mask, threads)
 
     @classmethod
+    def fixed(cls, features: Sequence[Feature], job: Job) -> Self:
+        """Blocks that are the same on any number of threads, as seeded draws need."""
+        return cls.of(features, replace(job, threads=1))
+
+    @classmethod
     def squares(
-        cls, features: Sequence[Feature], side: int, *, margin: int = 0, work_bytes: int = 0
+        cls, features: Sequence[Feature], side: int, *, margin: int = 0, pixel_bytes: int = 8
     ) -> Self:
-        """Squares over the whole grid, which are the same for any files, threads and memory."""
-        pixel_bytes = work_bytes + sum(feature.itemsize for feature in features)
+        """Squares over the whole grid, which are the same however the files are laid out.
+
+        `pixel_bytes` is all the memory that the work takes for a pixel.
+        """
         threads = max(MEMORY_BUDGET // (pixel_bytes * (side + 2 * margin) ** 2), 1)
         return cls(features, features[0].grid.window.tiles(side, side), margin, None, threads)
 
@@ -123,8 +134,7 @@ class Blocks:
     @property
     def sources(self) -> list[Source]:
         """The rasters that are read."""
-        bands = _bands([*self.features, *filter(None, [self.mask])])
-        return list(dict.fromkeys(band.source for band in bands))
+        return sources([*self.features, *filter(None, [self.mask])])
 
     def only(self, windows: Sequence[Window]) -> Self:
         """The same features over other windows."""
@@ -175,7 +185,7 @@ class Blocks:
 
 def values_at(features: Sequence[Feature], pixels: Array, job: Job) -> Array:
     """Float64 (features, pixels), NaN where missing, for pixels as `row * width + column`."""
-    blocks = Blocks.of(features, job)
+    blocks = Blocks.fixed(features, job)
     grid, windows = blocks.grid, blocks.windows
     rows, columns = np.divmod(pixels, grid.width)
     # A raster of a single block is cut into strips, or one thread would decode it all.
@@ -188,7 +198,7 @@ def values_at(features: Sequence[Feature], pixels: Array, job: Job) -> Array:
 
     def pick(block: Block) -> None:
         window, part = block.window, parts[block.window]
-        at = (rows[part] - window.row) * window.width + columns[part] - window.column
+        at = window.offsets(rows[part], columns[part])
         for row, plane in zip(values, block.read(), strict=True):
             row[part] = plane.take(at).floats()
 
@@ -217,10 +227,6 @@ def _run[Result](
 ) -> Result:
     frame = window.grown(margin).overlap(features[0].grid.window)
     return work(Block(window, frame, mask.read(window).values if mask else None, features))
-
-
-def _bands(features: Sequence[Feature]) -> list[Band]:
-    return [feature for feature in margins(features) if isinstance(feature, Band)]
 
 
 def _power_of_two(limit: float) -> int:

@@ -1,14 +1,18 @@
-"""A raster of class codes, and the legend that its file carries."""
+"""Rasters of class codes and of class probabilities, and the legends that their files carry."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
+from typing import override
 
 import numpy as np
 
 from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError
+from ..runtime.limits import MAX_CLASSES
 from ..runtime.spatial import gdal_text
+from .features import Band, Feature, Kind, read_features
 from .grid import Grid, Window
 from .legend import METADATA_KEY, ClassStyle, ClassStyles, Legend, label_key, require_few_classes
 from .resampling import Resampler
@@ -19,8 +23,10 @@ _TOTALS = np.array([1, 100, 255, 1000, 10_000])
 _PROBE = 256
 
 
-class ClassMap:
+class ClassMap(Feature):
     """One band of whole numbers, read on `grid` or else on its own."""
+
+    kind = Kind.CATEGORICAL
 
     def __init__(self, raster: RasterLike, grid: Grid | None = None) -> None:
         self.source = Source(raster)
@@ -30,11 +36,24 @@ class ClassMap:
                 f"'{self.name}' has {len(self.source.bands)} bands, but a raster of classes has "
                 "one. Choose another layer, or export the band of class codes."
             )
-        self._resampler = Resampler(self.source, self.grid, codes=True)
+        self.inputs = [Band(Resampler(self.source, self.grid, codes=True), 1)]
 
-    def read(self, window: Window) -> Plane:
-        """The codes in a window, as integers."""
-        ((values, missing),) = self._resampler.read(window, [1])
+    @property
+    @override
+    def itemsize(self) -> int:
+        return min(self.inputs[0].itemsize, 4)
+
+    def require_few(self, count: int) -> None:
+        """Refuse a raster with so many different values."""
+        if count > MAX_CLASSES:
+            raise LandlearnError(
+                f"'{self.name}' has more than {MAX_CLASSES} different values, so it looks like an "
+                "image or a raster of ids. Choose a map of classes."
+            )
+
+    @override
+    def compute(self, window: Window, inputs: Sequence[Plane]) -> Plane:
+        ((values, missing),) = inputs
         if np.can_cast(values.dtype, np.int32):
             return Plane(values, missing)
         values = values if missing is None else np.where(missing, 0, values)
@@ -89,7 +108,7 @@ def class_profile(legend: Legend) -> Profile:
 
 
 class Probabilities:
-    """Fractions, percent, or whatever else a pixel's bands add up to."""
+    """Fractions, percent, or whatever else the bands add up to. `features` go with `legend`."""
 
     def __init__(self, raster: RasterLike) -> None:
         self.source = Source(raster)
@@ -103,13 +122,14 @@ class Probabilities:
                 f"'{self.source.name}' holds uncertainty. Give the `probability` output instead."
             )
         require_few_classes(len(self.source.bands), f"the bands of '{self.source.name}'")
-        self.legend, self._numbers = self._classes()
+        self.legend, numbers = self._classes()
+        resampler = Resampler(self.source, self.source.grid)
+        self.features = [Band(resampler, number) for number in numbers]
         self._total = 1.0
         self._total = self._find_total()
 
-    def read(self, window: Window) -> tuple[Array, Array]:
+    def shares(self, planes: Sequence[Plane]) -> tuple[Array, Array]:
         """Float32 fractions (classes, rows, columns), 0 where missing, and the valid pixels."""
-        planes = self.source.read(window, self._numbers)
         # Where nodata is 0, it is also a probability: only a pixel of all zeros is missing.
         missing = union([gaps & (values != 0) for values, gaps in planes if gaps is not None])
         with np.errstate(over="ignore"):
@@ -142,7 +162,7 @@ class Probabilities:
         area = self.source.grid.window
         windows = area.tiles(_PROBE, _PROBE)
         for window in sorted(windows, key=lambda window: abs(2 * window.row - area.height)):
-            shares, valid = self.read(window)
+            shares, valid = self.shares(read_features(self.features, window))
             if valid.any():
                 sums = shares.sum(axis=0)[valid]
                 total = _TOTALS[np.abs(np.log(_TOTALS / abs(np.median(sums) or 1))).argmin()]

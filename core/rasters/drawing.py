@@ -1,104 +1,56 @@
-"""Drawing random pixels from regions of any size: count in one pass, pick in a second."""
+"""Drawing random pixels from rasters of any size, in bounded memory.
 
-from __future__ import annotations
+`draw_pixels` takes a quota of each code that was counted before. `random_pixels` needs no counts,
+and so reads imagery only once.
+"""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 
-from ..runtime.arrays import Array
+from ..runtime.arrays import Array, ranges
 from ..runtime.errors import LandlearnError, listing
 from ..runtime.job import Job
-from .counts import MapCensus
-from .grid import Mask, Window
+from .blocks import Block, Blocks
+from .counts import Matches, PixelCounts
+from .features import Feature
+from .grid import Window
 from .ground import GroundAreas
-from .naming import Band
+from .runs import run_lengths
 from .source import Plane, union
-from .stack import Stack
 
-TILE = 1024
-"""The side of a census's windows. It is fixed, as their order decides what a seed draws."""
-_MIXING = (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)
+_FEW_CODES = 16
 _GOLDEN_GAMMA = 0x9E3779B97F4A7C15
+_MIXING = (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)
+
+type _Picker = Callable[[Plane], Array]
+"""The offsets that are drawn in a block."""
 
 
-class Runs(NamedTuple):
-    """Stretches of pixels with one owner, as offsets into a flattened window."""
+def draw_pixels(counts: PixelCounts, quotas: Array, seed: int, job: Job) -> tuple[Array, Array]:
+    """Sorted pixels, as `row * width + column`, and their codes: a quota of each code counted.
 
-    starts: Array
-    lengths: Array
-    owners: Array
+    If areas were counted, and pixels differ in area, their chances are in proportion to it.
+    """
+    rng, ground = np.random.default_rng(seed), counts.ground
+    if ground is None or ground.is_even:
+        pickers = _uniform(counts, quotas, rng)
+    else:
+        pickers = _by_area(counts, quotas, ground, rng)
 
-    @classmethod
-    def of(cls, owners: Array, missing: Array | None = None) -> Runs:
-        """The runs of a (rows, columns) array of whole numbers, less the `missing` pixels."""
-        flat = owners.ravel()
-        first = np.append(True, flat[1:] != flat[:-1])
-        if missing is not None:
-            first[1:] |= np.diff(missing.ravel())
-        starts = np.flatnonzero(first)
-        lengths = np.diff(starts, append=len(flat))
-        kept = slice(None) if missing is None else ~missing.ravel()[starts]
-        return cls(starts[kept], lengths[kept], flat[starts[kept]].astype(np.int64))
+    def pick(block: Block) -> Array:
+        plane = block.read()[0]
+        offsets = pickers[block.window](plane)
+        rows, columns = block.window.positions(offsets)
+        return np.stack([rows * counts.blocks.grid.width + columns, plane.values.take(offsets)])
 
-
-class Census:
-    """How many pixels each owner has: `counts` goes with the sorted `owners`."""
-
-    def __init__(self, runs: Callable[[Window], Runs], windows: Sequence[Window], job: Job) -> None:
-        self._runs, self._windows = runs, windows
-        self._tallies = list(job.map(self._tally, windows))
-        nothing = np.zeros(0, np.int64)
-        self.owners = np.unique(np.concatenate([nothing, *(own for own, _ in self._tallies)]))
-        self.counts = np.zeros(len(self.owners), np.int64)
-        for owners, counts in self._tallies:
-            self.counts[np.searchsorted(self.owners, owners)] += counts
-
-    def draw(self, quotas: Array, width: int, seed: int, job: Job) -> tuple[Array, Array]:
-        """Sorted pixels, as `row * width + column`, and their owners: a quota from each owner."""
-        # Pixels are numbered owner by owner, in the order in which the windows meet them.
-        first = np.cumsum(self.counts) - self.counts
-        whole = quotas == self.counts
-        rng = np.random.default_rng(seed)
-        numbers = [_ranges(first[whole], self.counts[whole])] + [
-            first[owner] + rng.choice(self.counts[owner], quotas[owner], replace=False)
-            for owner in np.flatnonzero(~whole & (quotas > 0))
-        ]
-        chosen = np.sort(np.concatenate(numbers))
-        visits = []
-        for window, (owners, counts) in zip(self._windows, self._tallies, strict=True):
-            index = np.searchsorted(self.owners, owners)
-            if (
-                chosen.searchsorted(first[index] + counts) > chosen.searchsorted(first[index])
-            ).any():
-                visits.append((window, owners, first[index] - (np.cumsum(counts) - counts)))
-            first[index] += counts
-
-        def pick(visit: tuple[Window, Array, Array]) -> Array:
-            window, owners, shifts = visit
-            runs = self._runs(window)
-            order = np.argsort(runs.owners, kind="stable")
-            starts, lengths, owner = (part[order] for part in runs)
-            number = np.cumsum(lengths) - lengths + shifts[owners.searchsorted(owner)]
-            low = chosen.searchsorted(number)
-            hits = chosen.searchsorted(number + lengths) - low
-            offsets = chosen[_ranges(low, hits)] + np.repeat(starts - number, hits)
-            rows, columns = np.divmod(offsets, window.width)
-            pixels = (rows + window.row) * width + columns + window.column
-            return np.stack([pixels, np.repeat(owner, hits)])
-
-        picked = np.hstack([np.zeros((2, 0), np.int64), *job.map(pick, visits)])
-        pixels, owners = picked[:, np.argsort(picked[0])]
-        return pixels, owners
-
-    def _tally(self, window: Window) -> tuple[Array, Array]:
-        runs = self._runs(window)
-        owners, index = np.unique(runs.owners, return_inverse=True)
-        return owners, np.bincount(index, runs.lengths, len(owners)).astype(np.int64)
+    found = np.hstack([np.zeros((2, 0), np.int64), *counts.blocks.only([*pickers]).map(pick, job)])
+    pixels, codes = found[:, np.argsort(found[0])]
+    return pixels, codes
 
 
-def spread(counts: Array, total: int, rng: np.random.Generator) -> Array:
+def equal_quotas(counts: Array, total: int, rng: np.random.Generator) -> Array:
     """Quotas that add up to `total` and are as equal as `counts` allows."""
     if counts.sum() <= total:
         return counts
@@ -109,153 +61,156 @@ def spread(counts: Array, total: int, rng: np.random.Generator) -> Array:
     return quotas
 
 
-def _ranges(starts: Array, lengths: Array) -> Array:
-    """The ranges that these starts and lengths describe, end to end."""
-    return np.arange(lengths.sum()) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
+def _uniform(counts: PixelCounts, quotas: Array, rng: np.random.Generator) -> dict[Window, _Picker]:
+    # Pixels are numbered code by code, in the order in which the blocks meet them.
+    first = np.cumsum(counts.counts) - counts.counts
+    whole = quotas == counts.counts
+    numbers = [ranges(first[whole], counts.counts[whole])] + [
+        first[code] + rng.choice(counts.counts[code], quotas[code], replace=False)
+        for code in np.flatnonzero(~whole & (quotas > 0))
+    ]
+    chosen, pickers = np.sort(np.concatenate(numbers)), dict[Window, _Picker]()
+    for window, own in zip(counts.blocks.windows, counts.by_block, strict=True):
+        index = counts.codes.searchsorted(own.codes)
+        low = chosen.searchsorted(first[index])
+        hits = chosen.searchsorted(first[index] + own.counts) - low
+        if hits.any():
+            ranks = chosen[ranges(low, hits)] - np.repeat(first[index], hits)
+            pickers[window] = partial(_offsets, own.codes[hits > 0], hits[hits > 0], ranks)
+        first[index] += own.counts
+    return pickers
 
 
-def pick_pixels(census: MapCensus, quotas: Array, seed: int, job: Job) -> tuple[Array, Array]:
-    """Distinct pixels as `row * width + column`, in random order, and the index of their class."""
-    rng = np.random.default_rng(seed)
-    shares = np.column_stack([_by_window(census, *pair, rng) for pair in enumerate(quotas)])
+def _by_area(
+    counts: PixelCounts, quotas: Array, ground: GroundAreas, rng: np.random.Generator
+) -> dict[Window, _Picker]:
+    """Share each quota among the blocks by area, then use rejection sampling within them."""
+    pixels, areas = np.zeros((2, len(counts.codes), len(counts.by_block)))
+    for place, own in enumerate(counts.by_block):
+        at = counts.codes.searchsorted(own.codes), place
+        pixels[at], areas[at] = own.counts, own.areas
+    shares = np.zeros(pixels.shape, np.int64)
+    for share, quota, available, area in zip(shares, quotas, pixels, areas, strict=True):
+        while short := quota - share.sum():
+            left = area * (available - share) / np.maximum(available, 1)
+            share[:] = np.minimum(share + rng.multinomial(short, left / left.sum()), available)
 
-    def pick(place: int) -> Array:
-        window, own = census.windows[place], np.random.default_rng([seed, place + 1])
-        plane, picked = census.map.read(window), []
-        for index in np.flatnonzero(shares[place]):
-            code, wanted = int(census.codes[index]), int(shares[place, index])
-            rarity = window.size / census.window_counts[place, index]
-            offsets = _by_trial(plane, code, wanted, rarity, window, census.ground, own)
-            if len(offsets) < wanted:
-                offsets = _from_list(plane, code, wanted, window, census.ground, own)
-            rows, columns = np.divmod(offsets, window.width)
-            pixels = (rows + window.row) * census.grid.width + columns + window.column
-            picked.append(np.stack([pixels, np.full(wanted, index)]))
-        return np.hstack(picked)
+    def draw(place: int, seed: int, plane: Plane) -> Array:
+        window, own, found = counts.blocks.windows[place], np.random.default_rng(seed), []
+        for index in np.flatnonzero(shares[:, place]):
+            wanted, available = shares[index, place], int(pixels[index, place])
+            tries, code = 6 * (wanted + 3), counts.codes[[index]]
+            if 16 * tries < available:
+                tried = _offsets(code, [tries], own.integers(available, size=tries), plane)
+                tried = tried[
+                    own.random(tries) * ground.largest(window) < ground.inside(window, tried)
+                ]
+                if len(firsts := np.unique(tried, return_index=True)[1]) >= wanted:
+                    found.append(tried[np.sort(firsts)[:wanted]])
+                    continue
+            every = _offsets(code, [available], np.arange(available), plane)
+            chances = ground.inside(window, every)
+            found.append(own.choice(every, wanted, replace=False, p=chances / chances.sum()))
+        return np.concatenate(found)
 
-    picked = np.hstack(list(job.map(pick, np.flatnonzero(shares.any(axis=1)).tolist())))
-    pixels, classes = picked[:, rng.permutation(picked.shape[1])]
-    return pixels, classes
-
-
-def _by_window(census: MapCensus, index: int, quota: int, rng: np.random.Generator) -> Array:
-    """How many of a class's points fall in each window."""
-    counts = census.window_counts[:, index]
-    if census.ground.is_even:
-        ranks = rng.choice(counts.sum(), quota, replace=False)
-        return np.bincount(counts.cumsum().searchsorted(ranks, "right"), minlength=len(counts))
-    shares = np.zeros_like(counts)
-    while short := quota - shares.sum():
-        left = census.window_areas[:, index] * (counts - shares) / np.maximum(counts, 1)
-        shares = np.minimum(shares + rng.multinomial(short, left / left.sum()), counts)
-    return shares
-
-
-def _by_trial(
-    plane: Plane,
-    code: int,
-    wanted: int,
-    rarity: float,
-    window: Window,
-    ground: GroundAreas,
-    rng: np.random.Generator,
-) -> Array:
-    """Try random pixels, which beats listing those of a common class. It may find too few."""
-    tries = int(6 * (wanted + 3) * rarity)
-    offsets = rng.integers(window.size, size=tries if 16 * tries < window.size else 0)
-    offsets = offsets[plane.values.ravel()[offsets] == code]
-    if plane.missing is not None:
-        offsets = offsets[~plane.missing.ravel()[offsets]]
-    if not ground.is_even:
-        chances = ground.inside(window, offsets) / ground.largest(window)
-        offsets = offsets[rng.random(len(offsets)) < chances]
-    return offsets[np.sort(np.unique(offsets, return_index=True)[1])[:wanted]]
+    return {
+        counts.blocks.windows[place]: partial(draw, place, int(rng.integers(2**63)))
+        for place in np.flatnonzero(shares.any(axis=0)).tolist()
+    }
 
 
-def _from_list(
-    plane: Plane,
-    code: int,
-    wanted: int,
-    window: Window,
-    ground: GroundAreas,
-    rng: np.random.Generator,
-) -> Array:
-    offsets = np.flatnonzero(plane.values == code)
-    if plane.missing is not None:
-        offsets = offsets[~plane.missing.ravel()[offsets]]
-    if ground.is_even:
-        return rng.choice(offsets, wanted, replace=False)
-    areas = ground.inside(window, offsets)
-    return rng.choice(offsets, wanted, replace=False, p=areas / areas.sum())
+def _offsets(codes: Array, sizes: Sequence[int] | Array, ranks: Array, plane: Plane) -> Array:
+    """Where the pixel of each rank lies among those of its code. Each code has `sizes` ranks."""
+    if len(codes) > _FEW_CODES:
+        starts, lengths, values = run_lengths(*plane)
+        order = np.argsort(values, kind="stable")
+        starts, lengths, before = starts[order], lengths[order], np.cumsum(lengths[order])
+        before -= lengths
+        numbers = np.repeat(before[values[order].searchsorted(codes)], sizes) + ranks
+        runs = before.searchsorted(numbers, "right") - 1
+        return starts[runs] + numbers - before[runs]
+    # Counting by row spares listing the pixels of the other rows.
+    matches, found, width = Matches(plane), [], plane.values.shape[1]
+    for code, own in zip(codes.tolist(), np.split(ranks, np.cumsum(sizes)[:-1]), strict=True):
+        matches.compare(code)
+        counts = matches.by_row()
+        ends = counts.cumsum()
+        is_used = np.bincount(rows := ends.searchsorted(own, "right"), minlength=len(ends)) > 0
+        skipped = np.cumsum(counts * ~is_used)
+        columns = np.flatnonzero(matches.mask[is_used])[own - skipped[rows]] % width
+        found.append(rows * width + columns)
+    return np.concatenate(found)
+
+
+def random_keys(pixels: Array, seed: int) -> Array:
+    """A uint64 that is fixed by each pixel's number and the seed: SplitMix64, so none tie."""
+    start = np.random.default_rng(seed).integers(1 << 63, dtype=np.uint64)
+    keys: Array = pixels.astype(np.uint64) * np.uint64(_GOLDEN_GAMMA) + start
+    for shift, factor in _MIXING:
+        keys ^= keys >> np.uint64(shift)
+        keys *= np.uint64(factor)
+    return keys
 
 
 def random_pixels(
-    stack: Stack,
-    bands: Sequence[Band],
-    area: Window,
-    mask: Mask | None,
+    features: Sequence[Feature],
     count: int,
     seed: int,
     job: Job,
+    *,
+    area: Window | None = None,
+    mask: Feature | None = None,
 ) -> Array:
-    """Float32 (pixels, bands) of at most `count` pixels.
+    """Float32 (pixels, features) of at most `count` pixels that have every feature.
 
-    Each pixel gets a lot from its place and the seed, and the lowest lots win. So the draw is the
-    same for any tiles, and is full however few of the pixels are valid.
+    They are those with the lowest random keys. So the draw is the same for any blocks, and is full
+    however few of the pixels are valid.
     """
-    windows, most_threads = stack.tiling(bands, area, extra_bytes=32)
-    start = np.random.default_rng(seed).integers(1 << 63, dtype=np.uint64)
-    lots, values = np.zeros(0, np.uint64), np.zeros((0, len(bands)), np.float32)
-    # Only a short cut: a worker that sees an older, higher bar hands in some losers too.
-    bar = np.uint64(2**64 - 1)
+    blocks = Blocks.of(features, job, area=area, mask=mask, work_bytes=32)
+    keys, values = np.zeros(0, np.uint64), np.zeros((0, len(features)), np.float32)
+    # Only a short cut: a worker that sees an older, higher limit hands in more candidates.
+    limit = np.uint64(2**64 - 1)
 
-    def candidates(window: Window) -> tuple[Array, Array, Array]:
-        outside = mask(window) if mask else np.zeros(window.shape, bool)
-        if outside.all():
-            return np.zeros(0, np.uint64), values[:0], np.zeros(len(bands) + 1, np.int64)
-        planes = stack.read(window, bands)
-        own = _lots(window, stack.grid.width, start)
-        missing = union([plane.missing for plane in planes])
-        skipped = outside if missing is None else outside | missing
-        places = np.flatnonzero((own <= bar) & ~skipped.ravel())
+    def candidates(block: Block) -> tuple[Array, Array, Array]:
+        if not block.n_inside:
+            return keys[:0], values[:0], np.zeros(len(features) + 1, np.int64)
+        window, planes = block.window, block.read()
+        rows, columns = np.ogrid[window.row : window.bottom, window.column : window.right]
+        own = random_keys((rows * blocks.grid.width + columns).ravel(), seed)
+        skipped = union([block.outside, *(plane.missing for plane in planes)])
+        places = np.flatnonzero(
+            own <= limit if skipped is None else (own <= limit) & ~skipped.ravel()
+        )
         if len(places) > count:
             places = places[own[places].argpartition(count)[:count]]
         with np.errstate(over="ignore"):
-            found = np.array([plane.values.ravel()[places] for plane in planes], np.float32).T
-        is_sound, inside = np.isfinite(found).all(axis=1), ~outside
+            found = np.array([plane.values.take(places) for plane in planes], np.float32).T
+        is_sound, inside = (
+            np.isfinite(found).all(axis=1),
+            True if block.outside is None else ~block.outside,
+        )
         gaps = [0 if p.missing is None else np.count_nonzero(p.missing & inside) for p in planes]
-        return own[places][is_sound], found[is_sound], np.array([inside.sum(), *gaps])
+        return own[places][is_sound], found[is_sound], np.array([block.n_inside, *gaps])
 
-    tally = np.zeros(len(bands) + 1, np.int64)
-    for more_lots, more_values, counts in job.map(candidates, windows, most_threads=most_threads):
-        tally += counts
-        lots = np.concatenate([lots, more_lots])
-        winners = np.argsort(lots, kind="stable")[:count]
-        lots, values = lots[winners], np.concatenate([values, more_values])[winners]
-        if len(lots) == count:
-            bar = lots[-1]
+    totals = np.zeros(len(features) + 1, np.int64)
+    for more_keys, more_values, counts in blocks.map(candidates, job):
+        totals += counts
+        keys = np.concatenate([keys, more_keys])
+        lowest = np.argsort(keys, kind="stable")[:count]
+        keys, values = keys[lowest], np.concatenate([values, more_values])[lowest]
+        if len(keys) == count:
+            limit = keys[-1]
     if not len(values):
-        raise _nothing_to_draw(bands, int(tally[0]), tally[1:])
+        raise _nothing_to_draw(features, int(totals[0]), totals[1:])
     return values
 
 
-def _lots(window: Window, width: int, start: np.uint64) -> Array:
-    """SplitMix64 of each pixel's number. It is one to one, so no lots tie."""
-    rows = np.arange(window.row, window.bottom, dtype=np.uint64)[:, None] * np.uint64(width)
-    lots: Array = (rows + np.arange(window.column, window.right, dtype=np.uint64)).ravel()
-    lots = lots * np.uint64(_GOLDEN_GAMMA) + start
-    for shift, factor in _MIXING:
-        lots ^= lots >> np.uint64(shift)
-        lots *= np.uint64(factor)
-    return lots
-
-
-def _nothing_to_draw(bands: Sequence[Band], wanted: int, gaps: Array) -> LandlearnError:
+def _nothing_to_draw(features: Sequence[Feature], wanted: int, gaps: Array) -> LandlearnError:
     if not wanted:
         return LandlearnError("`mask` leaves no pixel of the rasters. Check it and its CRS.")
     order = np.argsort(-gaps, kind="stable")
-    worst = [f"{bands[at].name} ({gaps[at] / wanted:.0%})" for at in order if gaps[at]]
+    worst = [f"{features[at].name} ({gaps[at] / wanted:.0%})" for at in order if gaps[at]]
     return LandlearnError(
-        "No pixel of `rasters` has a value in every band. Most are missing in "
+        f"No pixel of `rasters` has a value in every band. Most are missing in "
         f"{listing(worst, 10)}. Leave such bands out with `exclude_bands`, or check their nodata."
     )

@@ -25,12 +25,14 @@ class Kind(StrEnum):
 class Feature(ABC):
     """One value for each pixel of `grid`. Any thread may compute it, over any window.
 
-    `margin` is how many pixels of its `inputs` it needs on each side of a window. It holds only its
-    definition, so that it can be sent to a cluster, and is equal only to itself.
+    `margin` is how many pixels of its `inputs` it needs on each side of a window. `aliases` holds
+    the names that a model may know it by, shortest first. It keeps only its definition, so that it
+    can be sent to a cluster, and is equal only to itself.
     """
 
     name: str
     grid: Grid
+    aliases: tuple[str, ...] = ()
     kind: Kind = Kind.CONTINUOUS
     inputs: Sequence[Feature] = ()
     margin: int = 0
@@ -40,6 +42,11 @@ class Feature(ABC):
         """The bytes that a pixel takes."""
         return 8
 
+    @property
+    def is_byte(self) -> bool:
+        """Whether its values are stored as whole numbers from 0 to 255."""
+        return False
+
     @abstractmethod
     def compute(self, window: Window, inputs: Sequence[Plane]) -> Plane:
         """The values over `window`. The inputs cover it and the margin, and must not be changed.
@@ -48,13 +55,13 @@ class Feature(ABC):
         """
 
     def read(self, window: Window) -> Plane:
-        """This feature alone over a window of the grid."""
+        """This feature alone. It is missing where the window reaches beyond the grid."""
         return read_features([self], window)[0]
 
 
 @dataclass(eq=False)
 class Band(Feature):
-    """A stored band, resampled to a grid. `aliases` holds all its names, shortest first."""
+    """A stored band, resampled to a grid."""
 
     resampler: Resampler
     number: int
@@ -77,8 +84,8 @@ class Band(Feature):
         return self.source.bands[self.number]
 
     @property
+    @override
     def is_byte(self) -> bool:
-        """Whether its values are whole numbers from 0 to 255."""
         return self.info.stored == np.uint8 and not self.info.is_scaled
 
     @property
@@ -105,6 +112,16 @@ def margins(features: Sequence[Feature]) -> dict[Feature, int]:
     for feature in features:
         visit(feature, 0)
     return needed
+
+
+def stored_bands(features: Sequence[Feature]) -> list[Band]:
+    """The bands that these features are computed from."""
+    return [feature for feature in margins(features) if isinstance(feature, Band)]
+
+
+def sources(features: Sequence[Feature]) -> list[Source]:
+    """The rasters that hold those bands."""
+    return list(dict.fromkeys(band.source for band in stored_bands(features)))
 
 
 def read_features(features: Sequence[Feature], window: Window) -> list[Plane]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -69,6 +68,15 @@ class Window(NamedTuple):
         """The index of this window in an array that covers `outer`."""
         inner = self.relative_to(outer)
         return slice(inner.row, inner.bottom), slice(inner.column, inner.right)
+
+    def offsets(self, rows: Array, columns: Array) -> Array:
+        """Where these pixels of the grid lie in the flattened window."""
+        return (rows - self.row) * self.width + columns - self.column
+
+    def positions(self, offsets: Array) -> tuple[Array, Array]:
+        """The inverse of `offsets`: rows and columns."""
+        rows, columns = np.divmod(offsets, self.width)
+        return rows + self.row, columns + self.column
 
     def tiles(self, width: int, height: int) -> list[Window]:
         """Pieces of at most this size, row by row."""
@@ -183,7 +191,3 @@ def extent_window(grid: Grid, extent: Extent | Box | None) -> Window:
     if not window.size:
         raise LandlearnError("`extent` holds no pixel of the rasters. Check it and its CRS.")
     return window
-
-
-Mask = Callable[[Window], Array]
-"""Which pixels of a window are to be left out."""

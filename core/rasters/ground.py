@@ -54,8 +54,7 @@ class GroundAreas:
     def inside(self, window: Window, offsets: Array) -> Array:
         """The areas of pixels given as offsets into a flattened window."""
         if _FEW * len(offsets) < window.size:
-            rows, columns = np.divmod(offsets, window.width)
-            return self.at(rows + window.row, columns + window.column)
+            return self.at(*window.positions(offsets))
         top, bottom, down = _between(self._rows, np.arange(window.row, window.bottom))
         left, right, across = _between(self._columns, np.arange(window.column, window.right))
         lines = self._areas[top] * (1 - down[:, None]) + self._areas[bottom] * down[:, None]

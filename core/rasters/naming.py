@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..runtime.errors import LandlearnError
 from ..runtime.fields import is_bookkeeping
@@ -12,32 +12,28 @@ from ..runtime.text import folded, tidy
 from .source import Source
 
 
-@dataclass(frozen=True, eq=False)
-class Band:
-    """A band of a stack: its feature name, and every name it answers to, shortest first."""
+class BandName(NamedTuple):
+    """A band's feature name, and every name that it is known by, shortest first."""
 
     source: Source
     number: int
     name: str
     aliases: tuple[str, ...]
 
-    def __str__(self) -> str:
-        return f"band {self.number} of '{self.source.name}'"
 
-
-def name_bands(sources: Sequence[Source]) -> list[Band]:
+def name_bands(sources: Sequence[Source]) -> list[BandName]:
     """Give each band the shortest name that no other band has, whatever the order of sources."""
     places = [(source, number) for source in sources for number in source.bands]
-    ladders = [ladder for source in sources for ladder in _ladders(source, alone=len(sources) == 1)]
-    steps = [0] * len(ladders)
+    candidates = [own for source in sources for own in _candidates(source, alone=len(sources) == 1)]
+    steps = [0] * len(candidates)
     while True:
-        names = [ladder[step] for ladder, step in zip(ladders, steps, strict=True)]
+        names = [own[step] for own, step in zip(candidates, steps, strict=True)]
         uses = Counter(map(folded, names))
         clashing = [index for index, name in enumerate(names) if uses[folded(name)] > 1]
-        climbing = [index for index in clashing if steps[index] + 1 < len(ladders[index])]
-        if not climbing:
+        longer = [index for index in clashing if steps[index] + 1 < len(candidates[index])]
+        if not longer:
             break
-        for index in climbing:
+        for index in longer:
             steps[index] += 1
     if clashing:
         source, number = places[clashing[0]]
@@ -46,27 +42,27 @@ def name_bands(sources: Sequence[Source]) -> list[Band]:
             "the same name and folder. Give each raster once, and under a name of its own."
         )
     return [
-        Band(source, number, name, _aliases(source, ladder))
-        for (source, number), name, ladder in zip(places, names, ladders, strict=True)
+        BandName(source, number, name, _aliases(source, own))
+        for (source, number), name, own in zip(places, names, candidates, strict=True)
     ]
 
 
-def _ladders(source: Source, alone: bool) -> list[list[str]]:
+def _candidates(source: Source, alone: bool) -> list[list[str]]:
     """For each band, ever longer names: its own, then with the stem and the folders in front."""
     described = _descriptions(source)
     *folders, stem = source.location
-    ladders = []
+    candidates = []
     for number, description in described.items():
         if description:
-            ladder = [description]
+            own = [description]
             prefixes = [stem, *reversed(folders)]
         else:
-            ladder = [_safe(stem if len(described) == 1 else f"{stem}_{number}")]
+            own = [_safe(stem if len(described) == 1 else f"{stem}_{number}")]
             prefixes = list(reversed(folders))
         for prefix in prefixes:
-            ladder.append(_safe(f"{prefix}_{ladder[-1]}"))
-        ladders.append([f"band_{number}", *ladder] if alone and not description else ladder)
-    return ladders
+            own.append(_safe(f"{prefix}_{own[-1]}"))
+        candidates.append([f"band_{number}", *own] if alone and not description else own)
+    return candidates
 
 
 def _descriptions(source: Source) -> dict[int, str]:
@@ -80,8 +76,8 @@ def _descriptions(source: Source) -> dict[int, str]:
         names |= repeats
 
 
-def _aliases(source: Source, ladder: list[str]) -> tuple[str, ...]:
-    return *ladder, *(_safe(f"{folder}_{ladder[0]}") for folder in source.location[-2:-1])
+def _aliases(source: Source, own: list[str]) -> tuple[str, ...]:
+    return *own, *(_safe(f"{folder}_{own[0]}") for folder in source.location[-2:-1])
 
 
 def _safe(text: str) -> str:

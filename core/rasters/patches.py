@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 from scipy import ndimage, sparse
 
 from ..runtime.arrays import Array
 from ..runtime.job import Job, checkpoint
-from .drawing import Runs
+from .blocks import Block, Blocks
 from .grid import Window
+from .runs import run_lengths
 from .source import Plane
-
-_TILE = 1024
 
 
 class Seams:
@@ -34,9 +31,9 @@ class Seams:
         """
         codes, missing = plane
         patches, count = np.zeros(codes.shape, np.int32), 0
-        valid = np.ones(codes.shape, bool) if missing is None else ~missing
+        valid = plane.valid
         structure = ndimage.generate_binary_structure(2, 1 + self._corners)
-        for code in np.unique(Runs.of(codes, missing).owners):
+        for code in np.unique(run_lengths(codes, missing)[2]):
             checkpoint()
             own = valid & (codes == code)
             labels, found = ndimage.label(own, structure)
@@ -77,24 +74,42 @@ class Seams:
         return np.unique(np.hstack(pairs), axis=1)
 
 
-def patch_ids(read: Callable[[Window], Plane], area: Window, pixels: Array, job: Job) -> Array:
+def patch_ids(blocks: Blocks, pixels: Array, job: Job) -> Array:
     """A number for each of the sorted `pixels` that only those of its patch share.
 
     Pixels that touch at a corner are connected.
     """
-    rows, columns = np.divmod(pixels, area.width)
-    seams, ids = Seams(area, corners=True), np.zeros(len(pixels), np.int64)
+    rows, columns = np.divmod(pixels, blocks.grid.width)
+    seams, ids = Seams(blocks.grid.window, corners=True), np.zeros(len(pixels), np.int64)
 
-    def label(window: Window) -> tuple[Array, int, Array]:
-        plane = read(window)
+    def label(block: Block) -> tuple[Window, Array, int, Array]:
+        window, (plane,) = block.window, block.read()
         patches, offset = seams.label(window, plane)
-        band = slice(*rows.searchsorted([window.row, window.bottom]))
-        inside = band.start + np.flatnonzero(columns[band] // _TILE == window.column // _TILE)
-        ids[inside] = patches[rows[inside] - window.row, columns[inside] - window.column]
-        ids[inside] += offset
-        return patches, offset, plane.values
+        near = np.arange(*rows.searchsorted([window.row, window.bottom]))
+        here = near[(columns[near] >= window.column) & (columns[near] < window.right)]
+        ids[here] = patches.take(window.offsets(rows[here], columns[here])) + np.int64(offset)
+        return window, patches, offset, plane.values
 
-    windows = area.tiles(_TILE, _TILE)
-    for window, labelled in zip(windows, job.map(label, windows), strict=True):
-        seams.add(window, *labelled)
+    for labelled in blocks.map(label, job):
+        seams.add(*labelled)
     return seams.join(ids)
+
+
+def largest_patch(blocks: Blocks, job: Job) -> int:
+    """The number of pixels in the largest patch. Pixels connect along their edges."""
+    seams = Seams(blocks.grid.window, corners=False)
+
+    def label(block: Block) -> tuple[Window, Array, int, Array]:
+        (plane,) = block.read()
+        return block.window, *seams.label(block.window, plane), plane.values
+
+    largest, pieces = 0, []
+    for window, patches, offset, codes in blocks.map(label, job):
+        seams.add(window, patches, offset, codes)
+        sizes = np.bincount(patches.ravel())
+        sizes[0] = 0
+        rim = np.unique(np.append(patches[[0, -1]], patches[:, [0, -1]])).astype(np.int64)
+        largest = max(largest, int(sizes.max()))
+        pieces.append((rim + offset, sizes[rim]))
+    numbers, sizes = map(np.concatenate, zip(*pieces, strict=True))
+    return int(max(largest, np.bincount(seams.join(numbers), sizes).max()))

@@ -22,7 +22,7 @@ class Resampler:
     """Averages a finer raster and takes the nearest value of any other, or of one of codes."""
 
     def __init__(self, source: Source, grid: Grid, *, codes: bool = False) -> None:
-        self.source, self.grid = source, grid
+        self.source, self.grid, self.codes = source, grid, codes
         middle = np.array([[0, 0], [1, 0], [0, 1]]) + np.array([grid.width, grid.height]) // 2
         corner, across, down = source.grid.to_pixels(grid.to_map(middle), grid.crs)
         steps = np.nan_to_num([across - corner, down - corner], nan=1.0)

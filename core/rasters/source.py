@@ -12,6 +12,7 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 from osgeo import gdal, gdal_array
 
 from ..runtime.arrays import Array
@@ -59,9 +60,24 @@ class Plane(NamedTuple):
     values: Array
     missing: Array | None
 
-    def floats(self) -> Array:
-        """The values as float64, with NaN where missing."""
-        values = self.values.astype(np.float64)
+    @property
+    def n_valid(self) -> int:
+        return self.values.size - (
+            0 if self.missing is None else int(np.count_nonzero(self.missing))
+        )
+
+    @property
+    def valid(self) -> Array:
+        return np.ones(self.values.shape, bool) if self.missing is None else ~self.missing
+
+    def take(self, offsets: Array) -> Plane:
+        """The pixels at these offsets into the flattened plane."""
+        missing = None if self.missing is None else self.missing.take(offsets)
+        return Plane(self.values.take(offsets), missing)
+
+    def floats(self, dtype: DTypeLike = np.float64) -> Array:
+        """The values as floats, with NaN where missing."""
+        values = self.values.astype(dtype)
         if self.missing is not None:
             values[self.missing] = np.nan
         return values
@@ -105,6 +121,10 @@ class Source:
             self.alpha = next((n for n in numbers[1:] if is_true_alpha(dataset, n)), None)
             self.bands = {n: self._describe(dataset, n) for n in numbers if n != self.alpha}
             self.is_striped = dataset.GetRasterBand(1).GetBlockSize()[0] >= self.grid.width
+
+    def close(self) -> None:
+        """Let go of the file, as Windows needs to rename it. Reading opens it again."""
+        self._idle.clear()
 
     def portable(self) -> Raster:
         """The raster as another process can open it, from any folder."""

@@ -5,45 +5,35 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from osgeo import gdal
 
-from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError, listing
 from ..runtime.job import Job
 from ..runtime.limits import MAX_FEATURES
 from ..runtime.options import DEFAULT_EXCLUDED
 from ..runtime.spatial import same_crs
-from ..runtime.text import Names, counted, matches, split_names
+from ..runtime.text import Names, counted, matches, natural_key, split_names
+from .features import Band, Feature, read_features
 from .grid import Grid, Window
-from .naming import Band, name_bands
+from .naming import BandName, name_bands
 from .resampling import Resampler
 from .source import Plane, RasterLike, Source
 
-TILE_PIXELS = 1 << 20
-_TILE_BYTES = 160 << 20
-_BYTES_IN_FLIGHT = 1200 << 20
-_WORKING_BYTES = 48 << 20  # a thread's decoded blocks and a model's buffers
-_WORKING_BYTES_A_PIXEL = 32
-_SHARED_PIXELS = 1 << 18  # below this, threads lose more to the GIL than they gain
-_LEAST_PIXELS = 1 << 16
 _SAME_SIZE = 1.02
 
 
-class Tiling(NamedTuple):
-    """Windows in row-major order, and how many threads may hold one within the memory budget."""
-
-    windows: list[Window]
-    most_threads: int
-
-
 class Stack:
-    """Bands on one grid, over the area that all the rasters cover.
+    """A list of features on one grid, over the area that all the rasters cover.
 
     `grid` is a raster whose pixels to use. `exclude_bands` lists names or patterns of bands that
     are not features.
+
+    >>> stack = core.Stack("sentinel2.tif", exclude_bands="B0*")
+    >>> stack.names
+    ['B8A', 'B11', 'B12']
     """
 
     def __init__(
@@ -63,23 +53,32 @@ class Stack:
             )
         named = name_bands(self.sources)
         patterns = split_names(exclude_bands, [band.name for band in named])
-        self.excluded = [band for band in named if _is_excluded(band, patterns)]
-        self.bands = [band for band in named if band not in self.excluded]
+        is_excluded = [_is_excluded(band, patterns) for band in named]
         template = None if grid is None else Source(grid)
-        counts = Counter(band.source for band in self.bands)
+        counts = Counter(b.source for b, out in zip(named, is_excluded, strict=True) if not out)
         self.grid = common_grid({source: counts[source] for source in self.sources}, template)
         self._shared = max(shared_part(s.grid, self.grid) for s in (*self.sources, template) if s)
         self.files = [file for s in (*self.sources, template) if s for file in s.files]
-        self._resamplers = {source: Resampler(source, self.grid) for source in self.sources}
+        resamplers = {source: Resampler(source, self.grid) for source in self.sources}
+        self.features: list[Feature] = []
+        self.excluded: list[Feature] = []
+        for (source, number, name, aliases), out in zip(named, is_excluded, strict=True):
+            band = Band(resamplers[source], number, name, aliases)
+            (self.excluded if out else self.features).append(band)
 
     @property
     def names(self) -> list[str]:
         """The feature names, in the order given."""
-        return [band.name for band in self.bands]
+        return [band.name for band in self.features]
+
+    @property
+    def sorted_features(self) -> list[Feature]:
+        """Sorted by name, as those of samples are, so that the order of inputs changes nothing."""
+        return sorted(self.features, key=lambda feature: natural_key(feature.name))
 
     def require_bands(self) -> None:
         """Refuse a stack whose bands are all excluded."""
-        if not self.bands:
+        if not self.features:
             raise LandlearnError(
                 f"`exclude_bands` removes every band ({listing(b.name for b in self.excluded)}). "
                 "Clear it, or add other rasters."
@@ -90,7 +89,7 @@ class Stack:
         width, height = np.hypot(self.grid.transform[1:3], self.grid.transform[4:6])
         job.info(
             f"Grid: {self.grid.width:,} x {self.grid.height:,} pixels of {width:.6g} x "
-            f"{height:.6g} map units, with {counted(len(self.bands), 'band')}."
+            f"{height:.6g} map units, with {counted(len(self.features), 'band')}."
         )
         if self.excluded:
             job.info(f"Left out by `exclude_bands`: {listing(b.name for b in self.excluded)}.")
@@ -106,69 +105,9 @@ class Stack:
                 "of them. Bands are stacked, so merge neighbouring scenes first."
             )
 
-    def read(self, window: Window, bands: Sequence[Band]) -> list[Plane]:
-        """One (rows, columns) plane for each of `bands`."""
-        planes: dict[Band, Plane] = {}
-        for source in dict.fromkeys(band.source for band in bands):
-            own = [band for band in bands if band.source is source]
-            read = self._resamplers[source].read(window, [band.number for band in own])
-            planes.update(zip(own, read, strict=True))
-        return [planes[band] for band in bands]
-
-    def tiling(
-        self,
-        bands: Sequence[Band],
-        within: Window | None = None,
-        extra_bytes: int = 0,
-        threads: int = 1,
-    ) -> Tiling:
-        """Windows that suit the files' layout, for work that adds `extra_bytes` a pixel.
-
-        They are made smaller if so many `threads` could not otherwise share the memory budget.
-        """
-        area = within or self.grid.window
-        pixel_bytes = extra_bytes + sum(self._bytes(band) for band in bands)
-        pixels = min(TILE_PIXELS, max(_TILE_BYTES // pixel_bytes, _LEAST_PIXELS))
-        # A thread holds a tile while the writer waits with the results of its last.
-        held = 2 * pixel_bytes + _WORKING_BYTES_A_PIXEL
-        share = (_BYTES_IN_FLIGHT // threads - _WORKING_BYTES) // held
-        pixels = min(pixels, max(share, _SHARED_PIXELS))
-        striped = sum(b.source.is_striped and self._resamplers[b.source].is_direct for b in bands)
-        # Powers of two keep windows in step with the blocks of inputs, outputs and overviews.
-        side = _power_of_two(np.sqrt(pixels))
-        if 2 * striped > len(bands) or area.width <= side:
-            width, height = area.width, _power_of_two(1.4 * pixels / area.width)
-        else:
-            width, height = pixels // side // side * side, side
-        thread_bytes = min(width * height, area.size) * held + _WORKING_BYTES
-        return Tiling(area.tiles(width, height), max(2, _BYTES_IN_FLIGHT // thread_bytes))
-
-    def values_at(self, pixels: Array, bands: Sequence[Band], job: Job) -> Array:
-        """Float64 (bands, pixels), NaN where missing, for pixels as `row * width + column`."""
-        windows, most_threads = self.tiling(bands)
-        rows, columns = np.divmod(pixels, self.grid.width)
-        # A raster of a single tile is cut into strips, or one thread would decode it all.
-        height = windows[0].height if len(windows) > 1 else _power_of_two(self.grid.height / 2.01)
-        tile = rows // height * len(windows) + columns // windows[0].width
-        order = np.argsort(tile, kind="stable")
-        parts = np.split(order, np.flatnonzero(np.diff(tile[order])) + 1) if len(order) else []
-        values = np.empty((len(bands), len(pixels)))
-
-        def read(part: Array) -> None:
-            window = Window.around(rows[part], columns[part])
-            at = (rows[part] - window.row) * window.width + columns[part] - window.column
-            for band, (plane, missing) in zip(values, self.read(window, bands), strict=True):
-                band[part] = Plane(
-                    plane.take(at), None if missing is None else missing.take(at)
-                ).floats()
-
-        list(job.map(read, parts, most_threads=most_threads))
-        return values
-
-    def _bytes(self, band: Band) -> int:
-        info = band.source.bands[band.number]
-        as_stored = self._resamplers[band.source].is_direct and not info.is_scaled
-        return info.stored.itemsize if as_stored else 8
+    def read(self, window: Window | None = None) -> list[Plane]:
+        """One (rows, columns) plane a feature, over a window or the whole grid."""
+        return read_features(self.features, window or self.grid.window)
 
 
 type StackLike = Stack | RasterLike | Sequence[RasterLike]
@@ -179,13 +118,9 @@ def as_stack(rasters: StackLike) -> Stack:
     return rasters if isinstance(rasters, Stack) else Stack(rasters)
 
 
-def _is_excluded(band: Band, patterns: list[str]) -> bool:
+def _is_excluded(band: BandName, patterns: list[str]) -> bool:
     names = band.source.bands[band.number].description, band.aliases[0], band.name
     return any(matches(name, pattern) for name in names if name for pattern in patterns)
-
-
-def _power_of_two(limit: float) -> int:
-    return 1 << max(int(limit).bit_length() - 1, 0)
 
 
 def common_grid(band_counts: Mapping[Source, int], template: Source | None) -> Grid:

@@ -64,6 +64,10 @@ class Profile:
     metadata: Mapping[str, str] = field(default_factory=dict)
     colours: Mapping[int, str] = field(default_factory=dict)
 
+    @property
+    def pixel_bytes(self) -> int:
+        return len(self.descriptions) * np.dtype(self.dtype).itemsize
+
 
 class RasterWriter:
     """Takes windows in row-major order, from one thread."""

@@ -1,4 +1,4 @@
-"""The array type of the core. Docstrings give shapes and element types."""
+"""The array type of the core, and arithmetic on arrays of indices."""
 
 from __future__ import annotations
 
@@ -31,3 +31,9 @@ def batches(weights: Array, most: int) -> Iterator[slice]:
         stop = max(int(totals.searchsorted(limit, "right")), start + 1)
         yield slice(start, stop)
         start = stop
+
+
+def distinct(keys: Array) -> Array:
+    """Sorted numbers from 0 up, each once. `np.unique` is slower in the versions that hash."""
+    keys = np.sort(keys)
+    return keys[np.diff(keys, prepend=-1) > 0]

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
+from ..rasters.blocks import Blocks, values_at
 from ..rasters.classmap import ClassMap
-from ..rasters.drawing import TILE, Census, Runs, spread
-from ..rasters.grid import Grid, Window
+from ..rasters.counts import PixelCounts
+from ..rasters.drawing import draw_pixels, equal_quotas
+from ..rasters.grid import Grid
 from ..rasters.legend import (
     ClassStyles,
     Legend,
@@ -24,7 +27,7 @@ from ..runtime.errors import LandlearnError, listing
 from ..runtime.fields import CLASS, CLASS_COLOUR, CLASS_NAME, GROUP, SOURCE_PREFIX
 from ..runtime.job import Job
 from ..runtime.text import Names, counted, split_names
-from .footprints import CONTESTED, NOBODY, Footprints
+from .footprints import CONTESTED, Footprints
 from .groups import encode_groups, in_order_of_appearance
 from .reading import TableLike, read_table
 from .table import Table, point_geometries, require_table_size
@@ -68,6 +71,10 @@ def sample_rasters(
 
     A class with more than `max_per_class` pixels (0 for no cap) gives a random draw, spread as
     evenly as possible over its features. Missing band values are NaN.
+
+    >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class", max_per_class=50)
+    >>> len(table), list(table.columns)[:4]
+    (300, ['class', 'group_id', 'B02', 'B03'])
     """
     job, stack = job or Job(), as_stack(rasters)
     stack.require_bands()
@@ -82,7 +89,7 @@ def sample_rasters(
         picks = _pick_labels(request, ClassMap(label_raster, stack.grid), job.part(0, 0.4))
     else:
         raise LandlearnError("Give the labels in exactly one of `training` and `label_raster`.")
-    values = stack.values_at(picks.pixels, stack.bands, job.part(0.4, 1))
+    values = values_at(stack.features, picks.pixels, job.part(0.4, 1))
     _report(picks, stack, np.isnan(values), job)
     columns = {
         **class_columns(picks.legend, picks.class_styles, picks.classes),
@@ -108,14 +115,14 @@ def _pick_features(
     )
     kept = [table.require(name, "keep_fields") for name in split_names(keep_fields, table.columns)]
     group_field = group_field and table.require(group_field, "group_field")
-    footprints = Footprints(table, classes, grid, job)
-    census = count_pixels(footprints, job.part(0, 0.6))
-    _report_unused(table, classes, footprints, census, job)
-    owner_classes = np.where(census.owners == CONTESTED, -1, classes[census.owners.clip(0)])
+    footprints = Footprints(table, classes, grid, job, rescue=True)
+    counts = PixelCounts(footprints.blocks(job), job.part(0, 0.6))
+    _report_unused(table, classes, footprints, counts, job)
+    owner_classes = np.where(counts.codes == CONTESTED, -1, classes[counts.codes.clip(0)])
     # Unlabelled points have no class to cap, and whoever samples them wants them all.
-    capped = bool(class_field) or not footprints.is_point.all()
-    pixels, rows = _draw(request, census, owner_classes, capped, job.part(0.6, 1))
-    groups = in_order_of_appearance(np.where(footprints.is_point[rows], -1 - pixels, rows))
+    capped = bool(class_field or (footprints.dimensions > 0).any())
+    pixels, rows = _draw(request, counts, owner_classes, capped, job.part(0.6, 1))
+    groups = in_order_of_appearance(np.where(footprints.dimensions[rows] == 0, -1 - pixels, rows))
     if group_field:
         groups = user_groups(table.columns[group_field][rows], groups)
     attributes = {SOURCE_PREFIX + name: table.columns[name][rows] for name in kept}
@@ -157,34 +164,22 @@ def user_groups(values: Array, fallback: Array) -> Array:
     return values if complete else in_order_of_appearance(encode_groups(values, fallback))
 
 
-def count_pixels(footprints: Footprints, job: Job) -> Census:
-    """Each feature's pixels, once those that cover none have been given the one they lie in."""
-
-    def runs(window: Window) -> Runs:
-        owners = footprints.owners(window)
-        return Runs.of(owners, owners == NOBODY)
-
-    census = Census(runs, footprints.windows(), job.part(0, 0.5))
-    if footprints.rescue(census.owners):
-        census = Census(runs, footprints.windows(), job.part(0.5, 1))
-    return census
-
-
 def _report_unused(
-    table: Table, classes: Array, footprints: Footprints, census: Census, job: Job
+    table: Table, classes: Array, footprints: Footprints, counts: PixelCounts, job: Job
 ) -> None:
-    unused = (classes >= 0) & ~footprints.is_empty
-    unused[census.owners[census.owners >= 0]] = False
-    outside = unused & ~footprints.reaches_grid()
-    contested = int(census.counts[census.owners == CONTESTED].sum())
+    is_empty = (classes >= 0) & (footprints.dimensions < 0)
+    unused = (classes >= 0) & ~is_empty
+    unused[counts.codes[counts.codes >= 0]] = False
+    outside = unused & ~footprints.is_near
+    contested = int(counts.counts[counts.codes == CONTESTED].sum())
     losses = (
-        (footprints.is_empty.sum(), "feature", "without a geometry"),
+        (is_empty.sum(), "feature", "without a geometry"),
         (outside.sum(), "feature", "outside the rasters"),
         ((unused & ~outside).sum(), "feature", "with no pixel of their own"),
         (contested, "pixel", "claimed by two classes"),
     )
     skipped = [f"{counted(int(count), noun)} {why}" for count, noun, why in losses if count]
-    if not (census.owners >= 0).any():
+    if not (counts.codes >= 0).any():
         cause = "; ".join(skipped) or "no feature has a usable label"
         raise LandlearnError(
             f"'{table.name}' gives no samples: {cause}. "
@@ -197,49 +192,40 @@ def _report_unused(
 def _pick_labels(request: _Request, labels: ClassMap, job: Job) -> _Picks:
     from ..rasters.patches import patch_ids  # SciPy is slow to load, and only this needs it
 
-    area, where = labels.grid.window, f"the raster '{labels.name}'"
-
-    def runs(window: Window) -> Runs:
-        found = Runs.of(*labels.read(window))
-        require_few_classes(len(np.unique(found.owners)), where)
-        return found
-
-    census, class_styles = (
-        Census(runs, area.tiles(TILE, TILE), job.part(0, 0.3)),
-        labels.class_styles(),
-    )
-    require_few_classes(len(census.owners), where)
-    ignored = ignored_keys(request.ignore_classes, census.owners.tolist(), class_styles, job)
-    legend = Legend.from_codes(set(census.owners.tolist()) - ignored, class_styles)
+    blocks, where = Blocks.fixed([labels], job), f"the raster '{labels.name}'"
+    counts = PixelCounts(blocks, job.part(0, 0.3), None, partial(require_few_classes, where=where))
+    class_styles = labels.class_styles()
+    ignored = ignored_keys(request.ignore_classes, counts.codes.tolist(), class_styles, job)
+    legend = Legend.from_codes(set(counts.codes.tolist()) - ignored, class_styles)
     if not len(legend):
         raise LandlearnError(
             f"'{labels.name}' has no labelled pixel on the rasters. Check its CRS, its nodata "
             "value and `ignore_classes`."
         )
-    wanted = np.isin(census.owners, legend.codes)
-    owner_classes = np.where(wanted, np.searchsorted(legend.codes, census.owners), -1)
-    pixels, codes = _draw(request, census, owner_classes, True, job.part(0.3, 0.6))
-    groups = in_order_of_appearance(patch_ids(labels.read, area, pixels, job.part(0.6, 1)))
+    wanted = np.isin(counts.codes, legend.codes)
+    owner_classes = np.where(wanted, np.searchsorted(legend.codes, counts.codes), -1)
+    pixels, codes = _draw(request, counts, owner_classes, True, job.part(0.3, 0.6))
+    groups = in_order_of_appearance(patch_ids(blocks, pixels, job.part(0.6, 1)))
     return _Picks(
         labels.name, pixels, np.searchsorted(legend.codes, codes), groups, legend, class_styles
     )
 
 
 def _draw(
-    request: _Request, census: Census, owner_classes: Array, capped: bool, job: Job
+    request: _Request, counts: PixelCounts, owner_classes: Array, capped: bool, job: Job
 ) -> tuple[Array, Array]:
-    quotas = np.where(owner_classes >= 0, census.counts, 0)
+    quotas = np.where(owner_classes >= 0, counts.counts, 0)
     available = int(quotas.sum())
     if capped and request.max_per_class > 0:
         rng = np.random.default_rng(request.seed)
         for index in np.unique(owner_classes[owner_classes >= 0]):
             own = owner_classes == index
-            quotas[own] = spread(quotas[own], request.max_per_class, rng)
+            quotas[own] = equal_quotas(quotas[own], request.max_per_class, rng)
     drawn, stack = int(quotas.sum()), request.stack
-    require_table_size(drawn, len(stack.bands), "Sampling would give", "Lower `max_per_class`.")
+    require_table_size(drawn, len(stack.features), "Sampling would give", "Lower `max_per_class`.")
     if drawn < available:
         job.info(f"`max_per_class` keeps {drawn:,} of the {available:,} labelled pixels.")
-    return census.draw(quotas, stack.grid.width, request.seed, job)
+    return draw_pixels(counts, quotas, request.seed, job)
 
 
 def class_columns(legend: Legend, class_styles: ClassStyles, classes: Array) -> dict[str, Array]:

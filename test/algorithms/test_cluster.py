@@ -15,7 +15,6 @@ from qgis.core import QgsProcessingException
 
 from builders import box, read_raster, write_raster, write_vector
 from landlearn.core import Job, LandlearnError, predict
-from landlearn.core.rasters import stack
 
 LOCAL = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
@@ -57,10 +56,9 @@ def cluster(tmp_path_factory):
 
 @pytest.fixture
 def scene(stripes, tmp_path, monkeypatch):
-    """Thirty tiles with holes, at a relative path."""
-    monkeypatch.setattr(stack, "TILE_PIXELS", 1 << 12)
+    """Several blocks with holes, at a relative path."""
     monkeypatch.chdir(tmp_path)
-    values = np.tile(read_raster(stripes.image), (1, 12, 7))
+    values = np.tile(read_raster(stripes.image), (1, 100, 30))
     values += np.random.default_rng(0).integers(300, size=values.shape, dtype=np.uint16)
     values[0, ::17, ::13] = 0
     return write_raster("scene.tif", values, ["blue", "green", "red", "nir"], nodata=0)
@@ -69,7 +67,7 @@ def scene(stripes, tmp_path, monkeypatch):
 def test_the_maps_are_identical_even_if_a_worker_is_killed(run, stripes, scene, cluster):
     doomed, _ = cluster.add_workers(2)
     given = {"MODEL": stripes.model, "RASTERS": [scene]}
-    given["MASK"] = write_vector("mask.gpkg", [box(5, 5, 200, 400)])
+    given["MASK"] = write_vector("mask.gpkg", [box(5, 5, 200, 3900)])
     for name, more in (("local", {}), ("far", {"SCHEDULER": cluster.address})):
         done = run("predict", **given, **more, OUTPUT=f"{name}.tif", PROBABILITY=f"{name}_p.tif")
     assert "2 threads of the cluster" in done.log

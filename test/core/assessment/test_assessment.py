@@ -1,7 +1,6 @@
 """Class areas, sample designs and the estimates made from them."""
 
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 import pytest
@@ -20,9 +19,8 @@ from landlearn.core import (
 )
 from landlearn.core.assessment.design import allocate
 from landlearn.core.rasters.classmap import ClassMap
-from landlearn.core.rasters.counts import MapCensus
-from landlearn.core.rasters.drawing import pick_pixels
-from landlearn.core.rasters.ground import GroundAreas
+from landlearn.core.rasters.counts import MapCounts
+from landlearn.core.rasters.drawing import draw_pixels
 from landlearn.core.rasters.legend import ClassStyle
 from landlearn.core.runtime.spatial import gdal_errors
 from landlearn.core.samples.table import point_geometries
@@ -64,7 +62,7 @@ def test_counts_and_areas_match_brute_force(tmp_path, kind, codes, nodata, optio
     values = np.random.default_rng(0).choice(codes, (1100, 1030)).astype(kind)
     values[1024:] = codes[0]
     path = write_raster(tmp_path / "m.tif", values, (), nodata, options=options, **degrees(1100))
-    census = MapCensus(ClassMap(path), QUIET)
+    census = MapCounts(ClassMap(path), QUIET)
     kept = [code for code in codes if code == code and code != nodata]
     rows = band_hectares(np.linspace(70, 10, 1101), 60 / 1100)
     assert census.codes.tolist() == kept
@@ -87,26 +85,26 @@ def test_interpolated_areas_match_those_of_every_pixel(tmp_path, crs, transform)
     values = (columns // 77 + 4 * (rows > 40)).astype(np.uint8)
     classes = ClassMap(write_raster(tmp_path / "m.tif", values, transform=transform, crs=crs))
     exact = np.bincount(values.ravel(), classes.grid.pixel_areas(rows.ravel(), columns.ravel()))
-    assert MapCensus(classes, QUIET).hectares == pytest.approx(exact / 1e4, rel=1e-5)
+    assert MapCounts(classes, QUIET).hectares == pytest.approx(exact / 1e4, rel=1e-5)
 
 
 @pytest.mark.parametrize("shape", [(2, 5003), (5003, 2), (1, 1)])
 def test_long_runs_and_lone_pixels_are_counted_exactly(tmp_path, shape):
     values = np.full(shape, 9, np.int32)
     values.flat[1:4:2] = [-7, 1_000_000][: values.size // 2]
-    census = MapCensus(ClassMap(write_raster(tmp_path / "m.tif", values)), QUIET)
+    census = MapCounts(ClassMap(write_raster(tmp_path / "m.tif", values)), QUIET)
     assert np.array_equal([census.codes, census.counts], np.unique(values, return_counts=True))
     assert census.hectares == pytest.approx(census.counts * 0.01 / 0.9996**2, rel=1e-4)
 
 
 def test_world_maps_have_the_area_of_the_earth(tmp_path):
     path = write_raster(tmp_path / "a.tif", np.ones((36, 72), np.uint8), **degrees(36, 90, 180))
-    assert MapCensus(ClassMap(path), QUIET).hectares == pytest.approx([5.10065622e10], rel=1e-5)
+    assert MapCounts(ClassMap(path), QUIET).hectares == pytest.approx([5.10065622e10], rel=1e-5)
     y, x = np.indices((200, 400)) + 0.5
     globe = (np.hypot(x / 200 - 1, y / 100 - 1) < 1).astype(np.uint8)
     transform = (-18_040_096, 90_200.48, 0, 9_020_048, 0, -90_200.48)
     path = write_raster(tmp_path / "b.tif", globe, (), 0, transform, "ESRI:54009")
-    assert MapCensus(ClassMap(path), QUIET).hectares == pytest.approx([5.10065622e10], rel=2e-3)
+    assert MapCounts(ClassMap(path), QUIET).hectares == pytest.approx([5.10065622e10], rel=2e-3)
 
 
 def test_sample_size_and_allocations_are_those_of_the_paper(tmp_path):
@@ -138,16 +136,16 @@ def test_quotas_respect_small_classes_and_leave_points_for_large_ones():
 def test_points_fall_evenly_on_the_ground_for_any_thread_count(tmp_path, place):
     values = np.random.default_rng(0).choice(3, (1200, 1100), p=[0.1, 0.89, 0.01]).astype(np.uint8)
     path = write_raster(tmp_path / "m.tif", values, nodata=0, options=TILED, **place)
-    census, quotas = MapCensus(ClassMap(path), QUIET), np.array([1000, 500])
-    draws = [pick_pixels(census, quotas, seed, QUIET) for seed in range(12)]
-    assert np.array_equal(draws[0], pick_pixels(census, quotas, 0, Job(threads=3)))
+    census, quotas = MapCounts(ClassMap(path), QUIET), np.array([1000, 500])
+    draws = [draw_pixels(census, quotas, seed, QUIET) for seed in range(12)]
+    assert np.array_equal(draws[0], draw_pixels(census, quotas, 0, Job(threads=3)))
     assert all(len(set(pixels)) == 1500 for pixels, _ in draws)
-    pixels, index = np.hstack(draws)
-    assert (values.flat[pixels] == index + 1).all()
+    pixels, codes = np.hstack(draws)
+    assert (values.flat[pixels] == codes).all()
     rows = np.ones(1200) if place is EQUAL_AREA else band_hectares(np.linspace(70, 10, 1201), 1)
     for own in (0, 1):
         areas = ((values == own + 1) * rows[:, None]).reshape(6, 200, 2, 550).sum(axis=(1, 3))
-        row, column = np.divmod(pixels[index == own], 1100)
+        row, column = np.divmod(pixels[codes == own + 1], 1100)
         expected = areas.ravel() / areas.sum() * len(row)
         seen = np.bincount(row // 200 * 2 + column // 550)
         assert ((seen - expected) ** 2 / expected).sum() < 31  # chi-squared, 11 df, p = 0.001
@@ -168,13 +166,11 @@ def landscape(tmp_path, place):
 
 
 @pytest.mark.parametrize("case", ["equal area", "degrees", "other map", "by pixel", "simple"])
-def test_intervals_cover_the_truth_95_times_in_100(tmp_path, monkeypatch, case):
+def test_intervals_cover_the_truth_95_times_in_100(tmp_path, case):
     place = EQUAL_AREA if case == "equal area" else degrees(240)
     truth, hectares, first, other = landscape(tmp_path, place)
     path, values = other if case == "other map" else first
     grid, rng, runs = ClassMap(path).grid, np.random.default_rng(0), 150
-    # Measuring the same grid hundreds of times would take most of the time.
-    monkeypatch.setattr("landlearn.core.rasters.counts.GroundAreas", cache(GroundAreas))
     areas = np.bincount(truth.ravel(), hectares.ravel())
     overall = hectares[values == truth].sum() / hectares.sum()
     errors, widths = np.zeros((2, runs, 5))

@@ -8,7 +8,6 @@ from scipy.spatial.distance import cdist
 
 from builders import NORTH, WEST, Log, blobs, read_raster, write_raster
 from landlearn import core
-from landlearn.core.rasters import stack
 from landlearn.core.samples.folds import make_folds
 
 NAMES = ["f0", "f1", "f2", "noise0", "noise1"]
@@ -112,10 +111,9 @@ def test_bands_mask_and_extent_work_as_in_prediction(assess, forest, tmp_path):
     assert (part == np.where(PIXELS[0] > 2, whole, -9999)[:10, :20]).all()
 
 
-def test_threads_and_tiles_change_nothing(assess, forest, monkeypatch):
+def test_threads_and_tiles_change_nothing(assess, forest):
     first, _, index = assess(forest, blobs(400), job=core.Job(threads=1))
-    monkeypatch.setattr(stack, "TILE_PIXELS", 256)
-    second, _, tiled = assess(forest, blobs(400), job=core.Job(threads=3))
+    second, _, tiled = assess(forest, blobs(400), job=core.Job(threads=3, tile_size=16))
     assert (index == tiled).all() and first.inside == second.inside
 
 

@@ -7,8 +7,6 @@ from sklearn.preprocessing import StandardScaler
 
 from builders import NORTH, WEST, Log, read_raster, scene, write_raster
 from landlearn.core import Job, LandlearnError, Stack, reduce_dimensions
-from landlearn.core.mapping import components
-from landlearn.core.rasters import stack as stacks
 from landlearn.core.rasters.drawing import random_pixels
 from landlearn.core.runtime.spatial import gdal_errors
 
@@ -120,26 +118,27 @@ def test_only_complete_pixels_within_the_mask_and_extent_count(tmp_path, values)
 
 
 @pytest.mark.parametrize("method", ["pca", "kpca"])
-def test_only_the_seed_changes_a_bounded_draw(tmp_path, monkeypatch, image, values, method):
+def test_only_the_seed_changes_a_bounded_draw(tmp_path, method):
     def reduced(rasters, **options):
         result = reduce_dimensions(rasters, tmp_path / "out.tif", method, components=2, **options)
-        assert result.rows == 100
+        assert result.rows == {"pca": 50_000, "kpca": 2000}[method]
         return read_raster(tmp_path / "out.tif")
 
-    monkeypatch.setattr(components, "FITTED_PIXELS", 100)
+    values = np.random.default_rng(0).normal(
+        size=(len(NAMES), *{"pca": (230, 240), "kpca": (50, 60)}[method])
+    )
+    image = write_raster(tmp_path / "image.tif", values, NAMES)
     first = reduced(image, job=Job(threads=1))
-    monkeypatch.setattr(stacks, "TILE_PIXELS", 64)
     backwards = write_raster(tmp_path / "backwards.tif", values[::-1], NAMES[::-1])
-    assert (reduced(backwards, job=Job(threads=3)) == first).all()
+    assert (reduced(backwards, job=Job(threads=3, tile_size=32)) == first).all()
     assert (reduced(image, seed=1) != first).any()
 
 
-def test_the_draw_is_even_and_full_where_few_pixels_are_valid(tmp_path, monkeypatch):
-    monkeypatch.setattr(stacks, "TILE_PIXELS", 4096)
+def test_the_draw_is_even_and_full_where_few_pixels_are_valid(tmp_path):
     numbers = np.full((300, 300), -1, np.int32)
     numbers[::5, ::6] = np.arange(3000).reshape(60, 50)
     stack = Stack(write_raster(tmp_path / "sparse.tif", numbers, nodata=-1))
-    drawn = random_pixels(stack, stack.bands, stack.grid.window, None, 1000, 0, Job())[:, 0]
+    drawn = random_pixels(stack.features, 1000, 0, Job(tile_size=64))[:, 0]
     assert len(set(drawn)) == 1000 and drawn.min() >= 0
     for quarter in drawn // 750, drawn % 4:
         assert np.abs(np.bincount(quarter.astype(int)) - 250).max() < 45

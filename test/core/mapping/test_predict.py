@@ -42,8 +42,7 @@ MODEL = Model(NAMES, Legend.from_codes(CODES), [ForestVotes.from_trees(FOREST.es
 
 
 @pytest.fixture(autouse=True)
-def small_tiles(monkeypatch):
-    monkeypatch.setattr(stacks, "TILE_PIXELS", 256)
+def gdal_exceptions():
     with gdal_errors("GDAL"):
         yield
 
@@ -98,7 +97,9 @@ def test_tiles_threads_and_memory_change_nothing(tmp_path, monkeypatch, estimato
     tiled = gdal.Translate(str(tmp_path / "b.tif"), path, creationOptions=options)
     tiled.FlushCache()
     given = str(tmp_path / "b.tif"), tiled, gdal.Translate("", path, format="MEM")
-    results = [run(tmp_path, r, model, probability_type="float32", job=Job(4)) for r in given]
+    results = [
+        run(tmp_path, r, model, probability_type="float32", job=Job(4, tile_size=16)) for r in given
+    ]
     monkeypatch.undo()
     whole = run(tmp_path, path, model, probability_type="float32", job=Job(1))
     assert_array_equal(whole[0], truth + 1)
@@ -126,7 +127,7 @@ def test_missing_values_are_skipped_or_filled(tmp_path, fill):
     mapped = missing.sum(axis=0) <= (0 if fill is None else 2)
     filled = VALUES if fill is None else np.where(missing, fill[:, None, None], VALUES)
     model = replace(MODEL, fill=fill)
-    codes, percent, uncertainty, coverage = run(tmp_path, path, model, job=log.job())
+    codes, percent, uncertainty, coverage = run(tmp_path, path, model, job=log.job(tile_size=16))
     assert_array_equal(codes, np.where(mapped, classes(filled), 255))
     assert_array_equal(percent == 255, [~mapped] * 3)
     assert_array_equal(uncertainty == -9999, [~mapped] * 2)
@@ -178,7 +179,9 @@ def test_masks_of_every_kind_agree(tmp_path, image):
     extent, vectors = (WEST + 80, NORTH - 350, WEST + 500, NORTH), gdal.OpenEx(polygons)
     layers = polygons, read_table(polygons), vectors.GetLayer()
     for mask in (*layers, raster, Raster(raster), gdal.Open(raster)):
-        codes, *_, coverage = run(tmp_path, image, mask=mask, extent=extent, job=Job(3))
+        codes, *_, coverage = run(
+            tmp_path, image, mask=mask, extent=extent, job=Job(3, tile_size=16)
+        )
         assert_array_equal(codes, np.where(inside, classes(VALUES), 255)[:, 8:])
         assert coverage == (inside[:, 8:].sum(),) * 2
 
@@ -188,7 +191,9 @@ def test_a_failed_run_leaves_every_file_as_it_was(tmp_path, image):
     output, progress = tmp_path / "map.tif", [0]
     output.write_text("earlier")
     before = {file: file.read_bytes() for file in tmp_path.iterdir()}
-    cancelling = Job(on_progress=progress.append, is_cancelled=lambda: progress[-1] > 0.5)
+    cancelling = Job(
+        on_progress=progress.append, is_cancelled=lambda: progress[-1] > 0.5, tile_size=16
+    )
     for error, message, options in [
         (Cancelled, "Cancelled", {"job": cancelling}),
         (LandlearnError, "`mask` leaves no pixel", {"mask": Raster(mask)}),

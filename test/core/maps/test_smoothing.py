@@ -5,7 +5,6 @@ from scipy import ndimage
 
 from builders import Log, read_raster, write_raster
 from landlearn.core import Job, LandlearnError, smooth_map
-from landlearn.core.maps import sieve, smoothing
 from landlearn.core.rasters.classmap import stored_legend
 from landlearn.core.rasters.source import Source
 
@@ -21,10 +20,9 @@ def speckled(seed):
 
 
 @pytest.fixture
-def smoothed(tmp_path, monkeypatch):
+def smoothed(tmp_path):
     def smoothed(tile, **options):
-        monkeypatch.setattr(smoothing, "_TILE", tile)
-        smooth_map(tmp_path / "out.tif", job=Job(threads=3), **options)
+        smooth_map(tmp_path / "out.tif", job=Job(threads=3, tile_size=tile), **options)
         return read_raster(tmp_path / "out.tif")[0]
 
     return smoothed
@@ -62,8 +60,7 @@ def test_probabilities_are_averaged_and_their_bands_name_the_classes(tmp_path, s
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_no_small_patch_is_left_and_tiles_leave_no_seam(tmp_path, smoothed, monkeypatch, seed):
-    monkeypatch.setattr(sieve, "_FIRST_MARGIN", 1)
+def test_no_small_patch_is_left_and_tiles_leave_no_seam(tmp_path, smoothed, seed):
     path, codes = class_map(tmp_path, seed)
     whole, tiled = (smoothed(tile, class_map=path, radius=0, min_area=0.245) for tile in (64, 16))
     assert np.array_equal(whole, tiled)

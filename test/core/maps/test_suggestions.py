@@ -8,8 +8,6 @@ from scipy.spatial.distance import pdist
 
 from builders import NORTH, WEST, Log, write_raster
 from landlearn import core
-from landlearn.core.maps import suggestions
-from landlearn.core.rasters import stack
 
 NAMES = ["p_crop", "p_forest", "p_water"]
 SHARES = np.random.default_rng(0).dirichlet([1, 1, 1], (60, 70)).transpose(2, 0, 1)
@@ -60,13 +58,12 @@ def test_the_distance_is_on_the_ground_in_degrees(tmp_path):
     assert f"Only {len(points)} of the 500" in str(log)
 
 
-@pytest.mark.parametrize("most", [100, 10_000])
-def test_only_the_seed_changes_the_points(tmp_path, monkeypatch, most):
-    monkeypatch.setattr(suggestions, "_CANDIDATES", most)
-    path = write_raster(tmp_path / "p.tif", PERCENT)
+@pytest.mark.parametrize("copies", [1, 10])
+def test_only_the_seed_changes_the_points(tmp_path, copies):
+    path = write_raster(tmp_path / "p.tif", np.tile(PERCENT, (1, copies, copies)))
     first = core.suggest_samples(path, 20, job=core.Job(threads=1)).points
-    monkeypatch.setattr(stack, "TILE_PIXELS", 256)
-    assert core.suggest_samples(path, 20, job=core.Job(3)).points.geometries == first.geometries
+    job = core.Job(3, tile_size=16 * copies)
+    assert core.suggest_samples(path, 20, job=job).points.geometries == first.geometries
     assert core.suggest_samples(path, 20, seed=1).points.geometries != first.geometries
     assert first.columns["margin"].max() <= 0.02
 

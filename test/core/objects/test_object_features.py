@@ -17,9 +17,6 @@ from landlearn.core import (
     read_table,
     train,
 )
-from landlearn.core.objects import measuring, members, shape, statistics, zones
-from landlearn.core.rasters import runs as spans
-from landlearn.core.rasters import stack
 from landlearn.core.rasters.source import Source
 from landlearn.core.runtime.spatial import gdal_errors, transformation
 
@@ -28,25 +25,9 @@ NAMES = "green", "red", "nir"
 EVERYTHING = {"red": "red", "green": "green", "nir": "nir", "texture": True, "context": True}
 
 
-@pytest.fixture(params=["whole", "in pieces"])
-def pieces(request, monkeypatch):
-    if request.param == "in pieces":
-        cut_small(monkeypatch)
-
-
-def cut_small(monkeypatch, batch=150):
-    for module, name, value in (
-        (stack, "TILE_PIXELS", 256),
-        (measuring, "_BATCH_PIXELS", batch),
-        (measuring, "_BATCH_VALUES", 3 * batch),
-        (members, "_STRIP_PIXELS", 300),
-        (shape, "_STRIP_SPANS", 60),
-        (spans, "_BATCH", 40),
-        (statistics, "_STEP", 4),
-        (zones, "_BATCH_BYTES", 900),
-        (zones, "_BATCH_CROSSINGS", 50),
-    ):
-        monkeypatch.setattr(module, name, value)
+@pytest.fixture(params=[1024, 9], ids=["whole", "in pieces"])
+def job(request):
+    return Job(tile_size=request.param)
 
 
 def image(folder, kind=np.uint8):
@@ -161,10 +142,10 @@ def reprojected(wkt, crs):
 
 
 @pytest.mark.parametrize("kind", [np.uint8, np.int16, np.float32, np.float64])
-def test_segments_have_the_features_of_their_masks(tmp_path, pieces, kind):
+def test_segments_have_the_features_of_their_masks(tmp_path, job, kind):
     (path, bands), ids = image(tmp_path, kind), patches()
     segments = write_raster(tmp_path / "ids.tif", ids, nodata=-1)
-    table = object_features(path, segments, **EVERYTHING)
+    table = object_features(path, segments, **EVERYTHING, job=job)
     assert table.columns["segment_id"].tolist() == np.unique(ids)[1:].tolist()
     assert len(table.columns) == 1 + 5 * (11 + 3 + 1) + 5 + 1
     assert_features(table, [ids == each for each in table.columns["segment_id"]], bands)
@@ -172,16 +153,26 @@ def test_segments_have_the_features_of_their_masks(tmp_path, pieces, kind):
     assert areas == (100 * table.columns["area"]).tolist()
 
 
-def test_tiles_and_threads_change_no_bit(tmp_path, monkeypatch):
+def test_an_object_larger_than_a_batch_has_exact_statistics(tmp_path):
+    values = np.random.default_rng(0).gamma(2, size=(300, 400)).astype(np.float32)
+    path = write_raster(tmp_path / "a.tif", values, ["a"])
+    ids = write_raster(tmp_path / "ids.tif", np.ones(values.shape, np.uint8))
+    columns, exact = object_features(path, ids, job=Job(tile_size=64)).columns, values.astype(float)
+    found = [columns[f"a_{name}"][0] for name in ("min", "q1", "median", "q3", "max", "stddev")]
+    assert found == pytest.approx([*np.percentile(exact, [0, 25, 50, 75, 100]), exact.std()], 1e-12)
+
+
+def test_tiles_and_threads_change_no_bit(tmp_path):
     given = image(tmp_path, np.float32)[0], write_raster(tmp_path / "ids.tif", patches(), nodata=-1)
     whole = object_features(*given, **EVERYTHING, job=Job(threads=1))
-    cut_small(monkeypatch, batch=1000)
-    for name, column in object_features(*given, **EVERYTHING, job=Job(threads=3)).columns.items():
+    for name, column in object_features(
+        *given, **EVERYTHING, job=Job(3, tile_size=23)
+    ).columns.items():
         np.testing.assert_array_equal(column, whole.columns[name], name)
 
 
 @pytest.mark.parametrize("crs", [UTM, "EPSG:4326"])
-def test_zones_of_every_kind_have_the_features_of_their_masks(tmp_path, pieces, crs):
+def test_zones_of_every_kind_have_the_features_of_their_masks(tmp_path, job, crs):
     path, bands = image(tmp_path)
     rng = np.random.default_rng(2)
     shapes = [
@@ -200,7 +191,7 @@ def test_zones_of_every_kind_have_the_features_of_their_masks(tmp_path, pieces, 
     shapes = [wkt and reprojected(wkt, crs) for wkt in shapes]
     layer = write_vector(tmp_path / "zones.gpkg", shapes, crs, owner=list("abcdefghijkl"))
     log = Log()
-    table = object_features(path, zones=layer, **EVERYTHING, job=log.job())
+    table = object_features(path, zones=layer, **EVERYTHING, job=log.job(tile_size=job.tile_size))
     if crs != UTM:  # its long edge is straight in degrees, not on the grid
         masks[8][:] = False
         masks[8][-int(table.columns["area"][8]) // SHAPE[1] :] = True
@@ -234,13 +225,13 @@ def test_shapes_are_those_of_grass(tmp_path):
 
 
 @pytest.mark.parametrize("grid", ["finer", "coarser", "shifted"])
-def test_segments_keep_their_shape_over_rasters_on_another_grid(tmp_path, pieces, grid):
+def test_segments_keep_their_shape_over_rasters_on_another_grid(tmp_path, job, grid):
     ids = np.kron(np.arange(12).reshape(3, 4), np.ones((4, 4))).astype(np.int16)
     size, left, top = {"finer": (5, 0, 0), "coarser": (20, 0, 0), "shifted": (10, 5, -2)}[grid]
     heights = np.random.default_rng(0).normal(size=(120 // size, 160 // size))
     transform = WEST + 10 * left, size, 0, NORTH - 10 * top, 0, -size
     path = write_raster(tmp_path / "height.tif", heights, ["height"], transform=transform)
-    columns = object_features(path, write_raster(tmp_path / "ids.tif", ids)).columns
+    columns = object_features(path, write_raster(tmp_path / "ids.tif", ids), job=job).columns
     rows, across = (np.indices(heights.shape) + 0.5) * size / 10
     under = np.pad(ids, 9, constant_values=-1)[
         (rows + top + 9).astype(int), (across + left + 9).astype(int)
@@ -256,7 +247,7 @@ def squares(folder):
     return image(folder)[0], write_raster(folder / "ids.tif", ids)
 
 
-def test_objects_take_the_class_that_overlaps_them(tmp_path, pieces):
+def test_objects_take_the_class_that_overlaps_them(tmp_path, job):
     marks = [
         (box(0, 0, 11, 5), 1),  # two objects, and a sliver of a third
         (box(16, 1, 2, 2), 2),  # well inside
@@ -274,7 +265,9 @@ def test_objects_take_the_class_that_overlaps_them(tmp_path, pieces):
     shapes, classes = zip(*marks, strict=True)
     layer = write_vector(tmp_path / "marks.gpkg", shapes, kind=classes, stand=[7] * 11 + [8])
     log, given = Log(), {"training": layer, "class_field": "kind"}
-    columns = object_features(*squares(tmp_path), **given, job=log.job()).columns
+    columns = object_features(
+        *squares(tmp_path), **given, job=log.job(tile_size=job.tile_size)
+    ).columns
     assert columns["class"].tolist() == [1, 1, None, 2, 2, None, None, None, 2, 1] + [None] * 116
     assert columns["group_id"][:10].tolist() == [1, 1, None, 2, 3, None, None, None, 4, 5]
     assert "contest them: 3 objects" in str(log)

@@ -1,4 +1,5 @@
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,8 +9,8 @@ from scipy.spatial import KDTree
 
 from builders import read_raster, write_raster
 from landlearn.core import Job, LandlearnError, segment
-from landlearn.core.objects import regions, segmentation
-from landlearn.core.objects.stitching import Stitcher, cut
+from landlearn.core.objects import regions
+from landlearn.core.objects.regions import Stitcher, cut
 from landlearn.core.rasters.grid import Window
 
 pytest.importorskip("skimage")
@@ -45,9 +46,9 @@ def require_regions(ids, least):
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch):
+def run(tmp_path):
     def run(image, method="slic", tile=TILE, **settings):
-        monkeypatch.setattr(segmentation, "TILE", tile)
+        settings["job"] = replace(settings.get("job", Job()), tile_size=-(-4 * tile // 3))
         path = write_raster(tmp_path / "image.tif", image)
         result = segment(path, tmp_path / "ids.tif", method, **settings)
         return read_raster(tmp_path / "ids.tif")[0].astype(int), result

@@ -53,10 +53,10 @@ def matched(model, rasters, matching="name", rename=""):
 )
 def test_names_are_distinct_and_independent_of_order(files, layout, names):
     paths = files(layout)
-    expected = {(band.source.path, band.number): band.name for band in Stack(paths).bands}
+    expected = {(band.source.path, band.number): band.name for band in Stack(paths).features}
     assert list(expected.values()) == names
     for order in permutations(paths):
-        assert {(b.source.path, b.number): b.name for b in Stack(order).bands} == expected
+        assert {(b.source.path, b.number): b.name for b in Stack(order).features} == expected
 
 
 def test_a_raster_given_twice_is_refused(files):

@@ -10,8 +10,7 @@ from osgeo import gdal
 
 from builders import DATA, NORTH, TRANSFORM, UTM, WEST, Log, needs_data, write_raster
 from landlearn.core import Job, LandlearnError, Raster, Stack
-from landlearn.core.rasters import resampling
-from landlearn.core.rasters import stack as stacks
+from landlearn.core.rasters.blocks import values_at
 from landlearn.core.runtime.spatial import gdal_errors, reference, reproject, same_crs
 
 NAN = np.nan
@@ -32,12 +31,14 @@ def square(size, east=0, south=0):
 
 
 def values(stack, window=None):
-    planes = stack.read(window or stack.grid.window, stack.bands)
+    planes = stack.read(window)
     return np.array([plane.floats() for plane in planes])
 
 
-def warped_whole(path, grid, method):
-    target = gdal.GetDriverByName("MEM").Create("", grid.width, grid.height, 2, gdal.GDT_Float64)
+def warped_whole(path, grid, method, bands=2):
+    target = gdal.GetDriverByName("MEM").Create(
+        "", grid.width, grid.height, bands, gdal.GDT_Float64
+    )
     target.SetGeoTransform(grid.transform)
     target.SetProjection(grid.crs)
     options = ["INIT_DEST=NO_DATA", "UNIFIED_SRC_NODATA=NO"]
@@ -103,9 +104,7 @@ X, Y = reproject(np.array([[WEST - 30.0, NORTH + 30]]), UTM, "EPSG:32632")[0]
         ((X, 4, 0, Y, 0, -4), "EPSG:32632", 130, "average"),
     ],
 )
-def test_any_window_equals_a_warp_of_the_whole(tmp_path, monkeypatch, transform, crs, side, method):
-    monkeypatch.setattr(resampling, "_SOURCE_SIDE", 32)
-    monkeypatch.setattr(resampling, "_BANDS_AT_ONCE", 1)
+def test_any_window_equals_a_warp_of_the_whole(tmp_path, transform, crs, side, method):
     data = noise(2, side, side)
     data[data < 100] = -1
     path = write_raster(tmp_path / "a.tif", data, nodata=-1, transform=transform, crs=crs)
@@ -114,6 +113,13 @@ def test_any_window_equals_a_warp_of_the_whole(tmp_path, monkeypatch, transform,
     assert_allclose(whole, warped_whole(path, stack.grid, method), atol=0.5)
     for window in stack.grid.window.tiles(17, 23):
         assert_array_equal(values(stack, window), whole[(..., *window.slices(stack.grid.window))])
+
+
+def test_a_large_warp_of_many_bands_equals_that_of_the_whole(tmp_path):
+    data = noise(18, 200, 200)
+    path = write_raster(tmp_path / "a.tif", data, transform=(WEST - 50.3, 17, 3, NORTH, 3, -17))
+    stack = Stack(path, grid=write_raster(tmp_path / "grid.tif", noise(280, 280)))
+    assert_allclose(values(stack), warped_whole(path, stack.grid, "near", 18), atol=0.5)
 
 
 def test_heights_are_not_converted_between_vertical_systems(tmp_path):
@@ -216,14 +222,13 @@ def test_a_vrt_of_mixed_types_and_a_netcdf_subdataset(tmp_path):
 
 @pytest.mark.parametrize("options", [["BLOCKYSIZE=1"], ["TILED=YES", "BLOCKXSIZE=16"]])
 @pytest.mark.parametrize("in_memory", [False, True])
-def test_values_at_pixels_on_many_threads(tmp_path, monkeypatch, options, in_memory):
-    monkeypatch.setattr(stacks, "TILE_PIXELS", 256)
+def test_values_at_pixels_on_many_threads(tmp_path, options, in_memory):
     data = noise(3, 70, 53)
     path = write_raster(tmp_path / "a.tif", data, nodata=7, options=options)
     stack = Stack(gdal.Translate("", path, format="MEM") if in_memory else path)
     pixels = np.random.default_rng(0).integers(70 * 53, size=900)
     expected = np.where(data == 7, NAN, data).reshape(3, -1)[::-1, pixels]
-    assert_array_equal(stack.values_at(pixels, stack.bands[::-1], Job(threads=4)), expected)
+    assert_array_equal(values_at(stack.features[::-1], pixels, Job(4, tile_size=16)), expected)
 
 
 def test_datasets_in_memory_are_told_apart_by_name(tmp_path):

@@ -8,24 +8,16 @@ from scipy import ndimage
 
 from builders import DATA, NORTH, UTM, WEST, Log, box, needs_data, point, write_raster, write_vector
 from landlearn.core import Job, LandlearnError, Raster, Table, sample_rasters
-from landlearn.core.rasters import patches
-from landlearn.core.rasters import stack as stacks
-from landlearn.core.rasters.drawing import spread
+from landlearn.core.rasters.drawing import equal_quotas
 from landlearn.core.rasters.legend import ClassStyle
 from landlearn.core.runtime.spatial import gdal_errors, transformation, vector_memory
-from landlearn.core.samples import footprints
-from landlearn.core.samples import sampling as extraction
 
 HEIGHT, WIDTH = 30, 37
 INDEX = np.arange(HEIGHT * WIDTH, dtype=np.int32).reshape(HEIGHT, WIDTH)
 
 
 @pytest.fixture(autouse=True)
-def small_tiles(monkeypatch):
-    monkeypatch.setattr(footprints, "TILE", 16)
-    monkeypatch.setattr(extraction, "TILE", 16)
-    monkeypatch.setattr(patches, "_TILE", 7)
-    monkeypatch.setattr(stacks, "TILE_PIXELS", 256)
+def gdal_exceptions():
     with gdal_errors("GDAL"):
         yield
 
@@ -75,7 +67,7 @@ def test_polygons_equal_a_brute_force_reading(image, seed):
         over = [index for index, each in enumerate(shapes) if each.Contains(centre)]
         if len({labels[index] for index in over}) == 1:
             expected[pixel] = over[-1]
-    samples = sample_rasters(image, layer(wkts, labels), "class", job=Job(threads=3))
+    samples = sample_rasters(image, layer(wkts, labels), "class", job=Job(threads=3, tile_size=8))
     assert by_pixel(samples) == {pixel: labels[index] for pixel, index in expected.items()}
     assert same_partition(samples.columns["group_id"], expected.values())
     rows, columns = np.divmod(list(expected), WIDTH)
@@ -96,7 +88,7 @@ def test_points_are_grouped_by_pixel_and_losses_are_counted(image):
     wkts += [point(3, 0), "MULTIPOINT " + path((4.5, 0.5), (5, 1)), box(50, 0, 2, 2)]
     log = Log()
     features = layer(wkts, [0, 0, 0, 1, 1, 1, 1, None, 1, 1])
-    samples = sample_rasters(image, features, "class", job=log.job())
+    samples = sample_rasters(image, features, "class", job=log.job(tile_size=16))
     assert by_pixel(samples) == {1: 0, 4: 1, WIDTH + 5: 1}
     assert len(set(samples.columns["group_id"])) == 3
     for loss in ("2 features without a geom", "2 features outside", "1 pixel claimed", "1 without"):
@@ -137,7 +129,7 @@ def test_a_polygon_too_large_for_the_rasters_crs_still_covers_it(image, bounds):
     assert len(sample_rasters(image, features, "class")) == INDEX.size
 
 
-def test_edges_through_pixel_centres_fall_the_same_way_in_any_tile(tmp_path, monkeypatch):
+def test_edges_through_pixel_centres_fall_the_same_way_in_any_tile(tmp_path):
     transform = (WEST + 0.1, 0.3, 0, NORTH + 0.7, 0, -0.3)
     image = write_raster(tmp_path / "a.tif", INDEX, ["pixel"], transform=transform)
     corners = [(2, 1), (33, 1), (33, 9), (18, 24), (18, 27), (2, 27), (2, 1)]
@@ -146,8 +138,7 @@ def test_edges_through_pixel_centres_fall_the_same_way_in_any_tile(tmp_path, mon
     )
     features, found = layer([f"POLYGON (({', '.join(ring)}))"], [1]), []
     for side in (1024, 16, 7, 5):
-        monkeypatch.setattr(footprints, "TILE", side)
-        found.append(by_pixel(sample_rasters(image, features, "class")))
+        found.append(by_pixel(sample_rasters(image, features, "class", job=Job(tile_size=side))))
     assert all(each == found[0] for each in found)
 
 
@@ -171,7 +162,7 @@ def test_paths_and_open_layers_give_the_same_samples(tmp_path, image):
 def test_missing_values_are_null_and_an_emptied_class_is_named(tmp_path):
     image, log = write_raster(tmp_path / "a.tif", INDEX, ["pixel"], nodata=0), Log()
     features = layer([point(0, 0), point(1, 0)], ["bog", "fen"])
-    samples = sample_rasters(image, features, "class", job=log.job())
+    samples = sample_rasters(image, features, "class", job=log.job(tile_size=16))
     assert_array_equal(samples.columns["pixel"], [np.nan, 1])
     assert "The class 'bog' is left without complete samples." in log
 
@@ -183,7 +174,7 @@ def test_the_cap_is_seeded_and_spread_over_polygons(image):
 
     def draw(seed, threads=1):
         return sample_rasters(
-            image, features, "class", max_per_class=43, seed=seed, job=Job(threads)
+            image, features, "class", max_per_class=43, seed=seed, job=Job(threads, tile_size=16)
         )
 
     samples, everything = draw(0), sample_rasters(image, features, "class", max_per_class=0)
@@ -197,7 +188,7 @@ def test_quotas_are_as_equal_as_counts_allow():
     rng = np.random.default_rng(0)
     for _ in range(200):
         counts, total = rng.integers(1, 30, rng.integers(1, 9)), rng.integers(1, 100)
-        quotas = spread(counts, total, rng)
+        quotas = equal_quotas(counts, total, rng)
         assert quotas.sum() == min(total, counts.sum())
         assert (quotas <= counts).all()
         assert (quotas[quotas < counts] >= quotas.max() - 1).all()
@@ -212,7 +203,9 @@ def test_groups_of_a_label_raster_are_its_connected_patches(tmp_path, image, see
     )
     raster = write_raster(tmp_path / "labels.tif", labels, nodata=9)
     for cap, count in ((0, (labels != 9).sum()), (100, 300)):
-        samples = sample_rasters(image, label_raster=raster, max_per_class=cap, job=Job(threads=3))
+        samples = sample_rasters(
+            image, label_raster=raster, max_per_class=cap, job=Job(threads=3, tile_size=8)
+        )
         pixels = list(by_pixel(samples))
         assert len(pixels) == count
         assert_array_equal(samples.columns["class"], labels.ravel()[pixels])
