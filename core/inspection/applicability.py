@@ -165,36 +165,34 @@ def known_samples(
     job: Job,
 ) -> Samples:
     """The model's features, gaps filled as it fills them, without the classes that it ignored."""
-    features, legend = list(model.features), model.legend
+    features, target = list(model.features), model.target_type
     if not (field := table.find(model.target or CLASS)):
         raise LandlearnError(
             f"'{table.name}' has no field '{model.target or CLASS}'. Give the `samples` that the "
             "model was trained on."
         )
-    if legend:
+    if model.is_classifier:
         labels, own = read_classes(table, field, None, job.quiet())
-        y = np.array([*map(legend.find, own.labels), -1])[labels]
+        y = np.array([*map(model.legend.find, own.labels), -1])[labels]
+        wanted = f"two of the model's classes ({listing(model.legend.names)})"
     else:
-        y = table.numbers(field)
+        y, wanted = table.numbers(field), "two values"
     X = feature_matrix(table, features, job)
     usable = is_usable(np.isnan(X).sum(axis=1), len(features), model.fill is not None)
-    rows = np.flatnonzero(usable & (y >= 0 if legend else ~np.isnan(y)))
+    rows = np.flatnonzero(usable & target.is_labelled(y))
     if len(np.unique(y[rows])) < 2:
-        wanted = f"two of the model's classes ({listing(legend.names)})" if legend else "two values"
         raise LandlearnError(
             f"The complete rows of '{table.name}' do not have even {wanted} in '{field}'. Give the "
             "`samples` that the model was trained on."
         )
     X, y = X[rows], y[rows]
     require_table_units(model, X, table.name, job)
-    if legend:
-        present, y = np.unique(y, return_inverse=True)
-        legend = legend.subset(present)
+    target, _, y = target.compact(y)
     groups = regroup(table, read_groups(table, group_field)[1], rows, validation, block_size)
     grouping = "blocks" if block_size else "rows" if groups.max() + 1 == len(rows) else "groups"
     _compare(model, table.name, len(rows), HELD_OUT[grouping], job)
     X = imputed(X, model.fill)
-    return Samples(table.name, field, features, features, X, y, legend, groups, grouping, rows)
+    return Samples(table.name, field, features, features, X, y, target, groups, grouping, rows)
 
 
 def _compare(model: Model, name: str, count: int, held_out: str, job: Job) -> None:

@@ -82,8 +82,8 @@ def chosen_sources(stack: Stack, roles: Mapping[str, str | int | None], job: Job
     indices = [name for name, needs in INDICES.items() if all(roles[role] for role in needs)]
     if any(roles.values()) and not indices:
         raise LandlearnError(
-            "NDVI needs both `red` and `nir`, and NDWI both `green` and `nir`. Name the other band too, "
-            f"from: {listing(stack.names)}."
+            "NDVI needs both `red` and `nir`, and NDWI both `green` and `nir`. Name the other "
+            f"band too, from: {listing(stack.names)}."
         )
     for name in indices:
         if name in map(folded, stack.names):
@@ -164,8 +164,8 @@ def model_sources(
     named = {role: roles[role] or role for name in indices for role in INDICES[name]}
     if unset := [role for role in named if not (roles[role] or named[role] in known)]:
         raise LandlearnError(
-            f"The model uses {' and '.join(map(str.upper, indices))}. Set `{'` and `'.join(unset)}` "
-            f"as for training, from: {listing(stack.names, 40)}."
+            f"The model uses {' and '.join(map(str.upper, indices))}. "
+            f"Set `{'` and `'.join(unset)}` as for training, from: {listing(stack.names, 40)}."
         )
     sources |= {name: _index(name, stack, named, job) for name in indices}
     return sources

@@ -147,7 +147,7 @@ def test_the_map_holds_exactly_the_codes_and_carries_the_legend(tmp_path, codes)
         codes, {c: ClassStyle(n, "") for c, n in zip(codes, names, strict=True)}
     )
     path = write_raster(tmp_path / "a.tif", VALUES, NAMES, nodata=int(VALUES[0, 0, 0]))
-    run(tmp_path, path, replace(MODEL, legend=legend))
+    run(tmp_path, path, replace(MODEL, target_type=legend))
     written = ClassMap(tmp_path / "map.tif")
     values, missing = written.read(written.grid.window)
     assert_array_equal(missing, (VALUES[0, 0, 0] == VALUES).any(axis=0))

@@ -327,7 +327,7 @@ def test_a_model_gets_only_its_features_from_only_its_bands(tmp_path, labelled, 
     other = write_raster(tmp_path / "other.tif", values, ["B3", "B4", "B8"], nodata=7)
     with pytest.raises(LandlearnError, match=r"No band is named red.*`rename`"):
         object_features(other, segments, model=model)
-    with pytest.raises(LandlearnError, match=r"uses NDVI\. Set NIR and RED"):
+    with pytest.raises(LandlearnError, match=r"uses NDVI\. Set `nir` and `red`"):
         object_features(other, segments, model=model, rename="red=B4")
     again = object_features(other, segments, model=model, band_matching="position", red=2, nir="b8")
     for name in chosen:
@@ -347,8 +347,8 @@ def test_grey_levels_follow_the_spread_of_a_band_or_the_step_given(tmp_path):
         ({"segments": None}, "exactly one of `segments` and `zones`"),
         ({"statistics": "mean;mode"}, "`statistics` cannot be 'mode'"),
         ({"statistics": [], "shape": False}, "No feature was chosen"),
-        ({"red": "red"}, "NDVI needs both RED and NIR"),
-        ({"red": "B4", "nir": "nir"}, "RED: no band is named 'B4'"),
+        ({"red": "red"}, "NDVI needs both `red` and `nir`"),
+        ({"red": "B4", "nir": "nir"}, "`red`: no band is named 'B4'"),
         ({"red": 3, "nir": "nir"}, "Name two bands"),
         ({"training": "far"}, "needs `class_field`"),
         ({"training": "far", "class_field": "n"}, "labels no object"),
