@@ -1,7 +1,5 @@
 """The report of a map's accuracy and areas. Weighted and unweighted figures never share a part."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,19 +8,32 @@ from ..assessment.estimates import Estimate, Strata, unweighted
 from ..assessment.results import Assessment
 from ..runtime.arrays import Array, ratio
 from ..runtime.text import counted
-from .areas import area_figure
-from .assessment_methods import hectares, methods, with_interval
-from .blocks import Cell, Headline, bars, headlines, paragraph, table, warning
-from .confusion import class_cells, share_bars
-from .formats import UNDEFINED, number, percent, points, quoted
-from .matrix import DENSE_COLUMNS, Side, matrix
-from .page import Block, Page, Section
+from ..runtime.versions import versions
+from .charts import area_chart
+from .formats import UNDEFINED, decimals_for, number, percent, points, quoted
+from .page import Block, Headline, Page, Section, headlines, paragraph, warning
+from .tables import DENSE_COLUMNS, Cell, Header, bars, class_cells, error_matrix, share_bars, table
 
 _MEASURES = ["Class", "User’s accuracy", "Producer’s accuracy", "F1"]
 _MEANINGS = (
     "User’s accuracy is how much of what is mapped as the class truly is that class. Producer’s "
     f"accuracy is how much of the class the map finds. A dash ({UNDEFINED}) is undefined."
 )
+_OLOFSSON = (
+    "Olofsson, P., Foody, G. M., Herold, M., Stehman, S. V., Woodcock, C. E. and Wulder, M. A. "
+    "(2014). Good practices for estimating area and assessing accuracy of land change. Remote "
+    "Sensing of Environment 148, 42–57."
+)
+_STEHMAN = (
+    "Stehman, S. V. (2014). Estimating area and map accuracy for stratified random sampling when "
+    "the strata are different from the map classes. International Journal of Remote Sensing 35, "
+    "4923–4939."
+)
+_DRAWS = {
+    "area": "As pixels differ in ground area, they were drawn with probability proportional to it.",
+    "pixel": "Pixels were drawn with equal probability and, as they differ in ground area, "
+    "weighted by it.",
+}
 
 
 def page(result: Assessment) -> Page:
@@ -37,7 +48,7 @@ def page(result: Assessment) -> Page:
         sections.append(Section("Mapped area", [_mapped(result)]))
     sections += [
         Section("Counts, unweighted", _counts(result)),
-        Section("Methods", [paragraph(text) for text in methods(result)]),
+        Section("Methods", [paragraph(text) for text in _methods(result)]),
     ]
     title = "Map accuracy and area" if result.strata else "Agreement with reference data"
     return Page(
@@ -61,7 +72,7 @@ def _summary(result: Assessment) -> list[Block]:
             f"Reference {result.unit}s",
             design.get(result.design, "no probability design"),
         ),
-        Headline(hectares(total, total), "Hectares", counted(len(result.legend), "class")),
+        Headline(_hectares(total, total), "Hectares", counted(len(result.legend), "class")),
     ]
     return [headlines(figures), *_findings(result), *map(warning, result.cautions())]
 
@@ -81,8 +92,8 @@ def _findings(result: Assessment) -> list[Block]:
         f"For {counted(len(clear), 'class')}, the mapped area lies outside the 95% interval of the "
         f"estimate. {'Of these, the furthest off' if len(clear) > 1 else 'That'} is "
         f"{quoted(result.legend.names[worst])}: "
-        f"{hectares(result.mapped_ha[worst], total)} ha are mapped, against an estimated "
-        f"{hectares(area.value[worst], total)} ± {hectares(area.ci[worst], total)} ha. Quote the "
+        f"{_hectares(result.mapped_ha[worst], total)} ha are mapped, against an estimated "
+        f"{_hectares(area.value[worst], total)} ± {_hectares(area.ci[worst], total)} ha. Quote the "
         "estimates, not the mapped areas."
     )
     return [paragraph(text, "Areas.")]
@@ -98,17 +109,26 @@ def _classes(result: Assessment) -> list[Cell]:
 def _areas(result: Assessment) -> list[Block]:
     area, total = result.area_ha, result.mapped_ha.sum()
     columns = (
-        [hectares(v, total) for v in part] for part in (result.mapped_ha, area.value, area.ci)
+        [_hectares(v, total) for v in part] for part in (result.mapped_ha, area.value, area.ci)
     )
     rows = zip(_classes(result), *columns, map(percent, area.value / total), strict=True)
     header = ["Class", "Mapped (ha)", "Estimated (ha)", "± 95% (ha)", "Estimated share"]
-    figure = [] if np.isnan(area.value).any() else [area_figure(result)]
-    return [*figure, table("Area by class", header, rows)]
+    blocks = [table("Area by class", header, rows)]
+    if np.isnan(area.value).any():
+        return blocks
+    caption = (
+        "The mapped area counts pixels, and so carries the map’s errors. The estimate corrects for "
+        "them; its whisker is the 95% interval, where there is one."
+    )
+    return [
+        area_chart(result.legend.names, result.mapped_ha, area.value, area.ci, caption),
+        *blocks,
+    ]
 
 
 def _mapped(result: Assessment) -> Block:
     total = result.mapped_ha.sum()
-    column = bars(result.mapped_ha, [hectares(value, total) for value in result.mapped_ha])
+    column = bars(result.mapped_ha, [_hectares(value, total) for value in result.mapped_ha])
     rows = zip(_classes(result), column, strict=True)
     caption = "These count pixels, and so carry the map’s errors."
     return table("Mapped area by class", ["Class", "Hectares"], rows, caption=caption)
@@ -132,7 +152,9 @@ def _weighted(result: Assessment) -> list[Block]:
 
 
 def _intervals(estimate: Estimate) -> list[str]:
-    return [with_interval(*pair) for pair in zip(estimate.value, estimate.ci, strict=True)]
+    """Each like '94.7% ± 1.8', or the share alone."""
+    pairs = zip(estimate.value, estimate.ci, strict=True)
+    return [percent(share) + ("" if np.isnan(ci) else f" ± {points(ci)}") for share, ci in pairs]
 
 
 def _counts(result: Assessment) -> list[Block]:
@@ -158,7 +180,7 @@ def _counts(result: Assessment) -> list[Block]:
 def _strata(strata: Strata) -> Block:
     total = strata.hectares.sum()
     rows = [
-        (name, f"{pixels:,}", hectares(area, total), percent(area / total, 2), f"{size:,}")
+        (name, f"{pixels:,}", _hectares(area, total), percent(area / total, 2), f"{size:,}")
         for name, pixels, area, size in zip(
             strata.names, strata.pixels, strata.hectares, strata.sizes, strict=True
         )
@@ -168,14 +190,97 @@ def _strata(strata: Strata) -> Block:
 
 def _matrix(result: Assessment, title: str, cells: Array, texts: Sequence[Sequence[str]]) -> Block:
     classes = class_cells(result.legend)
-    shares = ratio(cells, cells.sum(axis=1, keepdims=True))
-    strength = np.where(cells > 0, 0.06 + 0.94 * np.sqrt(shares), 0)
-    return matrix(
+    return error_matrix(
         title,
-        Side("Map class", classes),
-        Side("Reference class", classes),
+        Header("Map class", classes),
+        Header("Reference class", classes),
         texts,
-        strength * (2 * np.eye(len(cells)) - 1),
+        ratio(cells, cells.sum(axis=1, keepdims=True)),
         caption="Rows are the map and columns the reference. Blue cells are right and red ones "
         "wrong; the darker, the larger their share of the row. Empty cells are zero.",
     )
+
+
+def _hectares(value: float, total: float) -> str:
+    """An area, with the decimals that suit a map of `total` hectares."""
+    return number(value, decimals_for(total / 100))
+
+
+def _methods(result: Assessment) -> list[str]:
+    """How the map was assessed, in words that can go into a paper, and the work cited."""
+    software = f"The analysis used Landlearn {versions()['landlearn']} for QGIS."
+    if result.strata is None:
+        size = counted(int(result.confusion.counts.sum()), f"reference {result.unit}")
+        return [
+            f"The map was compared with {size}, and agreed with "
+            f"{percent(result.confusion.accuracy)} of them. As they were not treated as a "
+            "probability sample, the figures are unweighted, describe only those places and have "
+            f"no confidence intervals. {software}"
+        ]
+    sentences = [
+        _sample(result, result.strata),
+        _DRAWS.get(result.drawn_by, ""),
+        _losses(result),
+        _estimators(result),
+        "Areas are ground areas on the ellipsoid, from a count of all pixels."
+        if result.has_crs
+        else "Areas come from a count of all pixels, with map units taken as metres.",
+        _outcome(result),
+        software,
+    ]
+    return [" ".join(filter(None, sentences)), _STEHMAN if result.strata_name else _OLOFSSON]
+
+
+def _sample(result: Assessment, strata: Strata) -> str:
+    total, size = result.mapped_ha.sum(), counted(int(strata.sizes.sum()), "labelled point")
+    start = f"The map ({_hectares(total, total)} ha) was assessed with a"
+    if result.design == "simple_random":
+        return f"{start} simple random sample of {size}."
+    source = quoted(result.strata_name) if result.strata_name else "the map"
+    low, high = strata.sizes.min(), strata.sizes.max()
+    each = f"{low:,}" if low == high else f"{low:,} to {high:,}"
+    return (
+        f"{start} stratified random sample of {size}. The strata were the "
+        f"{counted(len(strata.names), 'class')} of {source}, with {each} points each."
+    )
+
+
+def _losses(result: Assessment) -> str:
+    lost = result.losses
+    reasons = {
+        "without a reference label": lost.unlabelled + lost.removed,
+        "outside the mapped area": lost.off_map,
+    }
+    parts = [f"{counted(count, 'further point')} {why}" for why, count in reasons.items() if count]
+    if lost.unstratified:
+        parts.append(f"the {percent(lost.unstratified, 2)} of the map outside the strata")
+    return f"The analysis excluded {' and '.join(parts)}." if parts else ""
+
+
+def _estimators(result: Assessment) -> str:
+    if result.strata_name:
+        how = (
+            "the estimators of Stehman (2014) for strata that differ from the map classes, "
+            "including the finite-population correction"
+        )
+    elif result.design == "stratified":
+        how = "the stratified estimators of Olofsson et al. (2014)"
+    else:
+        how = "sample proportions, without post-stratification (Olofsson et al. 2014)"
+    return (
+        "The error matrix in proportions of area, overall, user’s and producer’s accuracies and "
+        f"class areas were estimated with {how}. The 95% confidence intervals span 1.96 standard "
+        "errors on either side."
+    )
+
+
+def _outcome(result: Assessment) -> str:
+    accuracy, ci = result.overall_accuracy, result.overall_ci
+    if accuracy is None:
+        return "Overall accuracy and areas could not be estimated, as a stratum had no point."
+    if ci is None:
+        return (
+            f"Overall accuracy was {percent(accuracy)}, with no interval, as a stratum had only "
+            "one point."
+        )
+    return f"Overall accuracy was {percent(accuracy)} ± {points(ci)} percentage points."

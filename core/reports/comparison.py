@@ -1,9 +1,7 @@
 """The report of a comparison of classifiers, followed by that of the winner."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -11,14 +9,13 @@ from ..metrics.scores import LEVEL
 from ..models.learners import CLASSIFIERS
 from ..models.results import NOT_MAP_ACCURACY
 from ..runtime.text import counted
-from .blocks import Cell, Headline, headlines, names, paragraph, table, warning
+from ..selection.comparison import Comparison, Row
 from .formats import UNDEFINED, number, percent, points, quoted
-from .matrix import Side, matrix
-from .page import Block, Page, Section
-from .training import model_sections
+from .page import Block, Headline, Page, Section, headlines, names, paragraph, warning
+from .tables import Cell, Header, column_table, matrix, table
+from .training import classifier_sections
 
-if TYPE_CHECKING:
-    from ..selection.comparison import Comparison, Row
+_RANKING: dict[str, Any] = {"marked": [0], "fold": True, "ranked": True}
 
 
 def page(comparison: Comparison) -> Page:
@@ -29,7 +26,7 @@ def page(comparison: Comparison) -> Page:
         Section("Comparison", [_accuracies(comparison), _details(comparison)]),
         *_pairs(comparison),
         Section("The winner", [names("Its features", training.model.features)]),
-        *model_sections(training),
+        *classifier_sections(training),
     ]
     subtitle = (
         f"{counted(len(comparison.rows), 'model')} on the same folds of "
@@ -83,14 +80,14 @@ def _summary(comparison: Comparison) -> Iterator[Block]:
 
 
 def _ranked(comparison: Comparison) -> list[Row]:
-    def place(index: int) -> tuple[bool, float, float]:
+    def rank(index: int) -> tuple[bool, float, float]:
         row = comparison.rows[index]
         return index != comparison.winner, -getattr(row, comparison.criterion), -row.accuracy
 
-    return [comparison.rows[index] for index in sorted(range(len(comparison.rows)), key=place)]
+    return [comparison.rows[index] for index in sorted(range(len(comparison.rows)), key=rank)]
 
 
-def _verdict(p: float | None) -> Cell:
+def _significance(p: float | None) -> Cell:
     if p is None:
         return Cell(UNDEFINED)
     return Cell(f"{'yes' if p < LEVEL else 'no'}\u00a0({max(p, 0.001):.3f})")
@@ -102,15 +99,15 @@ def _share(value: float | None) -> str:
 
 def _accuracies(comparison: Comparison) -> Block:
     rows = _ranked(comparison)
-    columns = {
+    columns: dict[str, Iterable[Cell | str]] = {
         "Model": [_title(row, comparison) for row in rows],
         "Accuracy": [percent(row.accuracy) for row in rows],
         "±": [points(row.accuracy_sd) for row in rows],
         "Test": [_share(row.test_accuracy) for row in rows],
         "Features": [f"{row.n_features:,}" for row in rows],
         "COS": [number(row.cos, 3) for row in rows],
-        "Differs from best": [_verdict(row.p_best) for row in rows],
-        "From all features": [_verdict(row.p_all) for row in rows],
+        "Differs from best": [_significance(row.p_best) for row in rows],
+        "From all features": [_significance(row.p_all) for row in rows],
     }
     if rows[0].test_accuracy is None:
         del columns["Test"]
@@ -125,16 +122,7 @@ def _accuracies(comparison: Comparison) -> Block:
         f"{LEVEL:.0%} level, with the p-value in brackets and no correction for the number of "
         "tests."
     )
-    cells = zip(*columns.values(), strict=True)
-    return table(
-        "Accuracy and size",
-        list(columns),
-        cells,
-        caption=caption,
-        marked=[0],
-        fold=True,
-        ranked=True,
-    )
+    return column_table("Accuracy and size", columns, caption=caption, **_RANKING)
 
 
 def _details(comparison: Comparison) -> Block:
@@ -155,35 +143,27 @@ def _details(comparison: Comparison) -> Block:
         "The fit is the final one, without searches. Prediction is timed for each row of a small "
         "batch on one thread; forests are several times quicker on whole rasters."
     )
-    return table(
-        "Other measures and times",
-        header,
-        rows,
-        caption=caption,
-        marked=[0],
-        fold=True,
-        ranked=True,
-    )
+    return table("Other measures and times", header, rows, caption=caption, **_RANKING)
 
 
 def _pairs(comparison: Comparison) -> Iterator[Section]:
-    """The errors of the winner's way of training, for each set and each pair of sets."""
+    """The errors of the winning pipeline, on each feature set and each pair of sets."""
     parts = {each.name: each.parts for each in comparison.sets if each.parts}
     singles = [name for name in parts if len(parts[name]) == 1]
     if len(singles) == len(parts):
         return
     winner = comparison.rows[comparison.winner]
-    way = winner.classifier, winner.method, winner.reduction
+    pipeline = winner.classifier, winner.method, winner.reduction
     errors = np.full((len(singles),) * 2, np.nan)
     for row in comparison.rows:
-        if (row.classifier, row.method, row.reduction) == way and row.feature_set in parts:
+        if (row.classifier, row.method, row.reduction) == pipeline and row.feature_set in parts:
             at = [singles.index(name) for name in parts[row.feature_set]]
             errors[at[0], at[-1]] = errors[at[-1], at[0]] = 1 - row.accuracy
     if np.isnan(errors).all():
         return
     first, second = divmod(int(np.nanargmin(errors)), len(singles))
     span = np.nanmax(errors) - np.nanmin(errors)
-    side = Side("Feature set", [Cell(name) for name in singles])
+    side = Header("Feature set", [Cell(name) for name in singles])
     best = " with ".join(quoted(singles[index]) for index in sorted({first, second}))
     figure = matrix(
         f"Cross-validated error (%) of {CLASSIFIERS[winner.classifier].title}",

@@ -1,4 +1,4 @@
-"""The report of rasters reduced to components."""
+"""The report of rasters reduced to components, and the explained variance of any projection."""
 
 from __future__ import annotations
 
@@ -10,17 +10,28 @@ import numpy as np
 from ..models.predictors.kernels import KernelMap
 from ..runtime.arrays import Array
 from ..runtime.text import counted
-from .blocks import Cell, Headline, bars, headlines, paragraph, table, warning
-from .confusion import share_bars
+from .charts import Series, line_chart
 from .formats import number, percent
-from .lines import Axis, Mark, line_figure
-from .matrix import Side, matrix
-from .page import Block, Page, Section
-from .variance import TITLES, VARIANCES, kept_variance, shown_axes, variance_blocks
+from .page import Block, Headline, Page, Section, headlines, paragraph, warning
+from .tables import Cell, Header, bars, matrix, share_bars, table
 
 if TYPE_CHECKING:
     from ..mapping.components import Components
+    from ..models.reduction import Projection
 
+TITLES = {"pca": "PCA", "kpca": "Kernel PCA", "lda": "LDA"}
+_VARIANCES = {
+    "pca": "variance",
+    "kpca": "variance in the kernel’s space",
+    "lda": "variance between classes",
+}
+_CAPTIONS = {
+    "pca": "A component with little variance can still be the one that tells two classes apart.",
+    "kpca": (
+        "These shares depend on the kernel’s gamma, and cannot be compared with those of plain PCA."
+    ),
+    "lda": "LDA has at most one component fewer than there are classes.",
+}
 _PURPOSES = {
     "pca": "PCA turns the bands into uncorrelated components, in falling order of variance.",
     "kpca": "Kernel PCA finds components that can follow curved patterns among the bands.",
@@ -28,6 +39,7 @@ _PURPOSES = {
 }
 _MATRIX_BANDS, _MATRIX_COMPONENTS = 30, 12
 _CURVES, _COLUMNS = 3, 6
+_LEAST_POINTS = 20
 
 
 def page(result: Components) -> Page:
@@ -40,7 +52,9 @@ def page(result: Components) -> Page:
         Section("Loadings", list(_loadings(result))),
     ]
     if result.errors is not None:
-        sections.append(Section("Reconstruction error", list(_lost(result, result.errors))))
+        sections.append(
+            Section("Reconstruction error", list(_reconstruction(result, result.errors)))
+        )
     subtitle = f"{counted(len(result.features), 'band')}, fitted on {pixels}"
     return Page(f"Components: {TITLES[kind]}", subtitle, sections)
 
@@ -49,7 +63,7 @@ def _summary(result: Components) -> Iterator[Block]:
     projection, bands = result.projection, counted(len(result.features), "band")
     kind, kept, rmse = projection.kind, len(projection.names), result.reconstruction_rmse
     figures = [
-        Headline(percent(result.explained_variance), "Explained", f"of the {VARIANCES[kind]}"),
+        Headline(percent(result.explained_variance), "Explained", f"of the {_VARIANCES[kind]}"),
         Headline(f"{kept:,}", "Components", f"from {bands}"),
     ]
     if rmse is not None:
@@ -72,7 +86,7 @@ def _summary(result: Components) -> Iterator[Block]:
     text = "These components belong to this image: another gets other axes. "
     if kind == "lda":
         text += "They have also seen the labels, which flatters any accuracy measured on those. "
-    text += "To train a model that carries over, set REDUCTION in “Train classifier” instead."
+    text += "To train a model that carries over, choose a reduction when you train it instead."
     yield paragraph(text, "Before you train on them.")
 
 
@@ -100,38 +114,36 @@ def _by_band(result: Components, measure: str, values: Array, caption: str) -> I
     title, values = f"{measure} of each band", values[: len(names)]
     texts = [[number(value, 2 if is_small else 3) for value in band] for band in values.T]
     if is_small:
-        rows, columns = Side("Band", [*map(Cell, features)]), Side("Component", [*map(Cell, names)])
+        rows, columns = (
+            Header("Band", [*map(Cell, features)]),
+            Header("Component", [*map(Cell, names)]),
+        )
         shades = values.T / max(np.abs(np.nan_to_num(values)).max(), 1)
         yield matrix(title, rows, columns, texts, shades, caption=caption)
         return
     for name, curve in zip(names[:_CURVES], np.nan_to_num(values), strict=False):
         strongest = int(np.abs(curve).argmax())
-        yield line_figure(
+        yield line_chart(
             f"{measure}s along the bands: {name}",
-            Axis(f"Band, from {features[0]} to {features[-1]}", np.arange(1, len(features) + 1)),
-            Axis(measure, curve),
-            mark=Mark(strongest, features[strongest]),
+            Series(f"Band, from {features[0]} to {features[-1]}", np.arange(1, len(features) + 1)),
+            Series(measure, curve),
+            annotation=(strongest, features[strongest]),
         )
     lines = [[name, *line] for name, line in zip(features, texts, strict=True)]
     yield table(title, ["Band", *names], lines, caption=caption, fold=True)
 
 
-def _lost(result: Components, errors: Array) -> Iterator[Block]:
+def _reconstruction(result: Components, errors: Array) -> Iterator[Block]:
     projection = result.projection
-    kept, shown = len(projection.names), shown_axes(projection)
-    left = np.sqrt((1 - projection.shares.cumsum()).clip(0, 1))
+    kept = len(projection.names)
+    relative_rmse = np.sqrt((1 - projection.shares.cumsum()).clip(0, 1))
     yield paragraph(
         f"Rebuilt from {counted(kept, 'component')}, the bands differ from their true values by "
         f"an RMSE of {_rmse(result)}. That figure means little if their units differ; against "
-        f"each band’s standard deviation, the error is {percent(left[kept - 1])}."
+        f"each band’s standard deviation, the error is {percent(relative_rmse[kept - 1])}."
     )
-    if shown > 2:
-        yield line_figure(
-            "Error against the number of components",
-            Axis("Number of components", np.arange(1, shown + 1)),
-            Axis("RMSE over standard deviation", left[:shown], is_share=True),
-            mark=Mark(kept - 1, f"kept: {kept:,}"),
-        )
+    errors_by_count = Series("RMSE over standard deviation", relative_rmse, is_share=True)
+    yield from _curve("Error against the number of components", projection, errors_by_count)
     if _is_exact(result):
         return
     relative = errors / result.scaling.scale
@@ -158,3 +170,38 @@ def _is_exact(result: Components) -> bool:
 
 def _rmse(result: Components) -> str:
     return number(0 if _is_exact(result) else result.reconstruction_rmse or 0)
+
+
+def kept_variance(projection: Projection, inputs: str) -> str:
+    """A sentence on what became of the `inputs`, such as "6 bands"."""
+    kept, shares = len(projection.names), projection.shares
+    text = (
+        f"From {inputs}, it keeps {counted(kept, 'component')} with "
+        f"{percent(shares[:kept].sum())} of the {_VARIANCES[projection.kind]}."
+    )
+    return text + (f" The first alone has {percent(shares[0])}." if kept > 1 else "")
+
+
+def _curve(title: str, projection: Projection, y: Series) -> Iterator[Block]:
+    """Along enough components to show what more would bring."""
+    kept = len(projection.names)
+    y = y._replace(values=y.values[: max(2 * kept, _LEAST_POINTS)])
+    if len(y.values) > 2:
+        x = Series("Number of components", np.arange(len(y.values)) + 1)
+        yield line_chart(title, x, y, (kept - 1, f"kept: {kept:,}"))
+
+
+def variance_blocks(projection: Projection) -> Iterator[Block]:
+    """The running total as a curve, and the share of each kept component."""
+    kept = len(projection.names)
+    title, totals = TITLES[projection.kind], projection.shares.cumsum().clip(0, 1)
+    y = Series("Running total", totals, is_share=True)
+    yield from _curve(f"{title}: explained {_VARIANCES[projection.kind]}", projection, y)
+    columns = share_bars(projection.shares[:kept]), share_bars(totals[:kept])
+    yield table(
+        f"{title}: the kept components",
+        ["Component", "Explained variance", "Running total"],
+        zip(projection.names, *columns, strict=True),
+        caption=_CAPTIONS[projection.kind],
+        fold=True,
+    )

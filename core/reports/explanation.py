@@ -1,27 +1,18 @@
 """The report of what a model relies on."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..inspection.explanation import STRONG_CORRELATION
+from ..inspection.explanation import STRONG_CORRELATION, Explanation
 from ..runtime.errors import listing
 from ..runtime.text import counted
-from .blocks import Cell, bars, paragraph, table, warning
-from .confusion import class_cells
+from .charts import Series, dependence_panels
 from .formats import number, percent, quoted
-from .lines import Axis, round_steps, scale, tick_labels
-from .matrix import Side, matrix
-from .page import Block, Page, Section
-
-if TYPE_CHECKING:
-    from ..inspection.explanation import Dependence, Explanation
+from .page import Block, Page, Section, paragraph, warning
+from .tables import Cell, Header, bars, class_cells, column_table, matrix
 
 _MATRIX_ROWS = 20
-_LEFT, _RIGHT, _TOP, _BOTTOM = 56, 410, 10, 190
 
 
 def page(explanation: Explanation) -> Page:
@@ -56,9 +47,9 @@ def _summary(explanation: Explanation) -> Iterator[Block]:
             f"relies most on {first}: shuffling that feature adds {number(loss)}."
         )
     yield paragraph(text + f" Next: {listing(others)}." * bool(others), "What matters?")
-    if twins := int((np.abs(explanation.correlation) >= STRONG_CORRELATION).sum()):
+    if count := int((np.abs(explanation.correlation) >= STRONG_CORRELATION).sum()):
         yield warning(
-            f"{twins:,} of the {counted(len(order), 'feature')} have a correlation of at least "
+            f"{count:,} of the {counted(len(order), 'feature')} have a correlation of at least "
             f"{STRONG_CORRELATION} with another, which the table names. A model can lean on either "
             "of such a pair, so they share their importance: a low value does not prove "
             "one useless.",
@@ -94,13 +85,10 @@ def _ranking(explanation: Explanation) -> Block:
         )
     pairs = zip(explanation.twin[order], explanation.correlation[order], strict=True)
     columns["Strongly correlated with"] = [
-        Cell(names[twin], note=f"r = {number(r, 2)}") if abs(r) >= STRONG_CORRELATION else Cell("")
-        for twin, r in pairs
+        Cell(names[other], note=f"r = {number(r, 2)}") if abs(r) >= STRONG_CORRELATION else Cell("")
+        for other, r in pairs
     ]
-    rows = zip(*columns.values(), strict=True)
-    return table(
-        "Permutation importance", list(columns), rows, caption=caption, fold=True, ranked=True
-    )
+    return column_table("Permutation importance", columns, caption=caption, fold=True, ranked=True)
 
 
 def _by_class(explanation: Explanation) -> Block:
@@ -110,8 +98,8 @@ def _by_class(explanation: Explanation) -> Block:
     losses = explanation.by_class[:, shown].T
     return matrix(
         "Importance by class",
-        Side("Feature", [Cell(model.features[index]) for index in shown]),
-        Side("Class", class_cells(model.legend)),
+        Header("Feature", [Cell(model.features[index]) for index in shown]),
+        Header("Class", class_cells(model.legend)),
         [[number(100 * loss, 0) for loss in row] for row in losses],
         losses / (np.abs(by_class).max() or 1),
         caption=(
@@ -125,40 +113,12 @@ def _by_class(explanation: Explanation) -> Block:
 def _dependences(explanation: Explanation) -> Block:
     model, curves = explanation.model, explanation.dependences
     outputs = np.hstack([curve.outputs for curve in curves])
-    levels = round_steps(0 if model.is_classifier else outputs.min(), outputs.max(), 5)
-    y = Axis(
-        "Mean probability" if model.is_classifier else model.target, levels, model.is_classifier
+    caption = (
+        "The model’s mean answer when every sample is given the same value of one feature. The "
+        "marks on the axis are quantiles of the samples: where they are sparse, and for "
+        "correlated features, the curve describes combinations that hardly occur."
     )
-    up = scale(levels[0], levels[-1], _BOTTOM, _TOP)
-    classes = class_cells(model.legend)
-    colours = [cell.colour for cell in classes] or ["#175c96"]
-
-    def panel(curve: Dependence) -> dict[str, object]:
-        across = scale(curve.values[0], curve.values[-1], _LEFT + 6, _RIGHT - 6)
-        ticks = round_steps(curve.values[0], curve.values[-1], 5)
-        ticks = ticks[(ticks >= curve.values[0]) & (ticks <= curve.values[-1])]
-        xs = across(curve.values)
-        lines = (
-            " ".join(f"{x:g},{y:g}" for x, y in zip(xs, up(row), strict=True))
-            for row in curve.outputs
-        )
-        return {
-            "feature": curve.feature,
-            "ticks": list(zip(across(ticks), tick_labels(ticks, Axis("", ticks)), strict=True)),
-            "rug": xs,
-            "lines": list(zip(colours, lines, strict=True)),
-        }
-
-    values = {
-        "title": f"{y.title} against each feature",
-        "caption": (
-            "The model’s mean answer when every sample is given the same value of one feature. The "
-            "marks on the axis are quantiles of the samples: where they are sparse, and for "
-            "correlated features, the curve describes combinations that hardly occur."
-        ),
-        "frame": (_LEFT, _RIGHT, _BOTTOM),
-        "y_ticks": list(zip(up(levels), tick_labels(levels, y), strict=True)),
-        "classes": classes,
-        "panels": list(map(panel, curves)),
-    }
-    return Block("dependence", values)
+    if not model.is_classifier:
+        return dependence_panels(curves, Series(model.target, outputs), [], caption)
+    y = Series("Mean probability", np.array([0, outputs.max()]), is_share=True)
+    return dependence_panels(curves, y, class_cells(model.legend), caption)

@@ -1,7 +1,5 @@
 """Numbers and names as reports print them."""
 
-from __future__ import annotations
-
 import math
 
 UNDEFINED = "–"
@@ -39,6 +37,12 @@ def setting(value: object) -> str:
 def quoted(name: str) -> str:
     """A user's name for something, set off from the sentence around it."""
     return f"“{name}”"
+
+
+def shortened(name: str, most: int) -> str:
+    """A name of at most `most` letters. The middle goes, as names often differ at their ends."""
+    tail = 2 * most // 5
+    return name if len(name) <= most else f"{name[: most - tail - 1]}…{name[-tail:]}"
 
 
 def _fixed(value: float, decimals: int) -> str:

@@ -1,29 +1,41 @@
-"""The scores of a search for the best settings."""
-
-from __future__ import annotations
+"""The scores of a grid search, and the names of the hyperparameters."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..models.results import Regression, Trained, Training
+from ..models.search import Search
 from ..runtime.arrays import Array
 from ..runtime.text import counted
-from .blocks import Cell, bars, paragraph, table, warning
-from .confusion import share_bars
+from .charts import Series, line_chart
 from .formats import decimals_for, number, percent, setting
-from .lines import Axis, Mark, line_figure
-from .matrix import Side, matrix
-from .page import Block, Section
-from .settings import ZERO_IS_A_WORD, setting_title
+from .page import Block, Section, paragraph, warning
+from .tables import Cell, Header, bars, matrix, share_bars, table
 
-if TYPE_CHECKING:
-    from ..models.results import Regression, Trained, Training
-    from ..models.search import Search
+ZERO_IS_AUTOMATIC = ("mtry", "max_depth")
+"""Hyperparameters for which 0 means "automatic" or "no limit"."""
 
+_TITLES = {
+    "C": "Cost (C)",
+    "coef0": "Kernel constant (coef0)",
+    "colsample_bynode": "Share of features a split",
+    "colsample_bytree": "Share of features a tree",
+    "k": "Neighbours (k)",
+    "max_bin": "Bins a feature (max_bin)",
+    "max_depth": "Depth limit (max_depth)",
+    "min_child_weight": "Least weight of a leaf",
+    "min_leaf": "Smallest leaf (min_leaf)",
+    "mtry": "Features tried at a split (mtry)",
+    "reg_lambda": "Penalty (reg_lambda)",
+    "smoothing": "Variance smoothing",
+    "subsample": "Share of samples a tree",
+}
+_ALPHAS = {"cart": "Pruning (alpha)", "linear": "Ridge penalty (alpha)"}
 _BEST_ROWS = 15
 _LEAST_GAIN = 0.001
-_AS_GOOD_AS_ZERO = 1e-9
+_NEGLIGIBLE = 1e-9
 
 
 class _Scores(NamedTuple):
@@ -41,7 +53,7 @@ class _Scores(NamedTuple):
         return "Selection score" if self.is_share else "Selection RMSE"
 
     @property
-    def row_scores(self) -> Array:
+    def signed(self) -> Array:
         """Higher is better."""
         return self.values if self.is_share else -self.values
 
@@ -68,7 +80,7 @@ def search_sections(training: Training | Regression) -> list[Section]:
     search = training.search
     if search is None:
         return []
-    scores = _arranged(search, training)
+    scores = _sorted_scores(search, training)
     top = scores.values[scores.best]
     best = ", ".join(f"{name} = {setting(value)}" for name, value in search.best.items())
     text = (
@@ -76,13 +88,13 @@ def search_sections(training: Training | Regression) -> list[Section]:
         f"{counted(search.rows, 'sample')}. The best was {best}, with a selection "
         + (f"score of {percent(top)}." if scores.is_share else f"RMSE of {number(top)}.")
     )
-    figure = {1: _one_setting, 2: _heat_map}.get(len(search.grid), _best_few)(scores)
-    edges = _edges(list(search.grid), scores, training)
+    figure = {1: _one_setting, 2: _heat_map}.get(len(search.grid), _best_candidates)(scores)
+    edges = _boundary_warnings(list(search.grid), scores, training)
     return [Section("Search for settings", [paragraph(text), *edges, figure])]
 
 
-def _arranged(search: Search, training: Training | Regression) -> _Scores:
-    """The grid and its scores with words first and numbers rising, however they were typed."""
+def _sorted_scores(search: Search, training: Training | Regression) -> _Scores:
+    """The grid and its scores with strings first and numbers rising, however they were typed."""
     is_share, settings, best = training.model.is_classifier, [], []
     scores = search.scores if is_share else np.sqrt(np.abs(search.scores))
     for axis, (name, values) in enumerate(search.grid.items()):
@@ -95,26 +107,28 @@ def _arranged(search: Search, training: Training | Regression) -> _Scores:
     return _Scores(titles, settings, scores, tuple(best), is_share, caveat)
 
 
-def _edges(names: Sequence[str], scores: _Scores, training: Trained) -> Iterator[Block]:
+def _boundary_warnings(names: Sequence[str], scores: _Scores, training: Trained) -> Iterator[Block]:
     """Warn where the score still improves at an end of the grid that could be moved."""
     top = scores.values[scores.best]
     if top == float(scores.is_share):
         return
     for axis, (name, values) in enumerate(zip(names, scores.settings, strict=True)):
-        words = [0] if name in ZERO_IS_A_WORD else []
-        places = [at for at, v in enumerate(values) if not isinstance(v, str) and v not in words]
+        automatic = [0] if name in ZERO_IS_AUTOMATIC else []
+        places = [
+            at for at, v in enumerate(values) if not isinstance(v, str) and v not in automatic
+        ]
         place, allowed = scores.best[axis], training.recipe.learner.hyperparameters[name]
         if len(places) < 2 or place not in (places[0], places[-1]):
             continue
         best = values[place]
         if place == places[0]:
-            is_open = best > max(allowed.low, _AS_GOOD_AS_ZERO, len(words))
+            is_open = best > max(allowed.low, _NEGLIGIBLE, len(automatic))
             inner, end, beyond = places[1], "lowest", "lower"
         else:
             is_open = best < (len(training.inputs) if name == "mtry" else allowed.high)
             is_open &= not (name == "max_depth" and 0 in values)
             inner, end, beyond = places[-2], "highest", "higher"
-        gain = scores.row_scores[scores.best] - scores.row_scores.take(inner, axis).max()
+        gain = scores.signed[scores.best] - scores.signed.take(inner, axis).max()
         if is_open and gain >= _LEAST_GAIN * (1 if scores.is_share else top):
             yield warning(
                 f"The best {name}, {setting(best)}, is the {end} value tried. It lies on the edge "
@@ -129,30 +143,30 @@ def _one_setting(scores: _Scores) -> Block:
     if len(values) < 3 or any(isinstance(value, str) or not value for value in values):
         rows = zip(map(setting, values), scores.bars(scores.values), strict=True)
         return table(title, [name, scores.measure], rows, caption=scores.caveat, marked=[place])
-    return line_figure(
+    return line_chart(
         title,
-        Axis(name, np.array(values)),
-        Axis(scores.measure, scores.values, scores.is_share),
-        mark=Mark(place, f"best: {setting(values[place])}"),
-        may_be_log=True,
+        Series(name, np.array(values)),
+        Series(scores.measure, scores.values, scores.is_share),
+        annotation=(place, f"best: {setting(values[place])}"),
+        is_search=True,
         caption=scores.caveat,
     )
 
 
 def _heat_map(scores: _Scores) -> Block:
     rows, columns = (
-        Side(title, [Cell(setting(value)) for value in values])
+        Header(title, [Cell(setting(value)) for value in values])
         for title, values in zip(scores.titles, scores.settings, strict=True)
     )
     if scores.is_share:
-        row_scores, shown, decimals = scores.values, 100 * scores.values, 1
+        signed, shown, decimals = scores.values, 100 * scores.values, 1
     else:
         # An error has no ceiling, and one wild candidate would take the whole range of shades.
         lowest = scores.values.min()
-        row_scores = -scores.values.clip(max=2 * lowest)
+        signed = -scores.values.clip(max=2 * lowest)
         shown, decimals = scores.values, decimals_for(lowest / 10)
-    # Most of a wide grid is far from the best; the power spends the shades on the contenders.
-    shades = 0.04 + 0.96 * ((row_scores - row_scores.min()) / (np.ptp(row_scores) or 1)) ** 3
+    # Most of a wide grid is far from the best; the power spreads the shades over the top scores.
+    shades = 0.04 + 0.96 * ((signed - signed.min()) / (np.ptp(signed) or 1)) ** 3
     return matrix(
         "Selection scores (%)" if scores.is_share else scores.measure,
         rows,
@@ -164,11 +178,9 @@ def _heat_map(scores: _Scores) -> Block:
     )
 
 
-def _best_few(scores: _Scores) -> Block:
-    row_scores = scores.row_scores
-    places = sorted(
-        np.ndindex(row_scores.shape), key=lambda at: (at != scores.best, -row_scores[at])
-    )
+def _best_candidates(scores: _Scores) -> Block:
+    signed = scores.signed
+    places = sorted(np.ndindex(signed.shape), key=lambda at: (at != scores.best, -signed[at]))
     places = places[:_BEST_ROWS]
     cells = scores.bars(np.array([scores.values[at] for at in places]))
     rows: list[list[Cell | str]] = [
@@ -176,5 +188,12 @@ def _best_few(scores: _Scores) -> Block:
         for at, bar in zip(places, cells, strict=True)
     ]
     header = [*scores.titles, scores.measure]
-    title = f"The best {len(rows)} of {row_scores.size:,} candidates"
+    title = f"The best {len(rows)} of {signed.size:,} candidates"
     return table(title, header, rows, caption=scores.caveat, marked=[0], ranked=True)
+
+
+def setting_title(name: str, training: Trained) -> str:
+    """A hyperparameter's name, spelt out where it is cryptic."""
+    if name == "alpha":
+        return _ALPHAS.get(training.model.settings["estimator"], "Alpha")
+    return _TITLES.get(name, name.replace("_", " ").capitalize())

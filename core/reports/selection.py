@@ -1,23 +1,15 @@
 """The report of a feature selection, followed by that of its model."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from ..runtime.text import counted
-from .blocks import bars, names, paragraph, table
-from .confusion import share_bars
+from ..selection.select import Selection
+from .charts import Series, line_chart
 from .formats import decimals_for, number, percent, points
-from .lines import Axis, Mark, line_figure
-from .page import Block, Page, Section
+from .page import Block, Page, Section, names, paragraph
 from .search import score_caveat
-from .summary import summary
-from .training import model_sections, subtitle
-
-if TYPE_CHECKING:
-    from ..selection.select import Selection
+from .tables import bars, column_table, share_bars, table
+from .training import classifier_sections, classifier_summary, subtitle
 
 _TITLES = {
     "rfe": "Recursive feature elimination",
@@ -36,7 +28,7 @@ _IMPORTANCES = {
 def page(selection: Selection) -> Page:
     """What was kept and why, and how good the model on it is."""
     training = selection.training
-    opening = [paragraph(_verdict(selection), "What was kept?")]
+    opening = [paragraph(_outcome(selection), "What was kept?")]
     evidence = [
         names("Selected features, most important first", selection.selected),
         _curve(selection),
@@ -47,14 +39,14 @@ def page(selection: Selection) -> Page:
         f"Feature selection: {training.recipe.learner.title}",
         subtitle(training),
         [
-            Section("Summary", summary(training, *opening, is_selected=True)),
+            Section("Summary", classifier_summary(training, *opening, is_selected=True)),
             Section("Selection", evidence),
-            *model_sections(training),
+            *classifier_sections(training),
         ],
     )
 
 
-def _verdict(selection: Selection) -> str:
+def _outcome(selection: Selection) -> str:
     method, curve = _TITLES[selection.selector], selection.outcome.curve
     kept, total = len(selection.selected), len(selection.training.samples.features)
     if kept == total:
@@ -91,13 +83,13 @@ def _curve(selection: Selection) -> Block:
             "to each other. Features past the best merit were added because they are closer to the "
             "class than to any feature kept. Merit is a selection score, not an accuracy."
         )
-    return line_figure(
+    return line_chart(
         f"{measure} against the number of features",
-        Axis("Number of features", sizes),
-        Axis(measure, scores, is_share=measure != "Merit"),
+        Series("Number of features", sizes),
+        Series(measure, scores, is_share=measure != "Merit"),
         band=((scores - spread).clip(0, 1), (scores + spread).clip(0, 1)),
-        mark=Mark(chosen, f"{mark}: {counted(int(sizes[chosen]), 'feature')}"),
-        may_be_log=True,
+        annotation=(chosen, f"{mark}: {counted(int(sizes[chosen]), 'feature')}"),
+        is_search=True,
         caption=caption,
     )
 
@@ -114,18 +106,15 @@ def _sizes(selection: Selection) -> Block:
 def _ranking(selection: Selection) -> Block:
     ranking = selection.ranking().columns
     decimals = decimals_for(np.abs(ranking["importance"]).max())
-    rows = zip(
-        ranking["feature"],
-        bars(ranking["importance"]),
-        (number(sd, decimals) for sd in ranking["sd"]),
-        (percent(share, 0) for share in ranking["kept_share"]),
-        ("yes" if kept else "no" for kept in ranking["selected"]),
-        strict=True,
-    )
-    return table(
+    return column_table(
         "Ranking",
-        ["Feature", "Importance", "Standard deviation", "Kept in", "Selected"],
-        rows,
+        {
+            "Feature": ranking["feature"],
+            "Importance": bars(ranking["importance"]),
+            "Standard deviation": (number(sd, decimals) for sd in ranking["sd"]),
+            "Kept in": (percent(share, 0) for share in ranking["kept_share"]),
+            "Selected": ("yes" if kept else "no" for kept in ranking["selected"]),
+        },
         caption=(
             f"Importance is {_IMPORTANCES[selection.selector]}. “Kept in” is the share of the "
             "folds that kept it: a selected feature with a low share could easily be swapped for "

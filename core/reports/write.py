@@ -1,7 +1,5 @@
 """Writing the report of any result."""
 
-from __future__ import annotations
-
 from importlib import import_module
 
 from ..runtime.errors import LandlearnError, listing
@@ -15,7 +13,7 @@ _REPORTS = {
     "Assessment": "assessment",
     "Components": "components",
     "Exploration": "exploration",
-    "Regression": "regression",
+    "Regression": "training",
     "Comparison": "comparison",
     "Explanation": "explanation",
     "Selection": "selection",
@@ -24,7 +22,14 @@ _REPORTS = {
 
 
 def write_report(result: object, path: PathLike, *, job: Job | None = None) -> None:
-    """Present a result, such as a `Training` or a `Selection`, in one offline HTML file."""
+    """Present a result, such as a `Training` or a `Selection`, in one offline HTML file.
+
+    >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class")
+    >>> core.write_report(core.train(table, "naive_bayes"), "report.html")
+    >>> from pathlib import Path
+    >>> "Confusion matrix" in Path("report.html").read_text(encoding="utf-8")
+    True
+    """
     job, kind = job or Job(), type(result).__name__
     if kind not in _REPORTS:
         raise LandlearnError(f"There is no report for a {kind}. Give one of: {listing(_REPORTS)}.")

@@ -209,7 +209,7 @@ def test_the_printed_rules_classify_as_scikit_learns_tree_does(tmp_path):
 
 def test_a_large_tree_is_cut_short_and_a_bare_one_is_explained(tmp_path):
     page = Page(train(blobs(rows=3000, gap=0), Method("cart", "alpha=0"), folds=2), tmp_path)
-    assert page.html.count("<rect") <= 31 and page.text.count("THEN") == 200
+    assert 16 < page.html.count('<g class="patch"><title>') <= 31 and page.text.count("THEN") == 200
     assert "These are the largest 200 of" in page.text
     assert "has no split" in Page(train(blobs(), Method("cart", "alpha=1")), tmp_path).text
 
@@ -240,7 +240,7 @@ def test_the_plot_of_many_samples_is_bounded_and_keeps_the_worst(tmp_path):
     table = measured(20_000)
     table.columns["height"][123] = 1000
     html = Page(regress("linear", table), tmp_path).html
-    heights = sorted(map(float, re.findall(r'<circle cx="\S+" cy="(\S+)"', html)))
+    heights = sorted(map(float, re.findall(r'<use \S+ x="\S+" y="(\S+)"', html)))
     assert len(heights) == 2000 and heights[1] - heights[0] > 300
 
 
