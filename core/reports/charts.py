@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 _WIDTH = 904
 _INK, _SOFT, _RULE, _BLUE, _ORANGE = "#1c2630", "#566370", "#dde3e8", "#175c96", "#b8500f"
-_LETTER_WIDTH = 7
+_LETTER_WIDTH = 7.8
 _BOLD: dict[str, Any] = {"size": 12, "weight": "bold"}
 _TICKS: dict[str, Any] = {
     **dict.fromkeys(("left", "right", "top", "bottom", "labelright", "labeltop", "gridOn"), False),
@@ -289,7 +289,7 @@ def signature_chart(
 ) -> Block:
     """A line for each class along the features, with whiskers if there is room for them."""
     has_whiskers, (ticks, labels) = means.size <= _MOST_WHISKERS, _name_ticks(names)
-    is_slanted = 7.5 * max(map(len, labels)) * len(labels) > 790
+    is_slanted = _LETTER_WIDTH * max(map(len, labels)) * len(labels) > 790
     foot, style = _slanted(labels) if is_slanted else (28, {})
     axes = _add_axes(figure := _new_figure(310 + foot), 100, 10, 790, 300)
     axes.spines["bottom"].set_visible(True)
@@ -316,9 +316,9 @@ def signature_panels(
     names: Sequence[str], classes: Sequence[Cell], means: Array, sds: Array, caption: str
 ) -> Block:
     """A small chart for each class: its mean along the features, and a band around that."""
-    figure, xs = _new_figure(164 * math.ceil(len(classes) / 4)), np.arange(len(names))
+    figure, xs = _new_figure(170 * math.ceil(len(classes) / 4)), np.arange(len(names))
     for at, (cell, mean, sd) in enumerate(zip(classes, means, sds, strict=True)):
-        axes = _add_axes(figure, 52 + 215 * (at % 4), 26 + 164 * (at // 4), 198, 112)
+        axes = _add_axes(figure, 52 + 215 * (at % 4), 26 + 170 * (at // 4), 198, 112)
         axes.tick_params(labelsize=10, pad=1, labelleft=at % 4 == 0)
         _scale(axes, "y", np.r_[means - sds, means + sds], bins=5, margin=0)
         axes.set_xlim(0, xs[-1])
@@ -329,7 +329,7 @@ def signature_panels(
         _line(axes, xs, mean, cell.colour, linewidth=1.5)
         heading: dict[str, Any] = {"transform": axes.transAxes, "gid": cell.text}
         _points(axes, 0.025, 1.125, cell.colour, 10, marker="s", **heading)
-        axes.text(0.08, 1.085, shortened(cell.text, 28), color=_INK, size=12.5, **heading)
+        axes.text(0.08, 1.085, shortened(cell.text, 24), color=_INK, size=12.5, **heading)
     return _chart(figure, "Spread of each class", caption)
 
 
@@ -411,6 +411,6 @@ def tree_chart(title: str, root: TreeNode, depth: int, caption: str) -> Block:
     axes = _add_axes(figure := _new_figure(size), 0, 0, _WIDTH, size)
     axes.set(xlim=(0, _WIDTH), ylim=(size, 0), xticks=[], yticks=[])
     text: dict[str, Any] = {"transform": axes.transData}
-    letters = (width - 16) // _LETTER_WIDTH
+    letters = int((width - 16) / _LETTER_WIDTH)
     draw(root, 1, 0)
     return _chart(figure, title, caption)

@@ -41,7 +41,7 @@ def quoted(name: str) -> str:
 
 def shortened(name: str, most: int) -> str:
     """A name of at most `most` letters. The middle goes, as names often differ at their ends."""
-    tail = 2 * most // 5
+    tail = most // 2
     return name if len(name) <= most else f"{name[: most - tail - 1]}…{name[-tail:]}"
 
 

@@ -123,7 +123,7 @@ def test_long_names_stay_distinct_in_a_large_matrix(tmp_path):
     names = np.array([f"Temperate broadleaf and mixed forest, type {k}" for k in range(40)], object)
     table = Table("many", {"class": names[y], "height": y + 0.1 * (np.arange(len(y)) % 4)})
     text = Page(train(table, FOREST, folds=2), tmp_path).text
-    assert len(set(re.findall(r"Temperate broad…\S* ?type \d+", text))) == 40
+    assert len(set(re.findall(r"Temperate br…\S* type \d+", text))) == 40
 
 
 def quick(estimator):
