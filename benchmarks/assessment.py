@@ -29,7 +29,7 @@ def design_and_assess(settings: Settings) -> Iterator[Row]:
     """Time over that of reading the map twice (target: 2 at most), as the best of three runs."""
     job = Job(threads=settings.threads).quiet()
     for place in _PLACES:
-        path = _map(place, settings.scale)
+        path = class_map(place, settings.scale)
         base = 2 * min(seconds(lambda: _read(path)) for _ in range(_REPEATS))  # noqa: B023
         with TemporaryDirectory(dir=workloads.CACHE) as folder:
             for name in ("designsample", "assessaccuracy"):
@@ -42,7 +42,7 @@ def design_and_assess(settings: Settings) -> Iterator[Row]:
                 }
                 if settings.qgis:
                     (start, _), (_, small), (full, peak) = (
-                        _qgis(name, _map(place, scale), Path(folder), job)
+                        _qgis(name, class_map(place, scale), Path(folder), job)
                         for scale in (_TINY, settings.scale / 4, settings.scale)
                     )
                     row["qgis_process"] = f"{full:.2f} s"
@@ -53,7 +53,7 @@ def design_and_assess(settings: Settings) -> Iterator[Row]:
                 yield row
 
 
-def _map(place: str, scale: float) -> Path:
+def class_map(place: str, scale: float) -> Path:
     """A real land-cover map, repeated, with the speckle of a pixel classifier."""
     side = max(round(_SIDE * scale**0.5), 64)
     path = workloads.CACHE / f"classes_{place}_{side}.tif"

@@ -53,7 +53,7 @@ def assess_accuracy(
     table = read_table(reference, job=job)
     index, labels = read_labels(table, class_field, job)
     record = None if design == "none" else read_record(table)
-    design = _settled(design, table, record is not None, strata is not None)
+    design = _design_in_force(design, table, record is not None, strata is not None)
     classes, layer = ClassMap(class_map), None if strata is None else ClassMap(strata)
     points = read_points(table, (layer or classes).grid.crs, job)
     if design == "none" and layer:
@@ -75,7 +75,7 @@ def assess_accuracy(
     return result
 
 
-def _settled(design: str | None, table: Table, is_ours: bool, has_strata: bool) -> str:
+def _design_in_force(design: str | None, table: Table, is_ours: bool, has_strata: bool) -> str:
     if design is None and not is_ours:
         raise LandlearnError(
             f"'{table.name}' does not come from `design_sample()`, so set `design` to how it was "
@@ -186,15 +186,15 @@ class _Sample:
         now = np.array([sizes.get(code, 0) for code in record.codes.tolist()])
         # Under another map, only a part of the strata may have been counted.
         is_resized = (now > record.pixels if frame.left_out else now != record.pixels).any()
-        strays = int(((frame.found != record.codes[rows]) & ~np.isnan(frame.found)).sum())
+        moved = int(((frame.found != record.codes[rows]) & ~np.isnan(frame.found)).sum())
         if is_resized:
             raise LandlearnError(
                 f"'{name}' was not drawn from '{frame.name}': its strata had other numbers of "
                 "pixels. Set `strata` to the map that was given to `design_sample()`, unchanged."
             )
-        if strays:
+        if moved:
             raise LandlearnError(
-                f"On '{frame.name}', {counted(strays, 'point')} of '{name}' would be in another "
+                f"On '{frame.name}', {counted(moved, 'point')} of '{name}' would be in another "
                 "stratum than when drawn. Set `strata` to the map that was given to "
                 "`design_sample()`, or put moved points back at their x and y."
             )

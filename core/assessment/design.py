@@ -216,13 +216,13 @@ def allocate(total: int, shares: Array, pixels: Array, allocation: str, minimum:
         least = np.maximum(max(minimum, _FOR_A_VARIANCE), (total * shares / 2).astype(np.int64))
     least = np.minimum(least, pixels)
     total = int(np.clip(total, least.sum(), pixels.sum()))
-    claims = np.ones(len(shares)) if allocation == "equal" else shares
-    low, high = 0.0, total / claims.min()
+    weights = np.ones(len(shares)) if allocation == "equal" else shares
+    low, high = 0.0, total / weights.min()
     for _ in range(200):
         middle = (low + high) / 2
-        is_short = np.clip(middle * claims, least, pixels).sum() < total
+        is_short = np.clip(middle * weights, least, pixels).sum() < total
         low, high = (middle, high) if is_short else (low, middle)
-    exact = np.clip(low * claims, least, pixels)
+    exact = np.clip(low * weights, least, pixels)
     quotas = exact.astype(np.int64)
     quotas[np.argsort(quotas - exact, kind="stable")[: total - quotas.sum()]] += 1
     return quotas

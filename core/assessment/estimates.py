@@ -66,12 +66,12 @@ class Strata:
 
     def weights(self, drawn_by: str) -> Array:
         """Hectares a point: its pixel's area over its chance, scaled to its stratum's area."""
-        claims = self._relative_areas()
+        relative = self._relative_areas()
         if drawn_by == "area":
             # Chances follow the areas, but level off as a small stratum runs out of pixels.
-            claims = claims / (1 - (1 - self.fractions[self.index]) ** claims)
-        scale = ratio(self.hectares, np.bincount(self.index, claims, len(self.names)))
-        return claims * scale[self.index]
+            relative = relative / (1 - (1 - self.fractions[self.index]) ** relative)
+        scale = ratio(self.hectares, np.bincount(self.index, relative, len(self.names)))
+        return relative * scale[self.index]
 
     def _relative_areas(self) -> Array:
         if self.areas is None:

@@ -98,7 +98,7 @@ def match_labels(labels: Legend, mapped: MapCounts, job: Job) -> tuple[Legend, A
     keys = [label_key(name) for name in labels.names]
     free = (code for code in count(max(known.codes[-1], 0) % 2**30 + 1) if code not in class_styles)
     codes: list[int] = []
-    strangers = []
+    unknown = []
     for name, key in zip(labels.names, keys, strict=True):
         if uses[key] > 1 and key not in known.codes:
             raise LandlearnError(
@@ -110,17 +110,17 @@ def match_labels(labels: Legend, mapped: MapCounts, job: Job) -> tuple[Legend, A
             continue
         codes.append(key if isinstance(key, int) else next(c for c in free if c not in keys))
         class_styles[codes[-1]] = ClassStyle(name, "")
-        strangers.append(repr(name))
+        unknown.append(repr(name))
     offered = listing(c if n == str(c) else f"{c} ({n})" for c, n, _ in known.classes)
-    if len(strangers) == len(labels):
+    if len(unknown) == len(labels):
         raise LandlearnError(
-            f"No reference label ({listing(strangers, 8)}) is a class of '{mapped.name}', which "
+            f"No reference label ({listing(unknown, 8)}) is a class of '{mapped.name}', which "
             f"has: {offered}. Check `class_field`. To label by name, give the map a paletted style "
             "with those names."
         )
-    if strangers:
+    if unknown:
         job.warn(
-            f"Taken as classes that the map lacks: {listing(strangers)}. If one is a misspelling, "
+            f"Taken as classes that the map lacks: {listing(unknown)}. If one is a misspelling, "
             f"correct it. The map has: {offered}."
         )
     every = {*codes, *mapped.codes.tolist()}

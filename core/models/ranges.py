@@ -47,7 +47,7 @@ def _check(
     hills a thousand times higher than a coast. So a few odd bands earn only a warning.
     """
     trained = np.array(model.ranges, np.float64)
-    strong, weak = _evidence(given, trained, np.array(is_byte))
+    strong, weak = _rescaled(given, trained, np.array(is_byte))
     odd = strong | weak
     shown = listing(
         (
@@ -67,7 +67,7 @@ def _check(
         job.warn(f"Check the units, or expect a poor map: {shown}.")
 
 
-def _evidence(given: Array, trained: Array, is_byte: Array) -> tuple[Array, Array]:
+def _rescaled(given: Array, trained: Array, is_byte: Array) -> tuple[Array, Array]:
     """Which bands look rescaled beyond what ground cover explains, and which merely may be."""
     low, middle, high, top = given.T
     size, known = np.maximum(np.abs(low), np.abs(high)), np.abs(trained).max(axis=1)

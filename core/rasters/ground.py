@@ -29,8 +29,13 @@ class GroundAreas:
         while True:
             self._rows, self._columns = map(_spaced, sides, nodes)
             areas = _measure(grid, self._rows, self._columns)
-            bends = np.array([_bend(self._rows, areas), _bend(self._columns, areas.T)])
-            finer = np.where((bends > _CURVE_TOLERANCE) & (nodes < sides), 2 * nodes - 1, nodes)
+            errors = np.array(
+                [
+                    _interpolation_error(self._rows, areas),
+                    _interpolation_error(self._columns, areas.T),
+                ]
+            )
+            finer = np.where((errors > _CURVE_TOLERANCE) & (nodes < sides), 2 * nodes - 1, nodes)
             if (finer == nodes).all() or np.minimum(finer, sides).prod() > _MOST_NODES:
                 break
             nodes = finer
@@ -113,7 +118,7 @@ def _measure(grid: Grid, rows: Array, columns: Array) -> Array:
     return np.where(areas > 0, areas, np.nan).reshape(len(rows), len(columns))
 
 
-def _bend(nodes: Array, areas: Array) -> float:
+def _interpolation_error(nodes: Array, areas: Array) -> float:
     """The largest relative error of interpolating a node from its neighbours on the first axis."""
     share = ((nodes[1:-1] - nodes[:-2]) / (nodes[2:] - nodes[:-2]))[:, None]
     guess = areas[:-2] * (1 - share) + areas[2:] * share
@@ -121,7 +126,7 @@ def _bend(nodes: Array, areas: Array) -> float:
 
 
 def _filled(areas: Array) -> Array:
-    """Each row's gaps filled from its other values, for pixels at the rim of a world map."""
+    """Each row's gaps filled from its other values, for pixels at the edge of a world map."""
     areas, places = areas.copy(), np.arange(areas.shape[1])
     for line in areas:
         if (known := ~np.isnan(line)).any():

@@ -108,8 +108,8 @@ def largest_patch(blocks: Blocks, job: Job) -> int:
         seams.add(window, patches, offset, codes)
         sizes = np.bincount(patches.ravel())
         sizes[0] = 0
-        rim = np.unique(np.append(patches[[0, -1]], patches[:, [0, -1]])).astype(np.int64)
+        border = np.unique(np.append(patches[[0, -1]], patches[:, [0, -1]])).astype(np.int64)
         largest = max(largest, int(sizes.max()))
-        pieces.append((rim + offset, sizes[rim]))
+        pieces.append((border + offset, sizes[border]))
     numbers, sizes = map(np.concatenate, zip(*pieces, strict=True))
     return int(max(largest, np.bincount(seams.join(numbers), sizes).max()))

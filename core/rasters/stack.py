@@ -124,15 +124,15 @@ def _is_excluded(band: BandName, patterns: list[str]) -> bool:
 
 
 def common_grid(band_counts: Mapping[Source, int], template: Source | None) -> Grid:
-    """The grid of the template, or else of the leading raster, over the area that all cover."""
-    leader = template or _leader(band_counts)
+    """The grid of the template, or else of the reference raster, over the area that all cover."""
+    reference = template or _reference(band_counts)
     placed = [source.grid.crs for source in band_counts if source.grid.crs]
-    grid = replace(leader.grid, crs=leader.grid.crs or min(placed, default=""))
+    grid = replace(reference.grid, crs=reference.grid.crs or min(placed, default=""))
     window = grid.window
     for source in band_counts:
         window = window.overlap(_covered(grid, source.grid))
         if not window.size:
-            others = [other for other in (leader, *band_counts) if other is not source]
+            others = [other for other in (reference, *band_counts) if other is not source]
             raise LandlearnError(
                 f"The raster '{source.name}' has no area in common with "
                 f"{listing(dict.fromkeys(repr(other.name) for other in others), 5)}. Check each "
@@ -146,18 +146,20 @@ def shared_part(own: Grid, common: Grid) -> float:
     return own.window_of(own.box_of(common.window.box, common)).size / own.window.size
 
 
-def _leader(band_counts: Mapping[Source, int]) -> Source:
+def _reference(band_counts: Mapping[Source, int]) -> Source:
     """The raster with the finest pixel size that at least a quarter of the bands have."""
-    tiers = _tiers([source for source, count in band_counts.items() if count] or [*band_counts])
-    counts = np.array([sum(band_counts[source] for source in tier) for tier in tiers])
+    groups = _by_resolution(
+        [source for source, count in band_counts.items() if count] or [*band_counts]
+    )
+    counts = np.array([sum(band_counts[source] for source in group) for group in groups])
     enough = 4 * counts >= counts.sum()
-    tier = tiers[np.argmax(enough if enough.any() else 4 * counts.cumsum() >= counts.sum())]
+    group = groups[np.argmax(enough if enough.any() else 4 * counts.cumsum() >= counts.sum())]
     votes: Counter[Grid] = Counter()
-    for source in tier:
+    for source in group:
         votes[source.grid] += band_counts[source]
     # Ties are settled by the grids themselves, never by the order in which they were given.
     return min(
-        tier,
+        group,
         key=lambda source: (
             -votes[source.grid],
             not source.grid.crs,
@@ -168,17 +170,17 @@ def _leader(band_counts: Mapping[Source, int]) -> Source:
     )
 
 
-def _tiers(sources: Sequence[Source]) -> list[list[Source]]:
+def _by_resolution(sources: Sequence[Source]) -> list[list[Source]]:
     """Rasters grouped by pixel size, finest first."""
     placed = [source.grid.crs for source in sources if source.grid.crs]
     crs = min(placed) if not all(same_crs(placed[0], other) for other in placed) else ""
     sizes = {source: _pixel_size(source.grid, crs) for source in sources}
-    tiers: list[list[Source]] = []
+    groups: list[list[Source]] = []
     for source in sorted(sources, key=sizes.__getitem__):
-        if not tiers or sizes[source] > _SAME_SIZE * sizes[tiers[-1][0]]:
-            tiers.append([])
-        tiers[-1].append(source)
-    return tiers
+        if not groups or sizes[source] > _SAME_SIZE * sizes[groups[-1][0]]:
+            groups.append([])
+        groups[-1].append(source)
+    return groups
 
 
 def _pixel_size(grid: Grid, assumed_crs: str) -> float:
