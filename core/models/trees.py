@@ -6,6 +6,7 @@ of each tree once it is exported. With the same seed it grows scikit-learn's for
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import fields, replace
+from itertools import batched
 from typing import Any
 
 import numpy as np
@@ -166,10 +167,10 @@ def grow[Result](
     `units` numbers from 0 what each row is drawn with; without it every tree takes every row.
     """
     n_features = data.X.shape[1]
-    kind, usual = DecisionTreeRegressor, max(n_features // 3, 1)
+    kind, usual, y = DecisionTreeRegressor, max(n_features // 3, 1), data.y
     if data.target_type.is_classification:
         kind = ExtraTreeClassifier if is_extra else DecisionTreeClassifier
-        usual = int(np.sqrt(n_features))
+        usual, y = int(np.sqrt(n_features)), y.astype(np.uint8)  # each fit sorts them
     settings = {
         "max_features": min(params["mtry"], n_features) or usual,
         "min_samples_leaf": params["min_leaf"],
@@ -178,36 +179,38 @@ def grow[Result](
     X, draw = np.asfortranarray(data.X), _bootstrap(data, units)
     seeds = np.random.RandomState(data.seed).randint(2**31 - 1, size=int(params["trees"]))
 
-    def task(first: int) -> Result:
-        grown, stream = [], np.random.RandomState(0)
+    def task(batch: tuple[int, ...]) -> Result:
+        rng = np.random.RandomState(0)  # reseeding it is far cheaper than making one for each tree
+        # Each step runs for all the trees in turn, which keeps its code in the processor's cache.
+        bags = [draw(rng, seed) for seed in batch]
+        trees = [kind(**settings, random_state=rng) for _ in batch]
         with config_context(skip_parameter_validation=True, assume_finite=True):
-            for seed in seeds[first : first + _TREES_A_TASK].tolist():
+            for tree, weights, seed in zip(trees, bags, batch, strict=True):
                 checkpoint()
-                stream.seed(seed)  # far cheaper than a new generator
-                weights = draw(stream)
-                stream.seed(seed)
-                tree = kind(**settings, random_state=stream)
-                tree.fit(X, data.y, sample_weight=weights, check_input=False)
+                rng.seed(seed)
+                tree.fit(X, y, sample_weight=weights, check_input=False)
                 tree.random_state = seed
-                grown.append((tree, np.flatnonzero(weights == 0)))
-        return use(grown)
+        return use([(t, np.flatnonzero(bag == 0)) for t, bag in zip(trees, bags, strict=True)])
 
-    return job.map(task, range(0, len(seeds), _TREES_A_TASK))
+    return job.map(task, list(batched(seeds.tolist(), _TREES_A_TASK)))
 
 
-def _bootstrap(data: TrainingSet, units: Array | None) -> Callable[[np.random.RandomState], Array]:
+def _bootstrap(
+    data: TrainingSet, units: Array | None
+) -> Callable[[np.random.RandomState, int], Array]:
     """A function that gives the weight of each row in one tree."""
     if units is None:
         weights = np.ones(len(data.y)) if data.weights is None else data.weights
-        return lambda stream: weights
+        return lambda rng, seed: weights
     count, chances = int(units.max()) + 1, None
     if data.weights is not None:
         # Fully grown trees all but ignore weights, so rare classes are drawn more often instead.
         chances = np.bincount(units, data.weights) / np.bincount(units)
         chances /= chances.sum()
 
-    def draw(stream: np.random.RandomState) -> Array:
-        draws = np.bincount(stream.choice(count, count, p=chances), minlength=count)
+    def draw(rng: np.random.RandomState, seed: int) -> Array:
+        rng.seed(seed)
+        draws = np.bincount(rng.choice(count, count, p=chances), minlength=count)
         return draws[units].astype(np.float64)
 
     return draw
