@@ -38,8 +38,8 @@ def classifiers(settings: Settings) -> Iterator[Row]:
     for name, count in _SIZES:
         if name in settings.workloads:
             path = tables.samples(name, settings.scaled(count, 200))
-            yield _race("trainrandomforest", "random_forest", {}, forest, path, settings)
-            yield _race("trainsvm", "svm", _SVM, svm, path, settings)
+            yield _compare("trainrandomforest", "random_forest", {}, forest, path, settings)
+            yield _compare("trainsvm", "svm", _SVM, svm, path, settings)
 
 
 def splits(path: Path, **options: Any) -> list[tuple[Array, Array]]:
@@ -50,7 +50,7 @@ def splits(path: Path, **options: Any) -> list[tuple[Array, Array]]:
 
 
 def validate(estimator: Any, X: Array, y: Array, folds: Any, threads: int) -> tuple[Array, Any]:
-    """The held-out answers and a fit on all rows, with threads over trees or else over folds."""
+    """The held-out predictions and a fit on all rows, with threads over trees or else over folds."""
     estimator = clone(estimator)
     if hasattr(estimator, "n_estimators"):
         estimator, threads = estimator.set_params(n_jobs=threads), 1
@@ -66,7 +66,7 @@ def train(path: Path, method: core.Method, folder: Path, job: core.Job, **option
     return result
 
 
-def _race(
+def _compare(
     algorithm: str, kind: str, given: dict[str, Any], peer: Any, path: Path, settings: Settings
 ) -> Row:
     folds, (X, y), theirs, ours = splits(path), tables.read(path, "class"), [], []

@@ -32,7 +32,7 @@ class FitError(LandlearnError, ValueError):
 
 @dataclass(eq=False, repr=False)
 class _Estimator(BaseEstimator, ABC):
-    """What the two estimators share. Subclasses encode the target."""
+    """The parameters and the fit that both estimators share. Subclasses encode the target."""
 
     estimator: str = "random_forest"
     hyperparameters: Hyperparameters = None

@@ -22,7 +22,8 @@ class Folds:
     """`fold` (repeats, rows) holds each row's fold, or -1 for one that is always trained on.
 
     Only `scored` rows count: those of classes with at least two groups. Where too few classes have
-    that, rows are split at random so that settings can still be chosen, and `is_honest` is False.
+    that, rows are split at random so that settings can still be chosen, and `is_honest` is False:
+    such folds give no accuracy.
     """
 
     fold: Array

@@ -166,7 +166,7 @@ class Candidate(NamedTuple):
 
 
 def pareto_front(trainings: dict[int, Training], entries: list[Candidate]) -> dict[int, Training]:
-    """Only a model that no other matches in both accuracy and size can win, so only those stay."""
+    """The models that no other matches in both accuracy and size: only they can win."""
     kept, fewest = {}, np.inf
     for index in sorted(
         trainings, key=lambda i: (-entries[i].row.accuracy, entries[i].row.n_features, i)

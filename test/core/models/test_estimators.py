@@ -1,6 +1,8 @@
 """`Classifier` and `Regressor` against scikit-learn's conventions, and against `train`."""
 
 import pickle
+import re
+import runpy
 
 import numpy as np
 import pandas as pd
@@ -13,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import estimator_checks
 
-from builders import blobs, read_raster, write_raster
+from builders import ROOT, blobs, read_raster, write_raster
 from landlearn import core
 from landlearn.core.models.learners import CLASSIFIERS, REGRESSORS
 
@@ -131,3 +133,15 @@ def test_a_mistake_is_both_a_landlearn_error_and_a_value_error(estimator, y, mes
     with pytest.raises(core.LandlearnError, match=message) as raised:
         estimator.fit(FRAME, y)
     assert isinstance(raised.value, ValueError)
+
+
+def test_the_example_of_the_manual_runs(tmp_path, monkeypatch):
+    manual = (ROOT / "docs" / "python.md").read_text(encoding="utf-8")
+    (tmp_path / "example.py").write_text(re.findall(r"```python\n(.*?)```", manual, re.S)[1])
+    folder = ROOT / "examples" / "virginia"
+    image = folder / "sentinel2.tif"
+    table = core.sample_rasters(image, folder / "training.geojson", "class")
+    monkeypatch.chdir(tmp_path)
+    names = runpy.run_path("example.py", {"core": core, "image": image, "table": table})
+    assert names["classifier"].training_.cv_accuracy > 0.9
+    assert np.unique(read_raster("map.tif")).tolist() == [1, 2, 3, 4, 5, 6]

@@ -9,7 +9,6 @@ from builders import DATA, blobs, needs_data
 from landlearn.core import (
     Job,
     LandlearnError,
-    Method,
     Table,
     prepare_samples,
     select_features,
@@ -130,10 +129,7 @@ def test_the_noise_level_is_the_plateau_of_the_spread():
 
 
 def test_vsurf_does_not_depend_on_threads():
-    first, second = (
-        select_features(
-            blobs(gap=1), "vsurf", Method("knn"), repeats=1, folds=2, job=Job(threads=n)
-        )
-        for n in (1, 3)
-    )
-    assert np.array_equal(first.outcome.curve.scores, second.outcome.curve.scores)
+    samples, counts = prepare_samples(blobs(gap=1)), vsurf.ForestCounts(4, 50, 3, 40)
+    first, second = (vsurf.choose_by_forests(samples, counts, 0, Job(threads=n)) for n in (1, 3))
+    assert np.array_equal(first.curve.scores, second.curve.scores)
+    assert np.array_equal(first.importance, second.importance)
