@@ -19,7 +19,7 @@ from ..runtime.text import Names, counted, matches, natural_key, split_names
 from .groups import grouping_of, read_groups, regroup
 from .reading import TableLike, read_table
 from .table import Table
-from .targets import Classes, Numeric, TargetType, as_target_type
+from .targets import Classes, Numeric, TargetType
 
 _MOST_SINGLE_GROUP_CLASSES = 20
 
@@ -82,9 +82,6 @@ class Samples:
     rows: Array
     impute: bool = False
     test: TestSet | None = None
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "target_type", as_target_type(self.target_type))
 
     def __len__(self) -> int:
         return len(self.y)
