@@ -67,6 +67,15 @@ def test_a_missing_optional_package_is_named(qgis_process, clean, stripes, tmp_p
     assert "Traceback" not in done.messages
 
 
+def test_an_old_gdal_gets_a_plain_message(qgis_process, stripes, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("from osgeo import gdal\ngdal.__version__ = '3.6.2'")
+    older = {"PYTHONPATH": os.pathsep.join([str(tmp_path), os.environ["PYTHONPATH"]])}
+    done = qgis_process("smoothmap", MAP=stripes.map, OUTPUT=tmp_path / "m.tif", environment=older)
+    assert done.code != 0
+    assert "needs GDAL 3.8 or later, but this Python has 3.6.2" in done.messages
+    assert "Traceback" not in done.messages
+
+
 def outdated_spellings(source):
     """What Qt 6 lacks: PyQt5, `exec_`, QVariant's types, and enum values outside their enum."""
     nodes, names = list(ast.walk(ast.parse(source))), {}
