@@ -33,9 +33,10 @@ from ..runtime.job import Job
 from ..runtime.options import WEIGHTINGS
 from ..runtime.outputs import PathLike, outputs
 from ..runtime.text import counted
-from ..samples.dataset import Samples, feature_matrix, read_classes, read_groups, regroup
+from ..samples.dataset import Samples, feature_matrix, read_classes
 from ..samples.folds import make_folds
 from ..samples.footprints import open_mask
+from ..samples.groups import read_groups, regroup
 from ..samples.reading import TableLike, read_table
 from ..samples.table import Table
 from .dissimilarity import Dissimilarity
@@ -111,7 +112,7 @@ def applicability(
         table = read_table(samples, job=job)
         known = known_samples(model, table, group_field, validation, block_size, job)
         partition = make_folds(known, folds, seed)
-        if not partition.is_honest:
+        if not partition.is_assessable:
             job.warn(
                 f"'{table.name}' has too few groups to hold any out, so samples are measured to "
                 "their neighbours and the area is too small. Label several places for each class."

@@ -12,7 +12,8 @@ from ..runtime.errors import LandlearnError
 from ..runtime.fields import CLASS
 from ..runtime.job import Job
 from ..runtime.text import counted
-from ..samples.dataset import Samples, prepare_samples, read_groups
+from ..samples.dataset import Samples, prepare_samples
+from ..samples.groups import read_groups
 from ..samples.reading import TableLike, read_table
 from ..samples.subsampling import even_draw, evenly_spaced, random_draw
 from .bands import Signatures, correlations

@@ -78,7 +78,7 @@ def _recipe(model: Model, samples: Samples, seed: int) -> Recipe | None:
 
 def _out_of_bag(recipe: Recipe, samples: Samples, job: Job) -> Array:
     """Tree by tree, which also credits a feature that others could stand in for."""
-    if not make_folds(samples, _FOLDS, recipe.seed).is_honest:
+    if not make_folds(samples, _FOLDS, recipe.seed).is_assessable:
         samples = replace(samples, groups=np.arange(len(samples)))
     return accuracy_drops(recipe.prepare(samples)[1], recipe.params, job)
 

@@ -12,7 +12,7 @@ from itertools import combinations
 
 import numpy as np
 
-from ..models.covariance import is_well_determined, pooled_covariance
+from ..models.reduction import is_well_determined, pooled_covariance
 from ..runtime.arrays import Array
 from ..runtime.job import checkpoint
 

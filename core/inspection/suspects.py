@@ -89,7 +89,7 @@ class Screening:
 def screen(samples: Samples, polygons: Array, folds: int, seed: int, job: Job) -> Screening:
     """Predict each of the `polygons`, which have one class each, with its group held out."""
     parts = job.without_progress().call(lambda: make_folds(samples, min(folds, _MOST_FOLDS), seed))
-    if not parts.is_honest:
+    if not parts.is_assessable:
         return Screening([], np.zeros(samples.n_classes, np.int64), 0)
     _, first, polygons = np.unique(polygons, return_index=True, return_inverse=True)
     labels, is_scored = samples.y[first], parts.scored[first]

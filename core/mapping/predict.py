@@ -9,7 +9,7 @@ import numpy as np
 
 from ..models.file import ModelLike, load_model
 from ..models.matching import match_bands
-from ..models.model import Model, most_probable
+from ..models.model import Model
 from ..models.predictors.jit import Jit
 from ..models.ranges import require_training_units
 from ..rasters.blocks import Blocks
@@ -32,6 +32,7 @@ from ..runtime.options import PROBABILITY_TYPES
 from ..runtime.outputs import PathLike, outputs
 from ..samples.footprints import open_mask
 from ..samples.reading import TableLike
+from ..samples.targets import most_probable
 
 
 def predict(

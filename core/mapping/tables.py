@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..models.file import ModelLike, load_model
-from ..models.model import Model, most_probable
+from ..models.model import Model
 from ..models.ranges import require_table_units
 from ..rasters.blocks import Block, Blocks
 from ..rasters.classmap import class_profile
@@ -24,6 +24,7 @@ from ..samples.dataset import feature_matrix
 from ..samples.footprints import Footprints
 from ..samples.reading import TableLike, read_table
 from ..samples.table import Table
+from ..samples.targets import most_probable
 from .predict import value_layer
 
 _ROWS_A_TASK = 1 << 16

@@ -16,8 +16,7 @@ from ..runtime.errors import LandlearnError, listing
 from ..runtime.job import Job, checkpoint
 from ..runtime.limits import MAX_FEATURES
 from ..samples.targets import TargetType, as_target_type
-from ..samples.targets import most_probable as most_probable
-from .predictors.shortening import shorten
+from .predictors.kernels import fuse_stages
 from .predictors.stage import Columns, Stage, require, require_array
 
 
@@ -118,7 +117,7 @@ class Model:
                 f"`columns` has {len(columns):,} vectors, but the model takes one for each of its "
                 f"{len(self.features):,} features. For (rows, features), use its `predict()`."
             )
-        return apply_stages(self._shortened, columns)
+        return apply_stages(self._fused, columns)
 
     def _outputs(self, X: Any) -> Array:
         X = _feature_rows(X, list(self.features))
@@ -134,8 +133,8 @@ class Model:
         return self.predict_bands(imputed(X, self.fill, missing).T)
 
     @cached_property
-    def _shortened(self) -> list[Stage]:
-        return shorten(self.stages)
+    def _fused(self) -> list[Stage]:
+        return fuse_stages(self.stages)
 
 
 def field_values(instance: Any) -> dict[str, Any]:

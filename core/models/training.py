@@ -55,14 +55,14 @@ def train(
 def fit_plan(plan: Plan, method: Method, samples: Samples, folds: Folds, job: Job) -> Training:
     """Tune a classifier's plan, validate the recipes of the folds, and fit the final one."""
     trained, predicted, tested = _run(plan, method, samples, folds, job)
-    validation = CrossValidation.of(samples, folds, predicted) if folds.is_honest else None
+    validation = CrossValidation.of(samples, folds, predicted) if folds.is_assessable else None
     test = Confusion.of(samples.test.names, tested, samples.test.y) if samples.test else None
     return _recorded(Training(**vars(trained), validation=validation, test=test), method, job)
 
 
 def _regress(plan: Plan, method: Method, samples: Samples, folds: Folds, job: Job) -> Regression:
     trained, predicted, tested = _run(plan, method, samples, folds, job)
-    validation = RegressionValidation.of(samples, folds, predicted) if folds.is_honest else None
+    validation = RegressionValidation.of(samples, folds, predicted) if folds.is_assessable else None
     test = Residuals(tested, samples.test.y) if samples.test else None
     return _recorded(Regression(**vars(trained), validation=validation, test=test), method, job)
 
@@ -194,9 +194,9 @@ def _caveats(samples: Samples, folds: Folds) -> Iterator[str]:
                 f"{share:.0%} of the test samples equal a training sample, so their figure is too "
                 "good. Split the samples so that whole groups stay apart."
             )
-    if not (folds.is_honest or samples.target_type.is_classification):
+    if not (folds.is_assessable or samples.target_type.is_classification):
         yield "Accuracy cannot be assessed, because the samples are one group. Add others."
-    elif not folds.is_honest:
+    elif not folds.is_assessable:
         yield (
             "Accuracy cannot be assessed, because fewer than two classes have more than one "
             "group of samples. Draw several separate polygons or points for each class."

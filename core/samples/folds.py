@@ -22,14 +22,14 @@ class Folds:
     """`fold` (repeats, rows) holds each row's fold, or -1 for one that is always trained on.
 
     Only `scored` rows count: those of classes with at least two groups. Where too few classes have
-    that, rows are split at random so that settings can still be chosen, and `is_honest` is False:
-    such folds give no accuracy.
+    that, rows are split at random so that settings can still be chosen, and `is_assessable` is
+    False: such folds give no accuracy.
     """
 
     fold: Array
     scored: Array
     count: int
-    is_honest: bool
+    is_assessable: bool
 
     def split(self, fold: int, repeat: int = 0) -> tuple[Array, Array]:
         """The rows to train on and the rows to score."""
@@ -47,8 +47,8 @@ def make_folds(samples: Samples, count: int, seed: int, repeats: int = 1) -> Fol
         raise LandlearnError(f"`folds` is {count}, but cross-validation needs at least 2.")
     strata, groups = samples.strata, samples.groups
     scored = assessable(strata, groups)
-    is_honest = len(np.unique(strata[scored])) >= min(samples.target_type.n_strata, 2)
-    if not is_honest:
+    is_assessable = len(np.unique(strata[scored])) >= min(samples.target_type.n_strata, 2)
+    if not is_assessable:
         groups = np.arange(len(samples))
         scored = assessable(strata, groups)
     held = np.isin(groups, groups[scored])
@@ -57,7 +57,7 @@ def make_folds(samples: Samples, count: int, seed: int, repeats: int = 1) -> Fol
     fold = np.full((repeats, len(samples)), -1)
     for repeat in fold if count else ():
         repeat[held] = partition_groups(strata[held], groups[held], [1.0] * count, rng)
-    return Folds(fold, scored, count, is_honest)
+    return Folds(fold, scored, count, is_assessable)
 
 
 def assessable(strata: Array, groups: Array) -> Array:

@@ -253,7 +253,7 @@ def compare_classifiers(
     require_choice("choose_by", choose_by, CRITERIA)
     samples = as_samples(samples, job)
     partition = make_folds(samples, folds, seed)
-    if not (samples.target_type.is_classification and partition.is_honest):
+    if not (samples.target_type.is_classification and partition.is_assessable):
         raise LandlearnError(
             f"Classifiers cannot be compared on '{samples.name}': fewer than two classes have "
             "more than one group of samples. Label each class in several places."

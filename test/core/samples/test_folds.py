@@ -35,14 +35,14 @@ def test_single_rows_are_dealt_evenly_and_repeats_differ():
 
 def test_a_class_with_one_group_is_always_trained_on_and_never_scored():
     folds = make_folds(samples_of([1, 1, 2, 2, 3, 3], [0, 1, 2, 3, 4, 4]), 5, 0)
-    assert (folds.count, folds.is_honest) == (4, True)
+    assert (folds.count, folds.is_assessable) == (4, True)
     for fold in range(folds.count):
         rows, held = folds.split(fold)
         assert {4, 5} <= set(rows) - set(held)
 
 
 def test_one_group_a_class_cannot_be_validated():
-    assert not make_folds(samples_of([1, 1, 2, 2], [0, 0, 1, 1]), 5, 0).is_honest
+    assert not make_folds(samples_of([1, 1, 2, 2], [0, 0, 1, 1]), 5, 0).is_assessable
 
 
 def test_a_search_subset_takes_whole_groups_in_proportion():
