@@ -74,13 +74,16 @@ def _chart(
     return Block("chart", {"title": title, "caption": caption, "svg": svg, "legend": legend})
 
 
-def _add_axes(figure: Figure, left: float, top: float, width: float, height: float) -> Axes:
-    """Axes without spines, tick marks or grid."""
+def _add_axes(
+    figure: Figure, left: float, top: float, width: float, height: float, is_framed: bool = False
+) -> Axes:
+    """Axes without tick marks or grid."""
     box = np.array([left, figure.bbox.height - top - height, width, height])
     axes = figure.add_axes(tuple(box / np.tile(figure.bbox.size, 2)), axisbelow=True)
     axes.set_title("", y=1)  # A title with a position spares measuring every label.
     axes.patch.set_visible(False)
-    axes.spines[:].set(visible=False, color=_SOFT, linewidth=1)
+    for spine in axes.spines.values():
+        spine.set(visible=is_framed, color=_RULE if is_framed else _SOFT, linewidth=1)
     axes.minorticks_off()
     axes.tick_params(**_TICKS)
     return axes
@@ -241,8 +244,9 @@ def scatter_chart(
     """Points of the class indices `y` along two axes, or along one with a strip for each class."""
     is_strips = len(coordinates) == 1
     left, height = (160, min(44 * len(classes), 640)) if is_strips else (70, 460)
-    axes = _add_axes(figure := _new_figure(height + 62), left, 10, 890 - left, height)
-    axes.spines[:].set(visible=True, color=_RULE)
+    axes = _add_axes(
+        figure := _new_figure(height + 62), left, 10, 890 - left, height, is_framed=True
+    )
     _titles(axes, coordinates[0].title, "" if is_strips else coordinates[1].title, gap=50)
     xy = np.column_stack([coordinates[0].values, coordinates[-1].values])
     _scale(axes, "x", xy[:, 0], bins=10, margin=0.02)
@@ -357,12 +361,11 @@ def correlation_chart(title: str, names: Sequence[str], r: Array, caption: str) 
     """A heat map as an image: as table cells, 500 features would take megabytes."""
     ticks, labels = _name_ticks(names)
     foot, style = _slanted(labels)
-    axes = _add_axes(figure := _new_figure(608 + foot), 170, 8, 600, 600)
+    axes = _add_axes(figure := _new_figure(608 + foot), 170, 8, 600, 600, is_framed=True)
     colour_bar = _add_axes(figure, 794, 8, 14, 200)
     image: dict[str, Any] = {"interpolation": "none", "origin": "upper", "aspect": "auto"}
     # A hundred levels are as many as the eye tells apart, and compress well.
     axes.imshow(diverging_colours((r * 50).round() / 50), **image)
-    axes.spines[:].set(visible=True, color=_RULE)
     axes.tick_params(left=True, bottom=True)
     axes.set_xticks(ticks, labels, **style)
     axes.set_yticks(ticks, labels)
