@@ -20,10 +20,14 @@ def gdal_errors(problem: str, remedy: str = "") -> Iterator[None]:
 
     `gdal.UseExceptions()` would change how all of QGIS and its other plugins behave.
     """
-    gdal.ErrorReset()  # GDAL 3.8 would raise an earlier error again from the next call to `osr`
+    # GDAL 3.8 raises an earlier error again from calls to `osr`, and on leaving `ExceptionMgr`.
+    gdal.ErrorReset()
     try:
         with gdal.ExceptionMgr(), ogr.ExceptionMgr(), osr.ExceptionMgr():
-            yield
+            try:
+                yield
+            finally:
+                gdal.ErrorReset()
     except RuntimeError as error:
         cause = str(error).splitlines()[0].rstrip(". ") if str(error) else "no reason given"
         raise LandlearnError(f"{problem}: {cause}. {remedy}".strip()) from error

@@ -6,7 +6,7 @@ from osgeo import gdal
 
 from builders import UTM, point, write_raster, write_vector
 from landlearn.core import LandlearnError, read_table, sample_rasters
-from landlearn.core.runtime.spatial import reproject
+from landlearn.core.runtime.spatial import gdal_errors, reproject
 
 
 def refused_by_landlearn(folder):
@@ -34,3 +34,8 @@ def test_an_earlier_error_is_not_raised_by_a_later_call(tmp_path, fail):
     points = write_vector(tmp_path / "points.gpkg", [point(0, 0), point(1, 0)], kind=[1, 2])
     fail(tmp_path)
     assert sample_rasters(image, points, "kind").numbers("red").tolist() == [3, 4]
+
+
+def test_an_error_that_was_handled_is_not_raised_on_leaving(tmp_path):
+    with gdal_errors("outer"), pytest.raises(RuntimeError, match=r"absent\.tif"):
+        gdal.Open(str(tmp_path / "absent.tif"))
