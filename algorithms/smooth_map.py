@@ -46,7 +46,7 @@ class SmoothMap(Algorithm):
             declare.number(
                 "MIN_AREA",
                 "Minimum mapping unit (hectares)",
-                "After smoothing, the classes around a smaller patch grow into it. 0 keeps all.",
+                "After smoothing, a smaller patch joins its largest neighbour. 0 keeps all.",
                 0,
             ),
             *advanced(shared.threads()),

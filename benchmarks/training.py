@@ -50,7 +50,7 @@ def splits(path: Path, **options: Any) -> list[tuple[Array, Array]]:
 
 
 def validate(estimator: Any, X: Array, y: Array, folds: Any, threads: int) -> tuple[Array, Any]:
-    """The held-out predictions and a fit on all rows, with threads over trees or else over folds."""
+    """Held-out predictions and a fit on all rows, with threads over trees or else over folds."""
     estimator = clone(estimator)
     if hasattr(estimator, "n_estimators"):
         estimator, threads = estimator.set_params(n_jobs=threads), 1

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
+from functools import cache
 from inspect import cleandoc
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, override
 
 from qgis.core import (
+    QgsApplication,
     QgsProcessingAlgorithm,
     QgsProcessingContext,
     QgsProcessingException,
@@ -121,6 +125,7 @@ class Algorithm(QgsProcessingAlgorithm):
         is_valid, message = self.checkParameterValues(parameters, context)
         if not is_valid:
             raise QgsProcessingException(message)
+        _spare_garbage_collector()
         # Layers belong to the main thread, and `processAlgorithm` runs on another.
         with _processing_errors(self):
             from .layers import Layers
@@ -155,6 +160,17 @@ class Algorithm(QgsProcessingAlgorithm):
 
     def _paragraphs(self) -> list[str]:
         return [" ".join(text.split()) for text in cleandoc(self.__doc__ or "").split("\n\n")]
+
+
+@cache
+def _spare_garbage_collector() -> None:
+    """In `qgis_process`, whose process is this run's alone, skip full collections.
+
+    They find nothing among the objects of imported libraries, yet take a tenth of a short run.
+    """
+    if QgsApplication.platform() == "qgis_process":
+        gc.set_threshold(*gc.get_threshold()[:2], 1000)
+        atexit.register(gc.freeze)
 
 
 def _is_blank(given: Any) -> bool:

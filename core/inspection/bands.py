@@ -55,7 +55,7 @@ class Signatures:
         return np.where(scale > 1e-12 * np.abs(self.centre), scale, 0)
 
     @property
-    def relation(self) -> Array:
+    def eta_squared(self) -> Array:
         """The share of each feature's variance that lies between the classes (eta squared)."""
         return self._pooled(self.standardised().means ** 2)
 

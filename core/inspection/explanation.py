@@ -50,7 +50,7 @@ class Explanation:
     `importance` is accuracy lost, or squared error gained by a regressor, with its standard
     deviation over `repeats`. `by_class` is (classes, features), NaN for a class without samples.
     `confidence` is the probability of the true class that is lost, which still tells features apart
-    where no prediction changes. `twin` is each one's most correlated other feature.
+    where no prediction changes. `most_correlated` is each one's most correlated other feature.
 
     >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class")
     >>> explanation = core.explain_model(core.train(table, "naive_bayes").model, table)
@@ -67,7 +67,7 @@ class Explanation:
     importance_sd: Array
     by_class: Array
     confidence: Array
-    twin: Array
+    most_correlated: Array
     correlation: Array
     dependences: list[Dependence]
 
@@ -80,7 +80,7 @@ class Explanation:
         """A row a feature, most important first."""
         names, legend = np.array(self.model.features, object), self.model.legend
         is_strong = np.abs(self.correlation) >= STRONG_CORRELATION
-        similar = zip(names[self.twin], is_strong, strict=True)
+        similar = zip(names[self.most_correlated], is_strong, strict=True)
         columns = {
             "feature": names,
             "importance": self.importance,
@@ -218,10 +218,12 @@ def _most_correlated(X: Array) -> dict[str, Array]:
     unit = np.nan_to_num(ratio(centred, np.linalg.norm(centred, axis=0))).astype(np.float32)
     correlations = unit.T @ unit
     np.fill_diagonal(correlations, 0)
-    twin = np.abs(correlations).argmax(axis=0)
+    most_correlated = np.abs(correlations).argmax(axis=0)
     return {
-        "twin": twin,
-        "correlation": correlations[twin, np.arange(len(twin))].astype(float).round(4),
+        "most_correlated": most_correlated,
+        "correlation": correlations[most_correlated, np.arange(len(most_correlated))]
+        .astype(float)
+        .round(4),
     }
 
 

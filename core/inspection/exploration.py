@@ -149,7 +149,7 @@ def explore_samples(
         ],
     )
     noun = "polygon" if exploration.is_grouped else "sample"
-    total = counted(int(screening.judged.sum()), noun)
+    total = counted(int(screening.screened.sum()), noun)
     job.info(f"Checked the labels of {total}; in doubt: {len(suspects):,}.")
     job.progress(1)
     return exploration

@@ -50,40 +50,40 @@ def _name(table: Table, group_field: str, row: int) -> str:
 
 
 class Suspect(NamedTuple):
-    """The `rows` of one polygon with one `label`, of which `share` were taken for `likely`.
+    """The `rows` of one polygon with one `label`, of which `share` were taken for `predicted`.
 
-    `votes` is the share of the trees' votes for that class. `peers` is how much of the label's
-    other polygons was recognised, on average.
+    `votes` is the share of the trees' votes for that class. `class_recall` is how much of the
+    label's other polygons was recognised, on average.
     """
 
     rows: Array
     label: int
-    likely: int
+    predicted: int
     share: float
     votes: float
-    peers: float
+    class_recall: float
 
     @property
     def stands_out(self) -> bool:
         """Whether the rest of its class is recognised, so that overlap does not explain it."""
-        return self.peers >= _MIN_ACCURACY
+        return self.class_recall >= _MIN_ACCURACY
 
 
 @dataclass(frozen=True, eq=False)
 class Screening:
-    """`suspects` has the clearest first. `judged` counts the polygons examined, by class.
+    """`suspects` has the clearest first. `screened` counts the polygons examined, by class.
 
-    `recognised` is the share of their samples that kept their label: the cross-validated accuracy.
+    `accuracy` is the share of their samples that kept their label: the cross-validated accuracy.
     """
 
     suspects: list[Suspect]
-    judged: Array
-    recognised: float
+    screened: Array
+    accuracy: float
 
     @property
     def is_reliable(self) -> bool:
         """Whether the classifier is accurate enough that finding no suspect is informative."""
-        return self.recognised >= _MIN_ACCURACY
+        return self.accuracy >= _MIN_ACCURACY
 
 
 def screen(samples: Samples, polygons: Array, folds: int, seed: int, job: Job) -> Screening:
@@ -105,9 +105,9 @@ def screen(samples: Samples, polygons: Array, folds: int, seed: int, job: Job) -
         again = _suspects(votes, polygons, labels, is_scored)
         found = {polygon: suspect for polygon, suspect in again.items() if polygon in found}
     ranked = sorted(found.values(), key=lambda suspect: (not suspect.stands_out, -suspect.votes))
-    judged = np.bincount(labels[is_scored], minlength=samples.n_classes)
+    screened = np.bincount(labels[is_scored], minlength=samples.n_classes)
     is_right = (votes.argmax(axis=1) == samples.y) & ~np.isnan(votes[:, 0])
-    return Screening(ranked, judged, float(is_right[parts.scored].mean()))
+    return Screening(ranked, screened, float(is_right[parts.scored].mean()))
 
 
 def _cross_val_votes(
@@ -145,19 +145,19 @@ def _suspects(votes: Array, polygons: Array, labels: Array, is_scored: Array) ->
     won = np.eye(votes.shape[1], dtype=np.float32)[votes.argmax(axis=1)]
     shares, means = (np.add.reduceat(v[order], starts) / sizes[:, None] for v in (won, votes))
     is_scored = is_scored & ~np.isnan(means[:, 0])
-    likely, right = shares.argmax(axis=1), shares[each, labels] * is_scored
+    predicted, right = shares.argmax(axis=1), shares[each, labels] * is_scored
     others = np.bincount(labels, is_scored)[labels] - 1
-    peers = (np.bincount(labels, right)[labels] - right) / others.clip(1)
-    share, support = shares[each, likely], means[each, likely]
+    class_recall = (np.bincount(labels, right)[labels] - right) / others.clip(1)
+    share, support = shares[each, predicted], means[each, predicted]
     is_suspect = (share > 0.5) & (support > 0.5) & (support > 2 * means[each, labels])
     return {
         at: Suspect(
             order[starts[at] : starts[at] + sizes[at]],
             int(labels[at]),
-            int(likely[at]),
+            int(predicted[at]),
             float(share[at]),
             float(support[at]),
-            float(peers[at]),
+            float(class_recall[at]),
         )
         for at in np.flatnonzero(is_scored & is_suspect).tolist()
     }

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
+import sklearn
 from sklearn.exceptions import ConvergenceWarning
 
 from ..metrics.scores import Confusion, Residuals
@@ -16,7 +17,7 @@ from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError, listing
 from ..runtime.job import Job
 from ..runtime.text import counted
-from ..runtime.versions import versions
+from ..runtime.versions import require_supported, versions
 from ..samples.dataset import Samples, SamplesLike, as_samples
 from ..samples.folds import Folds, make_folds
 from .learner import Fitted
@@ -25,6 +26,8 @@ from .predictors.kernels import SupportVectors
 from .recipe import Method, MethodLike, Pipeline, Recipe, as_method
 from .results import CrossValidation, Regression, RegressionValidation, Trained, Training
 from .search import Plan, describe, tune
+
+require_supported(sklearn)
 
 
 def train(

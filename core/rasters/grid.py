@@ -173,7 +173,12 @@ def lattice(box: Box, steps: int = 21) -> Array:
 
 
 class Extent(NamedTuple):
-    """A rectangle in map coordinates; those of the rasters unless `crs` is given."""
+    """A rectangle in map coordinates; those of the rasters unless `crs` is given.
+
+    >>> extent = core.Extent(-180, 0, 0, 80, "EPSG:4326")
+    >>> core.reduce_dimensions("sentinel2.tif", "components.tif", extent=extent).coverage.mapped
+    276000
+    """
 
     west: float
     south: float

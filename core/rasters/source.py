@@ -40,6 +40,10 @@ class Raster:
     `nodata_ranges` maps a band number to closed ranges of scaled values that are also missing;
     the bands in `ignore_nodata` take their file's nodata value as data. `class_styles` holds the
     names and colours of a paletted style, and `open_options` GDAL's, as `NAME=VALUE`.
+
+    >>> raster = core.Raster("sentinel2.tif", nodata_ranges={1: [(0, 300)]})
+    >>> bool(core.Stack(raster).read()[0].missing.any())
+    True
     """
 
     source: PathLike | gdal.Dataset

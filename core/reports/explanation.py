@@ -83,7 +83,7 @@ def _ranking(explanation: Explanation) -> Block:
             " Both losses are in percentage points. That of the true class’s probability still "
             "tells features apart where no answer changes."
         )
-    pairs = zip(explanation.twin[order], explanation.correlation[order], strict=True)
+    pairs = zip(explanation.most_correlated[order], explanation.correlation[order], strict=True)
     columns["Strongly correlated with"] = [
         Cell(names[other], note=f"r = {number(r, 2)}") if abs(r) >= STRONG_CORRELATION else Cell("")
         for other, r in pairs

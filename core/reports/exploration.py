@@ -91,24 +91,24 @@ def _headlines(exploration: Exploration) -> Iterator[Headline]:
     pairs = exploration.separability.pairs()
     apart = f"{sum(distance >= GOOD for *_, distance in pairs):,}" if pairs else UNDEFINED
     yield Headline(apart, "Well-separated pairs", f"of {counted(len(pairs), 'pair')} of classes")
-    judged = int(screening.judged.sum())
+    screened = int(screening.screened.sum())
     yield Headline(
-        f"{len(screening.suspects):,}" if judged else UNDEFINED,
+        f"{len(screening.suspects):,}" if screened else UNDEFINED,
         "Labels to check",
-        f"of {counted(judged, _group_noun(exploration))} examined",
+        f"of {counted(screened, _group_noun(exploration))} examined",
     )
 
 
 def _label_findings(exploration: Exploration) -> Block:
     suspects, noun = exploration.screening.suspects, _group_noun(exploration)
-    if not exploration.screening.judged.any():
+    if not exploration.screening.screened.any():
         text = f"That needs two classes with at least two separate {noun}s each."
         return warning(text, "The labels could not be checked.")
     if not suspects:
         text = f"Models that had not seen them put no {noun} firmly in another class."
         if exploration.screening.is_reliable:
             return paragraph(text, "No label looks wrong.")
-        right = percent(exploration.screening.recognised, 0)
+        right = percent(exploration.screening.accuracy, 0)
         text += f" But they recognised only {right} of the samples, so they may miss wrong labels."
         return paragraph(text, "The check of labels is inconclusive.")
     first, names = suspects[0], exploration.samples.legend.names
@@ -117,8 +117,8 @@ def _label_findings(exploration: Exploration) -> Block:
     name = f"{noun} {quoted(name)}" if exploration.group_field else name
     text = (
         f"Start with {name}, which is labelled "
-        f"{quoted(names[first.label])} but looks like {quoted(names[first.likely])}. Look at the "
-        "imagery, and change a label only if it is wrong: deleting samples that are merely hard "
+        f"{quoted(names[first.label])} but looks like {quoted(names[first.predicted])}. Look at "
+        "the imagery, and change a label only if it is wrong: deleting samples that are merely hard "
         "raises the measured accuracy and harms the map."
     )
     if clear < len(suspects):
@@ -175,9 +175,9 @@ def _separability_findings(exploration: Exploration) -> Block:
 
 def _feature_findings(exploration: Exploration) -> Iterator[Block]:
     signatures, names = exploration.signatures, [quoted(name) for name in exploration.features]
-    relation, compared = signatures.relation, len(exploration.compared)
-    best = np.argsort(-relation, kind="stable")[: min(3, compared)]
-    listed = _joined(f"{names[at]} ({percent(relation[at], 0)})" for at in best)
+    eta_squared, compared = signatures.eta_squared, len(exploration.compared)
+    best = np.argsort(-eta_squared, kind="stable")[: min(3, compared)]
+    listed = _joined(f"{names[at]} ({percent(eta_squared[at], 0)})" for at in best)
     extent = "the largest share" if compared > 1 else "a share"
     text = f"The class explains {extent} of the variance in {listed}."
     if 2 * exploration.views.dimensions <= compared < exploration.views.fitted:
@@ -231,19 +231,19 @@ def _classes(exploration: Exploration) -> Block:
 
 def _suspects(exploration: Exploration) -> Iterator[Block]:
     screening, noun = exploration.screening, _group_noun(exploration)
-    if not screening.judged.any():
+    if not screening.screened.any():
         return
     held = "its spatial block" if exploration.samples.grouping == "blocks" else "it"
     text = (
         f"Each {noun} was classified by a forest trained without {held}, and is listed if one "
         f"other class won most of the votes. These quick forests recognised "
-        f"{percent(screening.recognised, 0)} of the samples."
+        f"{percent(screening.accuracy, 0)} of the samples."
     )
     classes = class_cells(exploration.samples.legend)
-    if unscreened := [quoted(classes[at].text) for at in np.flatnonzero(screening.judged == 0)]:
+    if unscreened := [quoted(classes[at].text) for at in np.flatnonzero(screening.screened == 0)]:
         text += f" There was nothing else of the class to learn from for {_joined(unscreened)}."
-    if (exploration.polygons > screening.judged)[screening.judged > 0].any():
-        text += f" A random {screening.judged.sum():,} of the {noun}s were examined."
+    if (exploration.polygons > screening.screened)[screening.screened > 0].any():
+        text += f" A random {screening.screened.sum():,} of the {noun}s were examined."
     yield paragraph(text if screening.suspects else f"{text} No {noun} is in doubt.")
     if not screening.suspects:
         return
@@ -253,10 +253,10 @@ def _suspects(exploration: Exploration) -> Iterator[Block]:
     is_placed = any(place.xy for _, place in listed)
     rows = []
     for suspect, place in listed:
-        row: list[Cell | str] = [place.name, classes[suspect.label], classes[suspect.likely]]
+        row: list[Cell | str] = [place.name, classes[suspect.label], classes[suspect.predicted]]
         if exploration.is_grouped:
             row.append(f"{percent(suspect.share, 0)} of {len(suspect.rows):,}")
-        row += [percent(suspect.votes, 0), percent(suspect.peers, 0)]
+        row += [percent(suspect.votes, 0), percent(suspect.class_recall, 0)]
         where = ", ".join(f"{value:.{decimals}f}" for value in place.xy or ()) or UNDEFINED
         rows.append(row + [where] * is_placed)
     header = [exploration.group_field or "Sample", "Labelled", "Looks like"]
@@ -372,23 +372,23 @@ def _signatures(exploration: Exploration) -> Iterator[Block]:
 
 def _relations(exploration: Exploration) -> Block:
     signatures, samples = exploration.signatures, exploration.samples
-    relation, classes = signatures.relation, class_cells(samples.legend)
+    eta_squared, classes = signatures.eta_squared, class_cells(samples.legend)
     offsets = np.nan_to_num(signatures.standardised().means)
     missing = 1 - signatures.counts.sum(axis=0) / len(samples)
-    order, varies = np.argsort(-relation, kind="stable")[:_MOST_LISTED], signatures.scale > 0
+    order, varies = np.argsort(-eta_squared, kind="stable")[:_MOST_LISTED], signatures.scale > 0
     rows = []
-    for at, bar in zip(order, share_bars(relation[order]), strict=True):
+    for at, bar in zip(order, share_bars(eta_squared[order]), strict=True):
         name = Cell(exploration.features[at], note="" if varies[at] else "constant")
         ends = [classes[pick(offsets[:, at])] for pick in (np.argmax, np.argmin)]
         gaps = [percent(missing[at])] if missing.any() else []
-        rows.append([name, bar, *(ends if relation[at] else [UNDEFINED] * 2), *gaps])
+        rows.append([name, bar, *(ends if eta_squared[at] else [UNDEFINED] * 2), *gaps])
     caption = (
         "The share of a feature’s variance that lies between the classes (eta squared). Chance "
         f"alone gives about {percent((len(classes) - 1) / (len(samples) - 1))}, and more with few "
         "polygons. Each feature is taken alone: a weak one can still help beside others, or single "
         "out a small class."
     )
-    if len(order) < len(relation):
+    if len(order) < len(eta_squared):
         caption += f" Only the first {len(order)} are listed."
     header = ["Feature", "Explained by the class", "Highest in", "Lowest in"]
     header += ["Missing"] if missing.any() else []

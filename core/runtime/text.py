@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\u200b\ufeff]")
-_FORMULA = re.compile(r"\s*[=+@-]")
+FORMULA_START = re.compile(r"\s*[=+@-]")
 
 Names = str | Iterable[object] | None
 """Several names: a list, or one text with semicolons or commas between them."""
@@ -56,4 +56,4 @@ def counted(count: int, noun: str) -> str:
 
 def from_text_cell(text: str) -> str:
     """The inverse of `as_text_cell`."""
-    return text[1:] if text.startswith("'") and _FORMULA.match(text, 1) else text
+    return text[1:] if text.startswith("'") and FORMULA_START.match(text, 1) else text

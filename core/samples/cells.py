@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from ..runtime.arrays import Array
-from ..runtime.text import _FORMULA
+from ..runtime.text import FORMULA_START
 
 _MISSING = frozenset(
     {"", "na", "n/a", "#n/a", "n.a.", "nan", "null", "none", "nodata", "<na>", "?", "-", "."}
@@ -119,5 +119,5 @@ def _clean(cell: object) -> str:
 
 def as_text_cell(value: object) -> object:
     """A value for a CSV file, where a spreadsheet would run text that starts like a formula."""
-    is_formula = isinstance(value, str) and _FORMULA.match(value) and not _marks(_clean(value))
+    is_formula = isinstance(value, str) and FORMULA_START.match(value) and not _marks(_clean(value))
     return f"'{value}" if is_formula else value

@@ -67,7 +67,7 @@ def test_the_statistics_are_those_of_numpy_and_scikit_learn():
     assert not found.signatures.share_units
     assert found.correlations == pytest.approx(np.corrcoef(X.T), abs=1e-5)
     f = f_classif(X, y)[0]
-    assert found.signatures.relation == pytest.approx(2 * f / (2 * f + 147), abs=1e-5)
+    assert found.signatures.eta_squared == pytest.approx(2 * f / (2 * f + 147), abs=1e-5)
     views, X = found.views, stats.zscore(X)
     for view, model in (views.pca, PCA(2)), (views.lda, LinearDiscriminantAnalysis()):
         places = model.fit(X, y).transform(X)
@@ -133,7 +133,7 @@ def test_a_mislabelled_polygon_is_found_and_located(tmp_path, options):
     table, xy = mislabelled()
     found = explore_samples(table, **options)
     (suspect,), (place,) = found.screening.suspects, found.places
-    assert (place.name, suspect.label, suspect.likely, suspect.share) == ("107", 0, 1, 1)
+    assert (place.name, suspect.label, suspect.predicted, suspect.share) == ("107", 0, 1, 1)
     assert suspect.stands_out and list(place.xy) in xy[74:76].tolist()
     text = Page(found, tmp_path).text
     assert "107 1 2 100% of 10" in text and "4000700.0" in text and "UTM zone 33N" in text
