@@ -118,8 +118,8 @@ def _label_findings(exploration: Exploration) -> Block:
     text = (
         f"Start with {name}, which is labelled "
         f"{quoted(names[first.label])} but looks like {quoted(names[first.predicted])}. Look at "
-        "the imagery, and change a label only if it is wrong: deleting samples that are merely hard "
-        "raises the measured accuracy and harms the map."
+        "the imagery, and change a label only if it is wrong: deleting samples that are merely "
+        "hard raises the measured accuracy and harms the map."
     )
     if clear < len(suspects):
         which = f"For {len(suspects) - clear:,} of them, the" if clear else "The"
