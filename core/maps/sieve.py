@@ -1,11 +1,9 @@
 """A minimum mapping unit, by GDAL's sieve: a smaller patch joins its largest neighbour."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import partial
-from itertools import pairwise
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from itertools import count, pairwise
+from tempfile import TemporaryFile, gettempdir
 from typing import override
 
 import numpy as np
@@ -22,7 +20,8 @@ from ..runtime.job import Job, checkpoint
 from ..runtime.outputs import write_errors
 from ..runtime.spatial import gdal_errors
 
-_SAME_AREA = 1.02
+_PLAIN_PASSES = 4
+_SAME_AREA = 1.05
 _MEASURED_ROWS = 500
 _MOST_PIXELS = 2**31 - 1
 
@@ -41,41 +40,54 @@ class _InMemory(Feature):
         return Plane(values, values == 0)
 
 
-@contextmanager
-def sieved(blocks: Blocks, names: list[str], hectares: float, job: Job) -> Iterator[Feature]:
+def sieved(blocks: Blocks, names: list[str], hectares: float, job: Job) -> Feature:
     """The feature of `blocks` without patches below this ground area.
 
     Its values number the classes in `names` from 1, with 0 for nodata. Patches connect along pixel
-    edges. A small patch that reaches no large one, such as an island in nodata, stays.
+    edges. A small patch that reaches no large one, such as an island in nodata, remains.
     """
     grid = blocks.grid
-    with TemporaryDirectory(prefix="landlearn-", ignore_cleanup_errors=True) as folder:
-        original, source, target = (_scratch(Path(folder, name), grid, job) for name in "abc")
+    original, source, target = (_scratch(grid, job) for _ in range(3))
 
-        def store(block: Block) -> None:
-            at = block.window.slices(grid.window)
-            original[at] = source[at] = block.read()[0].values
+    def store(block: Block) -> None:
+        at = block.window.slices(grid.window)
+        original[at] = source[at] = block.read()[0].values
 
-        list(blocks.map(store, job.part(0, 0.3)))
-        strips, changed = _strips(grid, hectares), 0
-        # GDAL leaves a small patch whose neighbours are all small, until one of those has merged.
-        while job.without_progress().call(partial(_sieve, source, target, strips)):
-            source, target, changed = target, source, changed + 1
-            job.progress(1 - 0.7**changed)
-        before, after = _InMemory(original, grid), _InMemory(source, grid)
-        if not changed:
-            _require_large_patch(before, min(threshold for _, threshold in strips), job)
-        _report(before, after, names, job.without_progress())
-        yield after
+    list(blocks.map(store, job.part(0, 0.3)))
+    strips, limit, before = _strips(grid, hectares), _MOST_PIXELS, _InMemory(original, grid)
+    changed = np.ones(grid.height, bool)
+    # GDAL leaves a small patch whose neighbours are all small, until one of those has merged. So
+    # wide speckle would take a pass for each ring of patches, and is sieved at rising sizes.
+    for done in count():
+        if done == _PLAIN_PASSES:
+            limit = 2
+        is_partial = limit < max(threshold for _, threshold in strips)
+        if limit < _MOST_PIXELS:
+            changed[:] = True
+        work = partial(_sieve, source, target, strips, limit, changed)
+        changed, source, target = job.without_progress().call(work), target, source
+        job.progress(1 - 0.7 ** (done + 1))
+        if not (is_partial or changed.any()):
+            break
+        limit = 2 * limit if is_partial else _MOST_PIXELS
+    if not done:
+        _require_large_patch(before, min(threshold for _, threshold in strips), job)
+    after = _InMemory(source, grid)
+    _report(before, after, names, job.without_progress())
+    return after
 
 
-def _scratch(path: Path, grid: Grid, job: Job) -> Array:
-    """An array on disk. Its room is taken first, as a mapped file cannot report a full disk."""
-    with write_errors(path.parent), path.open("wb") as file:
+def _scratch(grid: Grid, job: Job) -> Array:
+    """An array in a file that goes with it.
+
+    Its room is taken first, because a mapped file cannot report a full disk.
+    """
+    with write_errors(gettempdir()), TemporaryFile(prefix="landlearn-") as file:
         for _ in range(grid.height):
             job.check()
             file.write(bytes(grid.width))
-    return np.asarray(np.memmap(path, np.uint8, "r+", shape=grid.window.shape))
+        file.flush()
+        return np.asarray(np.memmap(file, np.uint8, "r+", shape=grid.window.shape))
 
 
 def _strips(grid: Grid, hectares: float) -> list[tuple[slice, int]]:
@@ -96,27 +108,30 @@ def _strips(grid: Grid, hectares: float) -> list[tuple[slice, int]]:
     return strips
 
 
-def _sieve(source: Array, target: Array, strips: list[tuple[slice, int]]) -> bool:
-    """One pass over each strip; tell whether it changed anything."""
-    is_changed = False
-    for rows, threshold in strips:
+def _sieve(
+    source: Array, target: Array, strips: list[tuple[slice, int]], limit: int, changed: Array
+) -> Array:
+    """One pass at thresholds up to `limit`, near the `changed` rows. Gives those it changed."""
+    changes = np.zeros(len(source), bool)
+    for rows, threshold in ((rows, min(threshold, limit)) for rows, threshold in strips):
         # A patch that reaches this many rows beyond the strip is large, however it goes on.
         top, bottom = max(rows.start - threshold, 0), rows.stop + threshold
+        if not changed[top:bottom].any():
+            target[rows] = source[rows]
+            continue
         earlier = target[top : rows.start].copy()
         given, result = (gdal_array.OpenArray(each[top:bottom]) for each in (source, target))
         with gdal_errors("The map cannot be sieved", "Check that there is enough memory."):
             band = given.GetRasterBand(1)
-            gdal.SieveFilter(band, band, result.GetRasterBand(1), threshold, 4, callback=_goes_on)
+            gdal.SieveFilter(band, band, result.GetRasterBand(1), threshold, 4, callback=_callback)
         target[top : rows.start] = earlier
-        is_changed = is_changed or any(map(_differ, source[rows], target[rows]))
-    return is_changed
+        pairs = zip(source[rows], target[rows], strict=True)
+        changes[rows] = [old.tobytes() != new.tobytes() for old, new in pairs]
+    return changes
 
 
-def _differ(first: Array, second: Array) -> bool:
-    return first.tobytes() != second.tobytes()
-
-
-def _goes_on(*_: object) -> bool:
+def _callback(*_: object) -> bool:
+    """Whether GDAL is to go on."""
     try:
         checkpoint()
     except Cancelled:
@@ -127,7 +142,7 @@ def _goes_on(*_: object) -> bool:
 def _require_large_patch(classes: Feature, threshold: int, job: Job) -> None:
     from ..rasters.patches import largest_patch  # SciPy is slow to load, and only this needs it
 
-    if largest_patch(Blocks.of([classes], job), job.without_progress()) < threshold:
+    if largest_patch(Blocks.squares([classes], job.tile_size), job.without_progress()) < threshold:
         raise LandlearnError(
             "No patch of the map is as large as `min_area`. It is in hectares: lower it."
         )

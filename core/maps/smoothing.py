@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from typing import override
@@ -49,7 +48,7 @@ def smooth_map(
     >>> core.smooth_map("smooth.tif", class_map="map.tif", radius=2, min_area=0.5)
     """
     job = job or Job()
-    if not 0 <= radius <= MAX_RADIUS or min_area < 0:
+    if not 0 <= radius <= MAX_RADIUS or not min_area >= 0:
         raise LandlearnError(f"Use a `radius` of 0 to {MAX_RADIUS}, and a `min_area` of 0 or more.")
     if class_map is not None and probability is None:
         codes = ClassMap(class_map)
@@ -62,14 +61,15 @@ def smooth_map(
         smoothed = _Filter(shares.features, radius, partial(_summed_shares, shares))
     else:
         raise LandlearnError("Give exactly one of `probability` and `class_map`.")
-    blocks, job = Blocks.of([smoothed], job, work_bytes=4 * len(smoothed.inputs)), job.part(0.1, 1)
+    blocks = Blocks.squares([smoothed], job.tile_size, pixel_bytes=16 + 8 * len(smoothed.inputs))
+    job = job.part(0.1, 1)
     palette = np.array([profile.nodata, *legend.codes]).astype(profile.dtype)
     require_geotiff(output)
-    with outputs(source.files) as files, ExitStack() as stack:
+    with outputs(source.files) as files:
         files.reserve([output])
         if min_area:
-            large = stack.enter_context(sieved(blocks, legend.names, min_area, job.part(0, 0.8)))
-            blocks, job = Blocks.of([large], job), job.part(0.8, 1)
+            large = sieved(blocks, legend.names, min_area, job.part(0, 0.8))
+            blocks, job = replace(blocks, features=[large]), job.part(0.8, 1)
         blocks.write(
             lambda b: ([palette.take(b.read()[0].values)[None]], None), {output: profile}, job
         )

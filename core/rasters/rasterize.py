@@ -62,7 +62,7 @@ class Shapes:
         """Valid forms of the lines or polygons of a row, largest first."""
         with self.errors():
             own = self._parts(row)
-        with _lenient():
+        with _ignoring_failures():
             return sorted((part.MakeValid() or part for part in own), key=_area, reverse=True)
 
     def interior_pixels(self, rows: Array, most: int | None = None) -> tuple[Array, Array]:
@@ -71,7 +71,7 @@ class Shapes:
         for row in rows.tolist():
             checkpoint()
             for part in self.parts(row)[:most]:
-                with _lenient():
+                with _ignoring_failures():
                     if (spot := part.PointOnSurface()) and not spot.IsEmpty():
                         spots.append((row, spot.GetX(), spot.GetY()))
         found = np.reshape(spots, (-1, 3))
@@ -96,7 +96,7 @@ class Shapes:
             groups = [paths]
             # Far from the grid its CRS may fold over or end, so such shapes are clipped first.
             if not same_crs(self._crs, grid.crs) and (near := _surroundings(grid, self._crs)):
-                far = rows[~(beyond < np.tile(size, 2)).all(axis=1)]
+                far = rows[~_is_within(self.bounds[rows], near)]
                 clipped = _Paths.of(
                     (row, _wkb(piece))
                     for row in far.tolist()
@@ -150,7 +150,7 @@ def intersects(parts: Iterable[ogr.Geometry], x: float, y: float) -> bool:
     """Whether a point lies in or on any of these geometries."""
     spot = ogr.Geometry(ogr.wkbPoint)
     spot.AddPoint_2D(x, y)
-    with _lenient():
+    with _ignoring_failures():
         return any(part.Intersects(spot) for part in parts)
 
 
@@ -273,7 +273,7 @@ def _surroundings(grid: Grid, crs: str) -> ogr.Geometry | None:
     left, top, right, bottom = grid.window.box
     corners = grid.to_map(np.array([(left, top), (right, top), (left, bottom), (right, bottom)]))
     move = transformation(grid.crs, crs)
-    with _lenient():
+    with _ignoring_failures():
         bounds = move.TransformBounds(*corners.min(axis=0), *corners.max(axis=0), 21)
     low, high = np.reshape(bounds or [np.nan] * 4, (2, 2))
     if not (np.isfinite([low, high]).all() and (low < high).all()):
@@ -283,8 +283,16 @@ def _surroundings(grid: Grid, crs: str) -> ogr.Geometry | None:
     return ogr.CreateGeometryFromWkt(f"POLYGON (({ring}))")
 
 
+def _is_within(bounds: Array, box: ogr.Geometry) -> Array:
+    low, high = np.reshape(box.GetEnvelope(), (2, 2)).T
+    return ((bounds[..., :2] >= low) & (bounds[..., 2:] <= high)).all(axis=-1)
+
+
 def _clipped(part: ogr.Geometry, box: ogr.Geometry) -> list[ogr.Geometry]:
-    with _lenient():
+    """What lies in the box, with vertices along its edges; the part itself if it all does."""
+    if _is_within(np.take(part.GetEnvelope(), [0, 2, 1, 3]), box):
+        return [part]
+    with _ignoring_failures():
         inside = (part.MakeValid() or part).Intersection(box)
     if inside is None:
         return [part]
@@ -294,7 +302,7 @@ def _clipped(part: ogr.Geometry, box: ogr.Geometry) -> list[ogr.Geometry]:
 
 
 @contextmanager
-def _lenient() -> Iterator[None]:
+def _ignoring_failures() -> Iterator[None]:
     """Let geometry operations fail in silence, by their return value."""
     with (
         ogr.ExceptionMgr(useExceptions=False),

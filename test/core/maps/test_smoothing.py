@@ -122,3 +122,14 @@ def test_a_minimum_that_removes_a_class_or_all_patches_is_pointed_out(tmp_path):
     assert "so they go: 2" in str(log)
     with pytest.raises(LandlearnError, match="It is in hectares"):
         smooth_map(tmp_path / "out.tif", class_map=path, min_area=200)
+
+
+def test_wide_speckle_is_merged_where_it_lies(tmp_path, smoothed):
+    codes = np.random.default_rng(0).choice([1, 2, 3], (200, 200), p=[0.2, 0.45, 0.35])
+    codes[:, 100:] = np.choose(codes[:, 100:] - 1, [1, 3, 2])
+    codes[:30, :30] = 4
+    path = write_raster(tmp_path / "map.tif", codes.astype(np.uint8))
+    result = smoothed(64, class_map=path, radius=0, min_area=7.95)
+    assert (result[:30, :30] == 4).all() and (result == 4).mean() < 0.5
+    for code in np.unique(result):
+        assert np.bincount(ndimage.label(result == code)[0].ravel())[1:].min() >= 795
