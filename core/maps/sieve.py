@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import count, pairwise
+from itertools import count, groupby, pairwise
 from tempfile import TemporaryFile, gettempdir
 from typing import override
 
@@ -62,8 +62,8 @@ def sieved(blocks: Blocks, names: list[str], hectares: float, job: Job) -> Featu
         if done == _PLAIN_PASSES:
             limit = 2
         is_partial = limit < max(threshold for _, threshold in strips)
-        if limit < _MOST_PIXELS:
-            changed[:] = True
+        for rows, threshold in strips:
+            changed[rows] |= limit < 2 * threshold
         work = partial(_sieve, source, target, strips, limit, changed)
         changed, source, target = job.without_progress().call(work), target, source
         job.progress(1 - 0.7 ** (done + 1))
@@ -102,8 +102,6 @@ def _strips(grid: Grid, hectares: float) -> list[tuple[slice, int]]:
     for top, bottom in pairwise([0, *(np.flatnonzero(np.diff(levels)) + 1), grid.height]):
         pixels = hectares * HECTARE / areas[top:bottom].mean() * (1 - 1e-9)
         threshold = int(min(np.ceil(pixels), _MOST_PIXELS))
-        if strips and strips[-1][1] == threshold:
-            top = strips.pop()[0].start
         strips.append((slice(top, bottom), threshold))
     return strips
 
@@ -113,7 +111,9 @@ def _sieve(
 ) -> Array:
     """One pass at thresholds up to `limit`, near the `changed` rows. Gives those it changed."""
     changes = np.zeros(len(source), bool)
-    for rows, threshold in ((rows, min(threshold, limit)) for rows, threshold in strips):
+    for threshold, group in groupby(strips, lambda strip: min(strip[1], limit)):
+        alike = [rows for rows, _ in group]
+        rows = slice(alike[0].start, alike[-1].stop)
         # A patch that reaches this many rows beyond the strip is large, however it goes on.
         top, bottom = max(rows.start - threshold, 0), rows.stop + threshold
         if not changed[top:bottom].any():

@@ -41,7 +41,7 @@ class Raster:
     the bands in `ignore_nodata` take their file's nodata value as data. `class_styles` holds the
     names and colours of a paletted style, and `open_options` GDAL's, as `NAME=VALUE`.
 
-    >>> raster = core.Raster("sentinel2.tif", nodata_ranges={1: [(0, 300)]})
+    >>> raster = core.Raster("sentinel2.tif", nodata_ranges={1: [(0, 1500)]})
     >>> bool(core.Stack(raster).read()[0].missing.any())
     True
     """
