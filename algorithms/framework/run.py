@@ -23,10 +23,11 @@ from ...core.samples.table import Table
 from ...provider.settings import allows_numba
 from . import sinks
 from .destinations import Destinations
-from .layers import Layers, crs_of
+from .layers import Layers
 from .messages import translated
 from .styling import Styler
 from .values import read_values
+from .vectors import crs_of
 
 
 class Run:

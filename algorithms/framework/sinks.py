@@ -27,7 +27,7 @@ from ...core.runtime.job import Job
 from ...core.runtime.spatial import gdal_errors
 from ...core.samples.cells import as_text_cell
 from ...core.samples.table import Table
-from .layers import Vector
+from .vectors import Vector
 
 _CHUNK_CELLS = 50_000
 _REMEDY = "Check that the disk has room."

@@ -18,6 +18,7 @@ from ..runtime.fields import SEGMENT
 from ..runtime.job import Job
 from ..runtime.options import OBJECT_STATISTICS
 from ..runtime.text import Names, counted, split_names
+from ..samples.labels import read_training
 from ..samples.reading import TableLike, read_table
 from ..samples.table import Table, require_table_size
 from . import feature_request
@@ -103,7 +104,12 @@ def object_features(
     labels = {}
     if training is not None and class_field:
         labelling = class_field, group_field, ignore_classes, min_overlap
-        labels = label_objects(objects, read_table(training), *labelling, job.part(0.3, 0.4))
+        labels = label_objects(
+            objects,
+            read_training(training, objects.cells.grid, job),
+            *labelling,
+            job.part(0.3, 0.4),
+        )
     columns = _compute(objects, sources, features, job.part(0.4, 0.8))
     job.info(f"Described {counted(len(objects.table), 'object')} by: {listing(columns, 100)}.")
     table, outline = objects.table, objects.outline

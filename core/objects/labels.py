@@ -15,7 +15,7 @@ from ..runtime.spatial import reproject
 from ..runtime.text import Names, counted
 from ..samples.footprints import CONTESTED, Footprints
 from ..samples.groups import in_order_of_appearance
-from ..samples.sampling import class_columns, read_labels, user_groups
+from ..samples.labels import class_columns, read_labels, user_groups
 from ..samples.table import Table
 from .members import Objects, points_in
 
@@ -37,9 +37,9 @@ def label_objects(
     of it, or with a polygon that has that share inside it. An object is contested if two classes
     claim it, or if over a quarter of its labelled pixels are not of the class that does.
     """
-    count, grid = len(objects.table), objects.cells.grid
+    count = len(objects.table)
     group_field = group_field and training.require(group_field, "group_field")
-    classes, legend, class_styles = read_labels(training, class_field, ignore_classes, grid, job)
+    classes, legend, class_styles = read_labels(training, class_field, ignore_classes, job)
     owners, rows, shared, sizes, dimensions = _shared_pixels(objects, training, classes, job)
     is_mixed = rows == CONTESTED
     labelled = np.bincount(owners, shared, count)

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import os
-import re
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from pathlib import PurePath
 from typing import NamedTuple
 
 import numpy as np
@@ -16,11 +14,11 @@ from numpy.typing import DTypeLike
 from osgeo import gdal, gdal_array
 
 from ..runtime.arrays import Array
-from ..runtime.errors import LandlearnError, listing
+from ..runtime.errors import LandlearnError
 from ..runtime.job import checkpoint
-from ..runtime.limits import MAX_FEATURES
 from ..runtime.outputs import PathLike
 from ..runtime.spatial import crs_text, gdal_errors, gdal_text, reference
+from .datasets import location_of, require_usable, require_whole
 from .grid import Grid, Window
 from .legend import ClassStyles
 
@@ -89,7 +87,11 @@ class Plane(NamedTuple):
 
 @dataclass(frozen=True)
 class BandInfo:
-    """How one band's stored numbers become values."""
+    """How one band's stored numbers become values.
+
+    `has_categories` says that the file marks them as codes. `defect` gives the reason why the band
+    is no feature by default, if there is one.
+    """
 
     description: str
     stored: np.dtype
@@ -97,6 +99,8 @@ class BandInfo:
     scale: float
     offset: float
     has_mask: bool
+    has_categories: bool = False
+    defect: str = ""
 
     @property
     def is_scaled(self) -> bool:
@@ -104,7 +108,7 @@ class BandInfo:
 
 
 class Source:
-    """An opened raster that several threads may read at once."""
+    """An opened raster that several threads may read at once. `notes` say what was assumed."""
 
     def __init__(self, raster: RasterLike) -> None:
         self.raster = raster if isinstance(raster, Raster) else Raster(raster)
@@ -113,7 +117,7 @@ class Source:
         self._lock = threading.Lock()
         self._idle: list[gdal.Dataset] = []
         self.path: str = os.fspath(given if self._shared is None else self._shared.GetDescription())
-        self.location = _location(self.path) if self.path else (self.raster.name or "raster",)
+        self.location = location_of(self.path) if self.path else (self.raster.name or "raster",)
         self.name = self.raster.name or self.location[-1]
         with self.dataset() as dataset:
             require_usable(dataset, self.name)
@@ -121,9 +125,14 @@ class Source:
                 require_whole(dataset, self.name)
             self.files: list[str] = dataset.GetFileList() or []
             self.grid = self._grid(dataset)
+            self.notes: list[str] = []
             numbers = range(1, dataset.RasterCount + 1)
             self.alpha = next((n for n in numbers[1:] if is_true_alpha(dataset, n)), None)
             self.bands = {n: self._describe(dataset, n) for n in numbers if n != self.alpha}
+            if self.alpha:
+                self.notes.append(
+                    f"Band {self.alpha} of '{self.name}' is transparency, not a feature."
+                )
             self.is_striped = dataset.GetRasterBand(1).GetBlockSize()[0] >= self.grid.width
 
     def close(self) -> None:
@@ -288,52 +297,6 @@ def _can_hold(stored: np.dtype, value: float) -> bool:
     if stored.kind == "f":
         return abs(value) < LARGEST_VALUE
     return np.iinfo(stored).min <= value <= np.iinfo(stored).max and value == int(value)
-
-
-def _location(path: str) -> tuple[str, ...]:
-    """The folders and the stem of a path. A subdataset is a stem inside its file."""
-    if inside := re.fullmatch(r'\w{2,}:"(.+)":(.+)|\w{2,}:(.+):([^:]+)', path):
-        file, part = (group for group in inside.groups() if group)
-        return *_location(file), part.strip("/").replace("/", "_")
-    whole = PurePath(os.path.abspath(path))
-    return *whole.parent.parts[1:], whole.stem
-
-
-def require_usable(dataset: gdal.Dataset, name: str) -> None:
-    """Refuse a raster with no bands, too many, or pixels that cannot be placed."""
-    if not dataset.RasterCount:
-        parts = listing((part for part, _ in dataset.GetSubDatasets()), 5)
-        raise LandlearnError(f"'{name}' has no bands of its own. Give one of: {parts}.")
-    if dataset.RasterCount > MAX_FEATURES:
-        raise LandlearnError(
-            f"'{name}' has {dataset.RasterCount:,} bands; the limit is {MAX_FEATURES:,}. "
-            "Export only the bands that you need."
-        )
-    _, a, b, _, c, d = transform = dataset.GetGeoTransform()
-    if not (np.isfinite(transform).all() and a * d - b * c):
-        raise LandlearnError(
-            f"The georeferencing of '{name}' gives its pixels no size or no place. Set its extent "
-            "again, or run it through the Georeferencer."
-        )
-
-
-def require_whole(dataset: gdal.Dataset, name: str) -> None:
-    """Refuse a raw file that is cut short, whose lost part GDAL may read as zeros."""
-    if dataset.GetDriver().ShortName not in ("ENVI", "EHdr"):
-        return
-    header, band = dataset.GetMetadata("ENVI") or {}, dataset.GetRasterBand(1)
-    status = gdal.VSIStatL(dataset.GetFileList()[0])
-    if status is None or header.get("file_compression", "0") != "0":
-        return
-    bits = band.GetMetadataItem("NBITS", "IMAGE_STRUCTURE") or gdal.GetDataTypeSize(band.DataType)
-    offset = header.get("header_offset", "")
-    needed = band.XSize * band.YSize * dataset.RasterCount * int(bits) // 8
-    needed += int(offset) if offset.isdecimal() else 0
-    if status.size < needed:
-        raise LandlearnError(
-            f"The raster '{name}' cannot be read: it has {status.size:,} of the {needed:,} bytes "
-            "that its header promises. Copy or download it again."
-        )
 
 
 def is_true_alpha(dataset: gdal.Dataset, number: int) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from .features import Band, Feature, read_features
 from .grid import Grid, Window
 from .naming import BandName, name_bands
 from .resampling import Resampler
-from .source import Plane, RasterLike, Source
+from .source import BandInfo, Plane, RasterLike, Source
 
 _SAME_SIZE = 1.02
 
@@ -29,7 +30,7 @@ class Stack:
     """A list of features on one grid, over the area that all the rasters cover.
 
     `grid` is a raster whose pixels to use. `exclude_bands` lists names or patterns of bands that
-    are not features.
+    are not features, and `categorical` of those that hold codes though their file does not say so.
 
     >>> stack = core.Stack("sentinel2.tif", exclude_bands="B0*")
     >>> stack.names
@@ -41,6 +42,7 @@ class Stack:
         rasters: RasterLike | Sequence[RasterLike],
         grid: RasterLike | None = None,
         exclude_bands: Names = DEFAULT_EXCLUDED,
+        categorical: Names = None,
     ) -> None:
         several = isinstance(rasters, Iterable) and not isinstance(rasters, str | gdal.Dataset)
         given: Any = rasters if several else [rasters]
@@ -53,17 +55,19 @@ class Stack:
             )
         named = name_bands(self.sources)
         patterns = split_names(exclude_bands, [band.name for band in named])
-        is_excluded = [_is_excluded(band, patterns) for band in named]
+        is_excluded = [_matches(band, patterns) or bool(_info(band).defect) for band in named]
+        coded = split_names(categorical, [band.name for band in named])
         template = None if grid is None else Source(grid)
         counts = Counter(b.source for b, out in zip(named, is_excluded, strict=True) if not out)
         self.grid = common_grid({source: counts[source] for source in self.sources}, template)
         self._shared = max(shared_part(s.grid, self.grid) for s in (*self.sources, template) if s)
         self.files = [file for s in (*self.sources, template) if s for file in s.files]
-        resamplers = {source: Resampler(source, self.grid) for source in self.sources}
+        resampler = cache(lambda source, codes: Resampler(source, self.grid, codes=codes))
         self.features: list[Feature] = []
         self.excluded: list[Feature] = []
-        for (source, number, name, aliases), out in zip(named, is_excluded, strict=True):
-            band = Band(resamplers[source], number, name, aliases)
+        for own, out in zip(named, is_excluded, strict=True):
+            codes = _info(own).has_categories or _matches(own, coded)
+            band = Band(resampler(own.source, codes), own.number, own.name, own.aliases)
             (self.excluded if out else self.features).append(band)
 
     @property
@@ -97,8 +101,8 @@ class Stack:
         if 0 < len(unplaced) < len(self.sources):
             job.warn(f"No CRS is set for {listing(unplaced)}, so that of the others is assumed.")
         for source in self.sources:
-            if source.alpha:
-                job.info(f"Band {source.alpha} of '{source.name}' is transparency, not a feature.")
+            for note in source.notes:
+                job.info(note)
         if self._shared < 1 / 2:
             job.warn(
                 f"Only the area that all rasters cover is used: at most {self._shared:.0%} of any "
@@ -118,8 +122,12 @@ def as_stack(rasters: StackLike) -> Stack:
     return rasters if isinstance(rasters, Stack) else Stack(rasters)
 
 
-def _is_excluded(band: BandName, patterns: list[str]) -> bool:
-    names = band.source.bands[band.number].description, band.aliases[0], band.name
+def _info(band: BandName) -> BandInfo:
+    return band.source.bands[band.number]
+
+
+def _matches(band: BandName, patterns: list[str]) -> bool:
+    names = _info(band).description, band.aliases[0], band.name
     return any(matches(name, pattern) for name in names if name for pattern in patterns)
 
 

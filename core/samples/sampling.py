@@ -11,25 +11,23 @@ from ..rasters.blocks import Blocks, values_at
 from ..rasters.classmap import ClassMap
 from ..rasters.counts import PixelCounts
 from ..rasters.drawing import draw_pixels, equal_quotas
-from ..rasters.grid import Grid
 from ..rasters.legend import (
     ClassStyles,
     Legend,
-    encode_labels,
     ignored_keys,
-    label_key,
     require_few_classes,
 )
 from ..rasters.source import RasterLike
 from ..rasters.stack import Stack, StackLike, as_stack
 from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError, listing
-from ..runtime.fields import CLASS, CLASS_COLOUR, CLASS_NAME, GROUP, SOURCE_PREFIX
+from ..runtime.fields import GROUP, SOURCE_PREFIX
 from ..runtime.job import Job
 from ..runtime.text import Names, counted, split_names
 from .footprints import CONTESTED, Footprints
-from .groups import encode_groups, in_order_of_appearance
-from .reading import TableLike, read_table
+from .groups import in_order_of_appearance
+from .labels import class_columns, read_labels, read_training, report_unused, user_groups
+from .reading import TableLike
 from .table import Table, point_geometries, require_table_size
 
 
@@ -81,7 +79,7 @@ def sample_rasters(
     stack.describe(job)
     request = _Request(stack, ignore_classes, max_per_class, seed)
     if training is not None and label_raster is None:
-        table = read_table(training)
+        table = read_training(training, stack.grid, job)
         picks = _pick_features(
             request, table, class_field, group_field, keep_fields, job.part(0, 0.4)
         )
@@ -110,14 +108,12 @@ def _pick_features(
     job: Job,
 ) -> _Picks:
     grid = request.stack.grid
-    classes, legend, class_styles = read_labels(
-        table, class_field, request.ignore_classes, grid, job
-    )
+    classes, legend, class_styles = read_labels(table, class_field, request.ignore_classes, job)
     kept = [table.require(name, "keep_fields") for name in split_names(keep_fields, table.columns)]
     group_field = group_field and table.require(group_field, "group_field")
     footprints = Footprints(table, classes, grid, job, rescue=True)
     counts = PixelCounts(footprints.blocks(job), job.part(0, 0.6))
-    _report_unused(table, classes, footprints, counts, job)
+    report_unused(table, classes, footprints, counts, job)
     owner_classes = np.where(counts.codes == CONTESTED, -1, classes[counts.codes.clip(0)])
     # Unlabelled points have no class to cap, and whoever samples them wants them all.
     capped = bool(class_field or (footprints.dimensions > 0).any())
@@ -127,66 +123,6 @@ def _pick_features(
         groups = user_groups(table.columns[group_field][rows], groups)
     attributes = {SOURCE_PREFIX + name: table.columns[name][rows] for name in kept}
     return _Picks(table.name, pixels, classes[rows], groups, legend, class_styles, attributes)
-
-
-def read_labels(
-    table: Table, class_field: str | None, ignore_classes: Names, grid: Grid, job: Job
-) -> tuple[Array, Legend, ClassStyles]:
-    """Each training feature's index into the legend or -1, that legend, and the layer's style.
-
-    Without a class field all are of one class, and the legend is empty.
-    """
-    if not len(table) or table.geometries is None:
-        raise LandlearnError(
-            f"'{table.name}' has no features with a geometry. Choose a layer of points, lines or "
-            "polygons, and check its filter and selection."
-        )
-    if bool(table.crs) != bool(grid.crs):
-        unplaced = "the rasters have" if table.crs else f"'{table.name}' has"
-        job.warn(f"As {unplaced} no CRS, features and rasters are taken to share one.")
-    if not class_field:
-        return np.zeros(len(table), np.int64), Legend(()), {}
-    class_field = table.require(class_field, "class_field")
-    where, class_styles = (
-        f"the field '{class_field}' of '{table.name}'",
-        table.class_styles(class_field),
-    )
-    if class_field == table.key:
-        job.warn(f"Each feature is a class, as {where} is the layer's own id.")
-    return *encode_labels(
-        table.columns[class_field], where, job, ignore_classes, class_styles
-    ), class_styles
-
-
-def user_groups(values: Array, fallback: Array) -> Array:
-    """The values of a group field, or new numbers if some rows have to follow `fallback`."""
-    complete = all(label_key(value) is not None for value in set(values.tolist()))
-    return values if complete else in_order_of_appearance(encode_groups(values, fallback))
-
-
-def _report_unused(
-    table: Table, classes: Array, footprints: Footprints, counts: PixelCounts, job: Job
-) -> None:
-    is_empty = (classes >= 0) & (footprints.dimensions < 0)
-    unused = (classes >= 0) & ~is_empty
-    unused[counts.codes[counts.codes >= 0]] = False
-    outside = unused & ~footprints.is_near
-    contested = int(counts.counts[counts.codes == CONTESTED].sum())
-    losses = (
-        (is_empty.sum(), "feature", "without a geometry"),
-        (outside.sum(), "feature", "outside the rasters"),
-        ((unused & ~outside).sum(), "feature", "with no pixel of their own"),
-        (contested, "pixel", "claimed by two classes"),
-    )
-    skipped = [f"{counted(int(count), noun)} {why}" for count, noun, why in losses if count]
-    if not (counts.codes >= 0).any():
-        cause = "; ".join(skipped) or "no feature has a usable label"
-        raise LandlearnError(
-            f"'{table.name}' gives no samples: {cause}. "
-            "Check its labels, and that it lies on the rasters with the right CRS set on each."
-        )
-    for loss in skipped:
-        job.warn(f"Skipped in '{table.name}': {loss}.")
 
 
 def _pick_labels(request: _Request, labels: ClassMap, job: Job) -> _Picks:
@@ -226,18 +162,6 @@ def _draw(
     if drawn < available:
         job.info(f"`max_per_class` keeps {drawn:,} of the {available:,} labelled pixels.")
     return draw_pixels(counts, quotas, request.seed, job)
-
-
-def class_columns(legend: Legend, class_styles: ClassStyles, classes: Array) -> dict[str, Array]:
-    """The labels, and the names and colours of a style, which no table format would keep."""
-    if not legend:
-        return {}
-    columns = {CLASS: legend.labels}
-    if not legend.is_text and legend.names != [str(code) for code in legend.codes]:
-        columns[CLASS_NAME] = np.array(legend.names, object)
-    if any(style.colour for style in class_styles.values()):
-        columns[CLASS_COLOUR] = np.array([entry.colour for entry in legend.classes], object)
-    return {name: column[classes] for name, column in columns.items()}
 
 
 def _report(picks: _Picks, stack: Stack, missing: Array, job: Job) -> None:
