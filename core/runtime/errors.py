@@ -1,6 +1,12 @@
 """The errors that Landlearn raises on purpose."""
 
+import re
 from collections.abc import Iterable
+
+_USER = re.compile(r"(?<=://)[^\s/?\"]*@")
+# The query ends where the quotes or the punctuation of the sentence around it begin.
+_QUERY = re.compile(r"""((?:://|/vsicurl\w*)[^\s?"]*)\?[^\s"]*?(?=['`.,:;)]*(?:[\s"]|$))""")
+_PASSWORD = re.compile(r"""\b(password|pwd)=('[^']*'|[^\s,;"']+)""", re.IGNORECASE)
 
 
 class LandlearnError(Exception):
@@ -28,3 +34,8 @@ def require_choice(argument: str, value: str, choices: Iterable[str]) -> None:
     """Refuse a value that is not one of the choices."""
     if value not in choices:
         raise LandlearnError(f"`{argument}` cannot be '{value}'. Use one of: {listing(choices)}.")
+
+
+def without_credentials(text: str) -> str:
+    """The text less the query, user and password of each URL in it, and a database's password."""
+    return _PASSWORD.sub(r"\1=...", _QUERY.sub(r"\1", _USER.sub("", text)))

@@ -8,7 +8,7 @@ import numpy as np
 from osgeo import gdal, ogr, osr
 
 from .arrays import Array
-from .errors import LandlearnError
+from .errors import LandlearnError, without_credentials
 from .versions import require_supported
 
 require_supported(gdal)
@@ -30,7 +30,10 @@ def gdal_errors(problem: str, remedy: str = "") -> Iterator[None]:
                 gdal.ErrorReset()
     except RuntimeError as error:
         cause = str(error).splitlines()[0].rstrip(". ") if str(error) else "no reason given"
-        raise LandlearnError(f"{problem}: {cause}. {remedy}".strip()) from error
+        message = f"{problem}: {cause}. {remedy}".strip()
+        safe = without_credentials(message)
+        # A traceback prints GDAL's own error too.
+        raise LandlearnError(safe) from (error if safe == message else None)
 
 
 def gdal_text(text: str | bytes) -> str:
