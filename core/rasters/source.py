@@ -17,15 +17,15 @@ from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError
 from ..runtime.job import checkpoint
 from ..runtime.outputs import PathLike
-from ..runtime.spatial import crs_text, gdal_errors, gdal_text, reference
-from .datasets import location_of, require_usable, require_whole
-from .grid import Grid, Window
+from ..runtime.spatial import gdal_text
+from .datasets import checked_files, identify, open_raster, read_errors
+from .georeferencing import assumptions, grid_of, on_grid
+from .grid import Window
 from .legend import ClassStyles
 
 # Fill values near the ends of float32 often miss their nodata tag by a rounding, or have none.
 LARGEST_VALUE = 3e38
 _PIECE_BYTES = 4 << 20
-_OPEN = gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR
 _OPAQUE = (255, 32767, 65535)
 # An open dataset may serve twice, as bands and as a mask, or lie under another as its source.
 _lent = threading.RLock()
@@ -117,15 +117,14 @@ class Source:
         self._lock = threading.Lock()
         self._idle: list[gdal.Dataset] = []
         self.path: str = os.fspath(given if self._shared is None else self._shared.GetDescription())
-        self.location = location_of(self.path) if self.path else (self.raster.name or "raster",)
-        self.name = self.raster.name or self.location[-1]
+        self.location, self.name = identify(self.path, self.raster.name)
+        if self._shared is not None:
+            with read_errors(self.name), _lent:
+                self._shared = on_grid(self._shared)
         with self.dataset() as dataset:
-            require_usable(dataset, self.name)
-            if self._shared is None:
-                require_whole(dataset, self.name)
-            self.files: list[str] = dataset.GetFileList() or []
-            self.grid = self._grid(dataset)
-            self.notes: list[str] = []
+            self.files = checked_files(dataset, self.name, is_lent=self._shared is not None)
+            self.grid = grid_of(dataset, self.raster.crs)
+            self.notes = assumptions(dataset, self.name, self.raster.crs)
             numbers = range(1, dataset.RasterCount + 1)
             self.alpha = next((n for n in numbers[1:] if is_true_alpha(dataset, n)), None)
             self.bands = {n: self._describe(dataset, n) for n in numbers if n != self.alpha}
@@ -159,17 +158,14 @@ class Source:
     @contextmanager
     def dataset(self) -> Iterator[gdal.Dataset]:
         """A handle that no other thread is using."""
-        remedy = "Check that the file is there and whole, or export it as a GeoTIFF."
-        with gdal_errors(f"The raster '{self.name}' cannot be read", remedy):
+        with read_errors(self.name):
             if self._shared is not None:
                 with _lent:
                     yield self._shared
                 return
             with self._lock:
                 idle = self._idle.pop() if self._idle else None
-            dataset = idle or gdal.OpenEx(
-                self.path, _OPEN, open_options=[*self.raster.open_options]
-            )
+            dataset = idle or open_raster(self.path, self.raster.open_options)
             yield dataset
             # The block cache belongs to all of QGIS, and would fill with blocks read only once.
             dataset.FlushCache()
@@ -232,18 +228,6 @@ class Source:
             for low, high in self.raster.nodata_ranges.get(number, ()):
                 gaps.append(_within(values, low, high, band))
         return Plane(values, union([gap for gap in gaps if gap.any()]))
-
-    def _grid(self, dataset: gdal.Dataset) -> Grid:
-        transform = dataset.GetGeoTransform(can_return_null=True)
-        if transform is None and (dataset.GetGCPCount() or dataset.GetMetadata("RPC")):
-            raise LandlearnError(
-                f"'{self.name}' is placed by control points or RPCs, not on a grid. Run it "
-                "through Warp (reproject) first."
-            )
-        system = reference(self.raster.crs) if self.raster.crs else dataset.GetSpatialRef()
-        # QGIS draws an image with no georeferencing below the x axis.
-        transform = transform or (0.0, 1.0, 0.0, 0.0, 0.0, -1.0)
-        return Grid(dataset.RasterXSize, dataset.RasterYSize, transform, crs_text(system))
 
     def _describe(self, dataset: gdal.Dataset, number: int) -> BandInfo:
         band = dataset.GetRasterBand(number)
