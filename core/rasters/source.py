@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ from ..runtime.errors import LandlearnError
 from ..runtime.job import checkpoint
 from ..runtime.outputs import PathLike
 from ..runtime.spatial import gdal_text
+from .categories import has_categories
 from .datasets import checked_files, identify, open_raster, read_errors
 from .georeferencing import assumptions, grid_of, on_grid
 from .grid import Window
@@ -127,7 +129,10 @@ class Source:
             self.notes = assumptions(dataset, self.name, self.raster.crs)
             numbers = range(1, dataset.RasterCount + 1)
             self.alpha = next((n for n in numbers[1:] if is_true_alpha(dataset, n)), None)
-            self.bands = {n: self._describe(dataset, n) for n in numbers if n != self.alpha}
+            bad = _bad_bands(dataset)
+            self.bands = {
+                n: self._describe(dataset, n, n in bad) for n in numbers if n != self.alpha
+            }
             if self.alpha:
                 self.notes.append(
                     f"Band {self.alpha} of '{self.name}' is transparency, not a feature."
@@ -229,7 +234,7 @@ class Source:
                 gaps.append(_within(values, low, high, band))
         return Plane(values, union([gap for gap in gaps if gap.any()]))
 
-    def _describe(self, dataset: gdal.Dataset, number: int) -> BandInfo:
+    def _describe(self, dataset: gdal.Dataset, number: int, is_bad: bool) -> BandInfo:
         band = dataset.GetRasterBand(number)
         if gdal.DataTypeIsComplex(band.DataType):
             raise LandlearnError(
@@ -245,6 +250,8 @@ class Source:
             offset=band.GetOffset() or 0.0,
             has_mask=not band.GetMaskFlags() & (gdal.GMF_ALL_VALID | gdal.GMF_ALPHA)
             and band.GetMaskFlags() != gdal.GMF_NODATA,
+            has_categories=has_categories(band),
+            defect="its header marks it as bad" if is_bad else "",
         )
 
 
@@ -255,6 +262,14 @@ def union(masks: Sequence[Array | None]) -> Array | None:
         if mask is not None:
             total = mask if total is None else total | mask
     return total
+
+
+def _bad_bands(dataset: gdal.Dataset) -> list[int]:
+    """The bands that have a 0 in ENVI's bad band list."""
+    flags = gdal_text(dataset.GetMetadataItem("bbl", "ENVI") or "").strip("{} ").split(",")
+    if len(flags) != dataset.RasterCount:
+        return []
+    return [n for n, flag in enumerate(flags, 1) if re.fullmatch(r"0[.0]*(e.*)?", flag.strip())]
 
 
 def _pieces(dataset: gdal.Dataset, window: Window, value_bytes: int) -> Iterator[Window]:
