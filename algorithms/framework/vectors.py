@@ -2,8 +2,10 @@
 
 import os
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
+import numpy as np
 from qgis.core import (
     Qgis,
     QgsCategorizedSymbolRenderer,
@@ -17,9 +19,12 @@ from qgis.core import (
 from qgis.PyQt.QtCore import QDate, QDateTime, Qt, QTime, QVariant
 
 from ...core.rasters.legend import ClassStyle, ClassStyles, Key, label_key
+from ...core.runtime.errors import listing
 from ...core.runtime.job import Job
 from ...core.runtime.spatial import crs_text, reference
-from ...core.samples.reading import is_sheet, read_sheet
+from ...core.samples import vector_files
+from ...core.samples.reading import read_table
+from ...core.samples.sheets import is_sheet, read_sheet
 from ...core.samples.table import Table, require_table_size
 
 _PLAIN = {int, float, str, bool, type(None)}
@@ -36,7 +41,19 @@ class Vector:
     ) -> None:
         self.source, self.name = source, layer.name()
         self.ids: list[int] = []
-        self._sheet = _whole_sheet(layer, given)
+        parts = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source())
+        path = parts.get("path") or ""
+        self._path = path if layer.providerType() == "ogr" and os.path.exists(path) else ""
+        if self._path and parts.get("vsiPrefix"):
+            self._path = layer.source().partition("|")[0]
+        self._layer: str | int | None = parts.get("layerName") or plain_value(parts.get("layerId"))
+        self._options = parts.get("openOptions") or []
+        self._is_whole = _is_whole(layer, given)
+        self._is_spatial = layer.isSpatial()
+        # Whoever picks a layer that is open has seen which of the file's layers it is.
+        self._is_picked = layer.project() is not None or layer in listed(given)
+        if isinstance(given, str) and "|layerid=0" in given:  # which QGIS drops from the source
+            self._layer = self._layer or 0
         keys = layer.primaryKeyAttributes()
         self._key = layer.fields().at(keys[0]).name() if len(keys) == 1 else ""
         self._styles = _categories(layer)
@@ -51,23 +68,57 @@ class Vector:
 
     def table(self, job: Job, with_geometry: bool = True) -> Table:
         """All of them as a table."""
-        if self._sheet:
-            return replace(read_sheet(*self._sheet, job), styles=self._styles)
+        if not self._path:
+            return self._read(job, with_geometry)
+        is_whole, name = self._is_whole, os.path.basename(self._path)
+        # QGIS would take a sheet's title for its header.
+        if (
+            is_whole
+            and is_sheet(self._path)
+            and not self._is_spatial
+            and os.path.isfile(self._path)
+        ):
+            sheet = self._layer if isinstance(self._layer, str) else None
+            return replace(read_sheet(self._path, sheet, job), styles=self._styles)
+        with vector_files.open_vector(self._path, self._options) as dataset:
+            own = dataset.GetLayer(self._layer or 0)
+            others = [] if self._layer is not None else vector_files.filled_layers(dataset)
+            names = [each.GetName() for each in others]
+            if names and names != [own.GetName()]:
+                if is_whole and vector_files.has_folders(dataset):
+                    table = read_table(self._path, job=job)
+                    return replace(table, styles=self._styles, is_sheet=True)
+                if not self._is_picked:
+                    raise vector_files.layer_needed(name, names)
+                job.warn(f"Of the layers {listing(names)} of '{name}', '{own.GetName()}' is read.")
+            domains = {} if own is None else vector_files.coded_domains(dataset, own)
+            if own is not None:
+                own.GetSpatialRef()  # which is when a broken .prj fails
+        table = self._read(job, with_geometry)
+        if is_whole:
+            vector_files.require_count(dataset, name, len(self.ids))
+        return replace(table, domains=domains)
+
+    def _read(self, job: Job, with_geometry: bool) -> Table:
         header, self.ids = self.source.fields().names(), []
         count = self.source.featureCount()  # -1 if the provider does not know
         with_geometry = with_geometry and self.source.wkbType() != Qgis.WkbType.NoGeometry
         rows: list[list[Any]] = []
         geometries: list[bytes | None] = []
-        for feature in self.features(with_geometry):
-            if len(rows) % 1000 == 0:
-                job.check()
-                size = max(count, len(rows)), len(header)
-                require_table_size(*size, f"'{self.name}' has", "Use a part of it.")
-            row = feature.attributes()
-            self.ids.append(feature.id())
-            rows.append(row if _PLAIN.issuperset(map(type, row)) else list(map(plain_value, row)))
-            if with_geometry:
-                geometries.append(bytes(feature.geometry().asWkb()) or None)
+        # Made first, as QGIS tries out a filter on GDAL and copes if that fails.
+        features = self.features(with_geometry)
+        with vector_files.damage_errors(os.path.basename(self._path) or self.name):
+            for feature in features:
+                if len(rows) % 1000 == 0:
+                    job.check()
+                    size = max(count, len(rows)), len(header)
+                    require_table_size(*size, f"'{self.name}' has", "Use a part of it.")
+                row = feature.attributes()
+                self.ids.append(feature.id())
+                is_plain = _PLAIN.issuperset(map(type, row))
+                rows.append(row if is_plain else list(map(plain_value, row)))
+                if with_geometry:
+                    geometries.append(bytes(feature.geometry().asWkb()) or None)
         return Table.from_rows(
             self.name,
             header,
@@ -77,7 +128,17 @@ class Vector:
             crs=crs_of(self.source.sourceCrs()),
             key=self._key,
             styles=self._styles,
+            ids=np.array(self.ids, np.int64),
+            has_shapes=self._has_shapes(),
         )
+
+    def _has_shapes(self) -> bool:
+        """By the first geometry, since a layer may declare no type."""
+        if self._is_spatial:
+            for feature in islice(self.features(), 100):
+                if feature.hasGeometry():
+                    return bool(feature.geometry().constGet().dimension())
+        return False
 
 
 def crs_of(crs: QgsCoordinateReferenceSystem) -> str:
@@ -85,9 +146,8 @@ def crs_of(crs: QgsCoordinateReferenceSystem) -> str:
     return crs_text(reference(crs.toWkt(Qgis.CrsWktVariant.Preferred))) if crs.isValid() else ""
 
 
-def _whole_sheet(layer: QgsVectorLayer, given: Any) -> tuple[str, str | None] | None:
-    """The file and the sheet, if the layer is just that: QGIS takes a title for the header."""
-    parts = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source())
+def _is_whole(layer: QgsVectorLayer, given: Any) -> bool:
+    """Whether the chosen features are just those that are saved."""
     is_filtered = isinstance(given, QgsProcessingFeatureSourceDefinition) and (
         given.selectedFeaturesOnly or given.featureLimit >= 0 or given.filterExpression
     )
@@ -96,12 +156,7 @@ def _whole_sheet(layer: QgsVectorLayer, given: Any) -> tuple[str, str | None] | 
         or layer.isModified()
         or layer.fields().count() != layer.dataProvider().fields().count()
     )
-    if layer.providerType() != "ogr" or layer.isSpatial() or is_filtered or is_changed:
-        return None
-    path = parts.get("path") or ""
-    return (
-        (path, parts.get("layerName") or None) if is_sheet(path) and os.path.isfile(path) else None
-    )
+    return not (is_filtered or is_changed or "|geometrytype=" in layer.source())
 
 
 def listed(given: Any) -> list[Any]:

@@ -17,11 +17,20 @@ from ..runtime.job import Job
 from ..runtime.options import DESIGNS, DRAWS, REFERENCE_FIELD
 from ..runtime.outputs import outputs
 from ..runtime.text import counted
+from ..samples.placing import placed
 from ..samples.reading import TableLike, read_table
 from ..samples.table import Table
 from .design import DesignRecord, read_record
 from .estimates import Strata, estimate, unweighted
-from .reference import Points, count_pixels, in_names_of, match_labels, read_labels, read_points
+from .reference import (
+    Points,
+    count_pixels,
+    in_domain_names,
+    in_names_of,
+    match_labels,
+    read_labels,
+    read_points,
+)
 from .results import Assessment, Losses
 
 
@@ -55,6 +64,8 @@ def assess_accuracy(
     record = None if design == "none" else read_record(table)
     design = _design_in_force(design, table, record is not None, strata is not None)
     classes, layer = ClassMap(class_map), None if strata is None else ClassMap(strata)
+    table = placed(table, (layer or classes).grid, job)
+    labels = in_domain_names(labels, table.domains.get(table.find(class_field) or "", {}), classes)
     points = read_points(table, (layer or classes).grid.crs, job)
     if design == "none" and layer:
         job.warn("`strata` is not used with `design='none'`.")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import count
 from typing import NamedTuple
@@ -12,9 +13,9 @@ import numpy as np
 from osgeo import ogr
 
 from ..rasters.blocks import Block
-from ..rasters.classmap import stored_legend
+from ..rasters.classmap import ClassMap, stored_legend
 from ..rasters.counts import MapCounts
-from ..rasters.legend import ClassStyle, Legend, encode_labels, label_key, require_few_classes
+from ..rasters.legend import ClassStyle, Key, Legend, encode_labels, label_key, require_few_classes
 from ..rasters.rasterize import single_parts
 from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError, listing
@@ -22,14 +23,9 @@ from ..runtime.job import Job
 from ..runtime.spatial import gdal_errors
 from ..runtime.text import counted
 from ..samples.footprints import CONTESTED, Footprints
+from ..samples.labels import named_by_domain
+from ..samples.misspellings import report_misspellings
 from ..samples.table import Table
-
-_LONGITUDE_LATITUDE = "EPSG:4326"
-_COORDINATES = (
-    ("x", "y", ""),
-    ("lon", "lat", _LONGITUDE_LATITUDE),
-    ("longitude", "latitude", _LONGITUDE_LATITUDE),
-)
 
 
 class Points(NamedTuple):
@@ -41,9 +37,12 @@ class Points(NamedTuple):
 
 
 def read_points(table: Table, assumed_crs: str, job: Job) -> Points | None:
-    """The points of a layer, or of a table's coordinate fields. None for lines or polygons."""
+    """The points of a layer; None for lines or polygons."""
     if not any(table.geometries or ()):
-        return _from_fields(table, assumed_crs, job)
+        raise LandlearnError(
+            f"'{table.name}' has no geometries, and no fields x and y or lon and lat. Give a layer "
+            "of points as `reference`."
+        )
     rows, xy = table.plain_points()
     others = []
     with gdal_errors(f"A geometry of '{table.name}' cannot be read"):
@@ -69,7 +68,23 @@ def read_labels(table: Table, field: str, job: Job) -> tuple[Array, Legend]:
             f"There is no label in {where}. Label the points and save the edits, or choose "
             "another `class_field`."
         )
+    report_misspellings(table, field, index, labels, job)
     return index, labels
+
+
+def in_domain_names(labels: Legend, domain: Mapping[Key, str], classes: ClassMap) -> Legend:
+    """The labels by the names of their coded domain, if the map has classes of those names.
+
+    The map may number them otherwise. Where both agree on the codes, those are kept.
+    """
+    if not domain:
+        return labels
+    styles = classes.class_styles()
+    codes = {label_key(style.name): code for code, style in styles.items()}
+    shared = {code: name for code, name in domain.items() if label_key(name) in codes}
+    if all(codes[label_key(name)] == code for code, name in shared.items()):
+        return labels
+    return named_by_domain(labels, domain)
 
 
 def in_names_of(labels: Legend, drawn: MapCounts, assessed: MapCounts, job: Job) -> Legend:
@@ -145,17 +160,3 @@ def count_pixels(table: Table, true: Array, mapped: MapCounts, legend: Legend, j
     if contested:
         job.warn(f"Left out {counted(contested, 'pixel')} claimed by two reference classes.")
     return counts.reshape(size, size)
-
-
-def _from_fields(table: Table, assumed_crs: str, job: Job) -> Points:
-    for x, y, crs in _COORDINATES:
-        if (across := table.find(x)) and (up := table.find(y)):
-            job.info(
-                f"Coordinates: the fields {across} and {up}, in {crs or 'the CRS of the map'}."
-            )
-            xy = np.column_stack([table.numbers(across), table.numbers(up)])
-            return Points(np.arange(len(table)), xy, crs or assumed_crs)
-    raise LandlearnError(
-        f"'{table.name}' has no geometries, and no fields x and y or lon and lat. Give a layer of "
-        "points as `reference`."
-    )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import colorsys
 import json
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -116,6 +117,8 @@ class Legend:
 
     def find(self, label: object) -> int:
         """The index of the class with this name or code; -1 if there is none."""
+        if self.is_text and label in self.names:  # a saved legend may hold two forms of one name
+            return self.names.index(label)
         key = label_key(label)
         names = [label_key(name) for name in self.names]
         for keys in (names, self.codes) if self.is_text else (self.codes, names):
@@ -126,7 +129,7 @@ class Legend:
 
 def label_key(label: object) -> Key | None:
     """The identity of a label; None for an empty one."""
-    text = "" if label is None else _spelling(label)
+    text = "" if label is None else _normalised(_spelling(label))
     if text in _NO_LABEL:
         return None
     whole = _WHOLE.fullmatch(text)
@@ -159,7 +162,9 @@ def encode_labels(
     require_few_classes(len(spellings), where)
     names = {}
     for key, seen in spellings.items():
-        commonest = _spelling(min(seen, key=lambda text: (-seen[text], text)))
+        commonest = _spelling(
+            min(seen, key=lambda text: (-seen[text], text != _normalised(text), text))
+        )
         names[key] = str(key) if isinstance(key, int) else commonest
         if len(seen) > 1:
             job.info(f"Merged the labels {listing(map(repr, sorted(seen)))} as '{names[key]}'.")
@@ -202,6 +207,14 @@ def require_few_classes(count: int, where: str) -> None:
 
 def _spelling(label: object) -> str:
     return tidy(from_text_cell(str(label)))
+
+
+def _normalised(text: str) -> str:
+    """Full-width letters and ligatures in their plain forms, without soft hyphens and the like."""
+    if text.isascii():
+        return text
+    plain = unicodedata.normalize("NFKC", text)
+    return tidy("".join(letter for letter in plain if unicodedata.category(letter) != "Cf"))
 
 
 def _in_order(keys: Iterable[Key]) -> list[Key]:

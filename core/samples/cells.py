@@ -24,6 +24,15 @@ _MISSING = frozenset(
         "\N{EM DASH}",
     }
 )
+# Each fill value, and how near to it, as a share of its size, another value shows it to be data.
+# Those that measurements often pass through must stand further apart.
+_FILLS = {
+    **dict.fromkeys((-9999, -9999.9, -9999.99, -99999, -999999, -32767, -32768), 0.1),
+    **dict.fromkeys(
+        (-(2**31), 1 - 2**31, 2**31 - 1, 2**32 - 1, float(np.float32(9.96921e36))), 0.1
+    ),
+    **dict.fromkeys((-999, -999.9, -999.99, 9999, 99999, 32767, 65535), 0.5),
+}
 _THOUSANDS_SPACE = re.compile(r"(?<=\d)[\s'\N{RIGHT SINGLE QUOTATION MARK}](?=\d{3}(?!\d))")
 # A number with a unit or an accountant's sign. Its column is a measurement to be corrected, which
 # must not pass for a column of text and be left out.
@@ -53,6 +62,30 @@ def mostly_numbers(column: Array) -> bool:
     texts = [_clean(cell) for cell in filled[:: len(filled) // 200 + 1]]
     texts = [text for text in texts if text not in _MISSING]
     return 2 * sum(bool(_marks(text) or _WITH_UNIT.fullmatch(text)) for text in texts) > len(texts)
+
+
+def is_blank(column: Array) -> bool:
+    """Whether no cell of a column of objects has a value."""
+    return all(cell is None or _clean(cell) in _MISSING for cell in column)
+
+
+def is_fill(values: Array) -> Array:
+    """Where a column has -9999 or the like, well beyond all its other values.
+
+    >>> is_fill(np.array([12, -9999, 340.0])).tolist(), is_fill(np.array([-9999, -9950.0])).tolist()
+    ([False, True, False], [False, False])
+    """
+    found = np.zeros(len(values), bool)
+    rows = np.flatnonzero(np.abs(values) >= 999)
+    # A fill value may have passed through float32.
+    large, fills = values[rows].astype(np.float32), np.array([*_FILLS], np.float32)
+    suspect = np.isin(large, fills)
+    if suspect.any():
+        others = np.delete(values, rows[suspect])
+        for fill, margin in zip(fills, _FILLS.values(), strict=True):
+            if (hits := large == fill).any() and not (others / fill > 1 - margin).any():
+                found[rows[hits]] = True
+    return found
 
 
 def has_leading_zeros(column: Array) -> bool:

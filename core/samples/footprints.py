@@ -17,9 +17,11 @@ from ..rasters.resampling import Resampler
 from ..rasters.runs import Runs
 from ..rasters.source import Plane, Raster, RasterLike, Source
 from ..runtime.arrays import Array, batches, distinct, ranges
+from ..runtime.errors import LandlearnError
 from ..runtime.job import Job, checkpoint
 from ..runtime.outputs import outputs
 from ..runtime.spatial import gdal_errors
+from .placing import placed
 from .reading import TableLike, read_table
 from .table import Table
 
@@ -124,7 +126,11 @@ class Outside(Feature):
     def __init__(self, mask: TableLike | RasterLike, grid: Grid, job: Job) -> None:
         self.grid = grid
         if not isinstance(mask, Raster) and _is_vector(mask):
-            table = read_table(mask)
+            table = placed(read_table(mask, job=job), grid, job)
+            if table.geometries is None:
+                raise LandlearnError(
+                    f"'{table.name}' has no geometries. Set `mask` to polygons or a raster."
+                )
             self.inputs = [Footprints(table, np.zeros(len(table), np.int64), grid, job)]
         else:
             source = Source(mask)
@@ -147,5 +153,7 @@ def open_mask(mask: TableLike | RasterLike | None, grid: Grid, job: Job) -> Feat
 def _is_vector(mask: TableLike | RasterLike) -> bool:
     if not isinstance(mask, str | os.PathLike):
         return isinstance(mask, Table | ogr.Layer)
+    if "|layername=" in os.fspath(mask):
+        return True
     with gdal_errors("`mask` cannot be read", "Give a layer of polygons or a raster."):
         return bool(gdal.OpenEx(os.fspath(mask)).GetLayerCount())

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from dataclasses import replace
+
 import numpy as np
 
 from ..rasters.counts import PixelCounts
 from ..rasters.grid import Grid
 from ..rasters.legend import (
     ClassStyles,
+    Key,
     Legend,
     encode_labels,
     label_key,
@@ -19,21 +23,21 @@ from ..runtime.job import Job
 from ..runtime.text import Names, counted
 from .footprints import CONTESTED, Footprints
 from .groups import encode_groups, in_order_of_appearance
+from .misspellings import report_misspellings
+from .placing import placed
 from .reading import TableLike, read_table
 from .table import Table
 
 
 def read_training(training: TableLike, grid: Grid, job: Job) -> Table:
     """A layer whose features can be placed on the grid."""
-    table = read_table(training, job=job)
+    table = placed(read_table(training, job=job), grid, job)
     if not len(table) or table.geometries is None:
         raise LandlearnError(
             f"'{table.name}' has no features with a geometry. Choose a layer of points, lines or "
-            "polygons, and check its filter and selection."
+            "polygons, or a table with the fields x and y, lon and lat, or WKT, and check its "
+            "filter and selection."
         )
-    if bool(table.crs) != bool(grid.crs):
-        unplaced = "the rasters have" if table.crs else f"'{table.name}' has"
-        job.warn(f"As {unplaced} no CRS, features and rasters are taken to share one.")
     return table
 
 
@@ -53,9 +57,21 @@ def read_labels(
     )
     if class_field == table.key:
         job.warn(f"Each feature is a class, as {where} is the layer's own id.")
-    return *encode_labels(
-        table.columns[class_field], where, job, ignore_classes, class_styles
-    ), class_styles
+    column = table.columns[class_field]
+    classes, legend = encode_labels(column, where, job, ignore_classes, class_styles)
+    report_misspellings(table, class_field, classes, legend, job)
+    if legend.is_text:
+        legend = named_by_domain(legend, table.domains.get(class_field, {}))
+    return classes, legend, class_styles
+
+
+def named_by_domain(legend: Legend, domain: Mapping[Key, str]) -> Legend:
+    """The legend with the names of a coded domain, unless those would join two classes."""
+    names = [domain.get(label_key(name) or 0, name) for name in legend.names]
+    if len({label_key(name) for name in names} - {None}) < len(names):
+        return legend
+    pairs = zip(legend.classes, names, strict=True)
+    return replace(legend, classes=tuple(entry._replace(name=name) for entry, name in pairs))
 
 
 def user_groups(values: Array, fallback: Array) -> Array:

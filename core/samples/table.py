@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -12,10 +13,10 @@ from typing import Any
 import numpy as np
 from osgeo import ogr
 
-from ..rasters.legend import ClassStyle, ClassStyles, label_key
+from ..rasters.legend import ClassStyle, ClassStyles, Key, label_key
 from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError, listing
-from ..runtime.fields import CLASS_COLOUR, CLASS_NAME
+from ..runtime.fields import CLASS_COLOUR, CLASS_NAME, GROUP
 from ..runtime.job import Job, checkpoint
 from ..runtime.limits import MAX_SAMPLE_VALUES, MAX_SAMPLES
 from ..runtime.spatial import gdal_errors
@@ -24,6 +25,9 @@ from . import cells
 
 _POINT = np.dtype([("order", "u1"), ("type", "<u4"), ("xy", "<f8", 2)])
 _POINT_HEADER = b"\x01\x01\x00\x00\x00"
+# In place of bytes that it cannot decode, GDAL gives surrogates and QGIS a replacement character.
+_SURROGATE = re.compile("[\udc80-\udcff]")
+_REPLACEMENT = "\N{REPLACEMENT CHARACTER}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +36,9 @@ class Table:
 
     `geometries` holds WKB. `key` names the primary key. `styles` gives, by field, the names and
     colours of the layer's categories. `lines` gives each row's number in its file. `is_sheet` says
-    that the file had no types, so that all cells are text.
+    that the file had no types, so that numbers may be text. `ids` gives each row's feature id,
+    `domains` the names in each field's coded domain, and `files` what the table was read from.
+    `has_shapes` says that the layer is of lines or polygons, where its geometries were not read.
 
     >>> plots = core.Table.from_rows("plots", ["class", "NDVI"], [["oak", 0.8], ["sand", None]])
     >>> len(plots), plots.find("ndvi"), plots.numbers("NDVI").tolist()
@@ -47,6 +53,10 @@ class Table:
     styles: Mapping[str, ClassStyles] = field(default_factory=dict)
     lines: Array | None = None
     is_sheet: bool = False
+    ids: Array | None = None
+    domains: Mapping[str, Mapping[Key, str]] = field(default_factory=dict)
+    files: Sequence[str] = ()
+    has_shapes: bool = False
 
     @classmethod
     def from_rows(
@@ -72,14 +82,21 @@ class Table:
         return name if name in self.columns else self._by_folded_name.get(folded(name))
 
     def require(self, name: str, argument: str) -> str:
-        """Like `find`, but a missing column is an error that names the `argument`."""
+        """Like `find`, but a missing or undecodable column is an error that names `argument`."""
         found = self.find(name)
         if found is None:
             raise LandlearnError(
                 f"'{self.name}' has no field '{name}'. Set `{argument}` to one of its fields: "
                 f"{listing(self.columns)}."
             )
+        self._require_decoded(found, argument)
         return found
+
+    def row_name(self, row: int) -> str:
+        """How the user finds a row: by its number in a sheet, or by its feature id."""
+        if self.lines is not None:
+            return f"row {self.lines[row]}"
+        return f"row {row + 1}" if self.ids is None else f"feature id {self.ids[row]}"
 
     def is_numeric(self, name: str) -> bool:
         """Whether a column holds numbers, perhaps as text and with a few mistyped cells."""
@@ -87,7 +104,12 @@ class Table:
         return column.dtype != object or cells.mostly_numbers(column)
 
     def numbers(self, name: str) -> Array:
-        """A column as float64, with NaN where a value is missing or infinite."""
+        """A column as float64, with NaN where a value is missing, infinite or a fill value."""
+        values = self.stored_numbers(name)
+        return np.where(cells.is_fill(values), np.nan, values)
+
+    def stored_numbers(self, name: str) -> Array:
+        """Like `numbers`, but fill values such as -9999 stay."""
         column = self.columns[name]
         try:
             values = cells.numbers(column, lambda: self._decimal_mark)
@@ -108,13 +130,13 @@ class Table:
                 continue
             if self.is_numeric(name) and not cells.has_leading_zeros(column):
                 with suppress(LandlearnError):
-                    columns[name] = _as_integers(self.numbers(name), column)
+                    columns[name] = _as_integers(self.stored_numbers(name), column)
             else:
                 columns[name] = column_of(cell and from_text_cell(cell) for cell in column)
         return replace(self, columns=columns, is_sheet=False)
 
     def class_styles(self, name: str) -> ClassStyles:
-        """Names and colours for the labels in a column: the layer's style, else its own fields."""
+        """Names and colours for the labels in a column: by style, own fields, or domain."""
         styles = {}
         named, coloured = self.find(CLASS_NAME), self.find(CLASS_COLOUR)
         if named or coloured:
@@ -127,7 +149,12 @@ class Table:
                 if (key := label_key(label)) is not None
             ]
             styles = dict(keyed) if len(dict(keyed)) == len(set(keyed)) else {}
-        return {**styles, **self.styles.get(name, {})}
+        styles |= self.styles.get(name, {})
+        for key, title in self.domains.get(name, {}).items():
+            style = styles.get(key, ClassStyle("", ""))
+            if label_key(style.name) in (None, key):
+                styles[key] = style._replace(name=title)
+        return styles
 
     def take(self, rows: Array) -> Table:
         """The table of these row indices."""
@@ -136,6 +163,7 @@ class Table:
             columns={name: column[rows] for name, column in self.columns.items()},
             geometries=self.geometries and [self.geometries[row] for row in rows],
             lines=None if self.lines is None else self.lines[rows],
+            ids=None if self.ids is None else self.ids[rows],
         )
 
     def plain_points(self) -> tuple[Array, Array]:
@@ -149,15 +177,47 @@ class Table:
 
     def positions(self) -> Array:
         """The middle (rows, 2) of each geometry's bounds; NaN without one."""
-        xy = np.full((len(self), 2), np.nan)
+        return self.bounds().mean(axis=2)
+
+    def bounds(self) -> Array:
+        """The lowest and highest x and y of each geometry, (rows, axes, 2); NaN without one."""
+        xy = np.full((len(self), 2, 2), np.nan)
         rows, points = self.plain_points()
-        xy[rows] = points
+        xy[rows] = points[:, :, None]
         with gdal_errors(f"A geometry of '{self.name}' cannot be read"):
             for row in np.setdiff1d(np.arange(len(self)), rows):
                 wkb = self.geometries[row] if self.geometries else None
                 if wkb and not (geometry := ogr.CreateGeometryFromWkb(wkb)).IsEmpty():
-                    xy[row] = np.reshape(geometry.GetEnvelope(), (2, 2)).mean(axis=1)
+                    xy[row] = np.reshape(geometry.GetEnvelope(), (2, 2))
         return xy
+
+    def holds_shapes(self) -> bool:
+        """Whether the rows are lines or polygons, judged by the first that has a geometry."""
+        if (wkb := next(filter(None, self.geometries or ()), None)) is None:
+            return self.has_shapes
+        with gdal_errors(f"A geometry of '{self.name}' cannot be read"):
+            return bool(ogr.CreateGeometryFromWkb(wkb).GetDimension())
+
+    def _require_decoded(self, name: str, argument: str) -> None:
+        """Refuse text whose lost letters could make two labels one."""
+        column = self.columns[name]
+        distinct = (
+            {cell for cell in column if isinstance(cell, str)} if column.dtype == object else ()
+        )
+        # Sample tables in these formats are UTF-8, so the character is a part of the class's name.
+        is_samples = GROUP in self.columns and bool(self.key or self.is_sheet)
+        if lost := [
+            cell
+            for cell in distinct
+            if _SURROGATE.search(cell) or (_REPLACEMENT in cell and not is_samples)
+        ]:
+            example = _SURROGATE.sub(_REPLACEMENT, min(lost))
+            raise LandlearnError(
+                f"The field '{name}' of '{self.name}', given in `{argument}`, has text that the "
+                f"layer's encoding cannot decode, such as '{example}'. "
+                "Set the encoding that it was written in: under Layer Properties > Source in QGIS, "
+                "or in a .cpg file beside a shapefile, which holds a name such as CP1251."
+            )
 
     @cached_property
     def _by_folded_name(self) -> dict[str, str]:
