@@ -16,21 +16,28 @@ from .source import Plane, Source
 _FINER = 0.95
 _SOURCE_SIDE = 1024
 _BANDS_AT_ONCE = 16
+_EXACT_IN_FLOAT32 = 2**24
 
 
 class Resampler:
-    """Averages a finer raster and takes the nearest value of any other, or of one of codes."""
+    """Averages a finer raster or, if it holds `codes`, takes its commonest value.
 
-    def __init__(self, source: Source, grid: Grid, *, codes: bool = False) -> None:
+    Any other raster gives its nearest value, and so does a finer one with `nearest`.
+    """
+
+    def __init__(
+        self, source: Source, grid: Grid, *, codes: bool = False, nearest: bool = False
+    ) -> None:
         self.source, self.grid, self.codes = source, grid, codes
         middle = np.array([[0, 0], [1, 0], [0, 1]]) + np.array([grid.width, grid.height]) // 2
         corner, across, down = source.grid.to_pixels(grid.to_map(middle), grid.crs)
         steps = np.nan_to_num([across - corner, down - corner], nan=1.0)
         self._ratio = float(np.sqrt(abs(np.linalg.det(steps))))
-        self._averages = not codes and self._ratio * _FINER > 1
+        self.is_finer = self._ratio * _FINER > 1
+        self._method = "near" if nearest or not self.is_finer else "mode" if codes else "average"
         self._same_crs = same_crs(source.grid.crs, grid.crs)
         parallel = self._same_crs and abs(steps[0, 1]) + abs(steps[1, 0]) < 1e-8
-        self.is_direct = parallel and self._ratio * _FINER <= 1
+        self.is_direct = parallel and not self.is_finer
 
     def read(self, window: Window, numbers: Sequence[int]) -> list[Plane]:
         """These bands over a window of the grid; missing where the raster does not reach."""
@@ -80,20 +87,32 @@ class Resampler:
         blank = np.full((len(numbers), *cell.shape), np.nan)
         if not area.size:
             return blank
-        values = np.stack([plane.floats() for plane in self.source.read(area, numbers)])
+        values, codes = self._stored(area, numbers), None
+        if self._method == "mode" and (np.abs(values) > _EXACT_IN_FLOAT32).any():
+            # Older GDALs take the mode in float32, which would merge long codes.
+            codes = np.unique(values)
+            values = np.where(np.isnan(values), np.nan, codes.searchsorted(values))
         with gdal_errors(f"The raster '{self.source.name}' cannot be aligned", "Check its CRS."):
             given = in_memory(values, own.crop(area), with_crs=not self._same_crs)
             target = in_memory(blank, self.grid.crop(cell), with_crs=not self._same_crs)
             gdal.Warp(
                 target,
                 given,
-                resampleAlg="average" if self._averages else "near",
+                resampleAlg=self._method,
                 srcNodata="nan",
                 dstNodata="nan",
                 errorThreshold=1e-4,
                 warpOptions=["UNIFIED_SRC_NODATA=NO"],
             )
-            return target.ReadAsArray().reshape(blank.shape)
+            warped = target.ReadAsArray().reshape(blank.shape)
+        if codes is not None:
+            known = ~np.isnan(warped)
+            warped[known] = codes[warped[known].astype(np.intp)]
+        return warped
+
+    def _stored(self, area: Window, numbers: Sequence[int]) -> Array:
+        """Float64 (bands, rows, columns) on the raster's own grid, with NaN where missing."""
+        return np.stack([plane.floats() for plane in self.source.read(area, numbers)])
 
 
 def in_memory(values: Array, grid: Grid, *, with_crs: bool = False) -> gdal.Dataset:
