@@ -42,6 +42,7 @@ class ClassifyImage(Algorithm):
             shared.class_field("TRAINING"),
             shared.classifier(),
             *advanced(
+                shared.categorical_bands(),
                 select,
                 shared.hyperparameters(),
                 shared.tune(),

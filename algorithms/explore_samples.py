@@ -46,7 +46,9 @@ class ExploreSamples(Algorithm):
             run.required_table("SAMPLES"),
             test_samples=run.table("TEST_SAMPLES", with_geometry=False),
             job=run.job.part(0, 0.95),
-            **run.options("CLASS_FIELD", "IGNORE_CLASSES", "FEATURES", "GROUP_FIELD"),
+            **run.options(
+                "CLASS_FIELD", "IGNORE_CLASSES", "FEATURES", "CATEGORICAL", "GROUP_FIELD"
+            ),
             **run.options(*steps.VALIDATION, "FOLDS", "SEED"),
         )
         steps.report(run, exploration)

@@ -44,6 +44,7 @@ class ObjectFeatures(Algorithm):
         )
         return [
             *shared.rasters(),
+            *advanced(shared.categorical_bands()),
             optional(
                 declare.raster(
                     "SEGMENTS",

@@ -60,6 +60,7 @@ class ReduceDimensions(Algorithm):
         }
         return [
             *shared.rasters(),
+            *advanced(shared.categorical_bands()),
             method,
             count,
             gamma,

@@ -46,6 +46,7 @@ class SampleRasters(Algorithm):
             ),
             shared.max_per_class(),
             *advanced(
+                shared.categorical_bands(),
                 shared.group_field("TRAINING"),
                 optional(
                     declare.field(

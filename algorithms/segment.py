@@ -81,6 +81,7 @@ class Segment(Algorithm):
         )
         return [
             *shared.rasters(),
+            *advanced(shared.categorical_bands()),
             method,
             size,
             least,

@@ -48,6 +48,15 @@ def rasters() -> list[Parameter]:
     return [declare.with_help(layers, about), *advanced(optional(grid), exclude)]
 
 
+def categorical_bands() -> Parameter:
+    about = (
+        "Names or patterns, with semicolons between them, of bands that hold codes, such as soil "
+        "types. They are resampled by majority and never taken for measurements. A band with a "
+        "palette, categories or an attribute table need not be named."
+    )
+    return declare.text("CATEGORICAL", "Bands of codes", about)
+
+
 def training() -> Parameter:
     return declare.features(
         "TRAINING",
@@ -103,6 +112,14 @@ def sample_table(label: Parameter | None = None) -> list[Parameter]:
         "SAMPLES",
         several=True,
     )
+    categorical = declare.field(
+        "CATEGORICAL",
+        "Fields of codes or names",
+        "Fields to learn from as categories, not as measurements. They may hold text. Those that "
+        "'Sample rasters' found to be codes need not be named.",
+        "SAMPLES",
+        several=True,
+    )
     test = declare.table(
         "TEST_SAMPLES",
         "Test samples",
@@ -112,7 +129,7 @@ def sample_table(label: Parameter | None = None) -> list[Parameter]:
         samples(),
         label or class_field("SAMPLES", "class"),
         optional(features),
-        *advanced(group_field("SAMPLES"), optional(test), *validation()),
+        *advanced(optional(categorical), group_field("SAMPLES"), optional(test), *validation()),
         *advanced(*([] if label else [ignore_classes()])),
     ]
 
@@ -164,7 +181,7 @@ def classifier() -> Parameter:
 def hyperparameters() -> Parameter:
     about = (
         "The estimator's settings, such as trees=200; min_leaf=3 or C=1,10,100; gamma=0.01. A "
-        "list of values is searched by cross-validation."
+        "list of values is searched by cross-validation. Decimals take a point, as in 2.5."
     )
     return declare.text("HYPERPARAMETERS", "Hyperparameters", about)
 

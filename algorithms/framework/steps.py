@@ -27,7 +27,7 @@ def samples(run: Run) -> Samples:
         test_samples=run.table("TEST_SAMPLES", with_geometry=False),
         job=run.job,
         **run.options("CLASS_FIELD", "TARGET_FIELD", "IGNORE_CLASSES"),
-        **run.options("FEATURES", "GROUP_FIELD", *VALIDATION),
+        **run.options("FEATURES", "CATEGORICAL", "GROUP_FIELD", *VALIDATION),
     )
     return prepared
 

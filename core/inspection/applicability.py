@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..models.bands import model_bands, report_unseen_pixels
 from ..models.file import ModelLike, load_model
-from ..models.matching import match_bands
 from ..models.model import Model
 from ..models.predictors.stage import Columns
 from ..models.ranges import require_table_units, require_training_units
+from ..models.recipe import one_hot
 from ..models.results import HELD_OUT
 from ..rasters.blocks import Blocks
 from ..rasters.classmap import class_profile
@@ -33,6 +34,7 @@ from ..runtime.job import Job
 from ..runtime.options import WEIGHTINGS
 from ..runtime.outputs import PathLike, outputs
 from ..runtime.text import counted
+from ..samples.categories import is_unseen
 from ..samples.dataset import Samples, feature_matrix, read_classes
 from ..samples.folds import make_folds
 from ..samples.footprints import open_mask
@@ -104,7 +106,7 @@ def applicability(
         files.protect(stack.files)
         files.reserve([output, dissimilarity])
         stack.describe(job)
-        bands = match_bands(model, stack, band_matching, rename, job)
+        bands = model_bands(model, stack, band_matching, rename, job)
         area = extent_window(stack.grid, extent)
         outside = open_mask(mask, stack.grid, job)
         if check_ranges:
@@ -120,21 +122,33 @@ def applicability(
         weights = np.ones(len(model.features))
         if weighting == "importance":
             weights = feature_weights(model, known, seed, job.part(0.02, 0.15))
-        index = Dissimilarity.fit(known.X, weights, partition, seed, job.part(0.15, 0.2))
+        fitting = partition, seed, job.part(0.15, 0.2)
+        if encoding := one_hot(known, np.arange(len(weights))):
+            X, indicators = encoding.apply(known.X.T).T, encoding.is_indicator
+            index = Dissimilarity.fit(X, weights[encoding.feature], *fitting, indicators)
+        else:
+            index = Dissimilarity.fit(known.X, weights, *fitting)
         threshold, inside = index.threshold, []
         by_name = dict(zip(model.features, weights.tolist(), strict=True))
         ranked = sorted(by_name.items(), key=lambda item: -item[1])
         job.info(f"Weights: {listing((f'{name} {weight:.2f}' for name, weight in ranked), 40)}.")
 
         def apply(columns: Columns) -> Array:
-            values = index.apply(columns)
+            values = index.apply(encoding.feed(columns) if encoding else columns)
+            for name, column in zip(model.features, columns, strict=True):
+                if name in model.categories:
+                    # No sample is like a category that training never saw.
+                    unseen = is_unseen(column, model.categories[name])
+                    values[0, unseen] = values[0, unseen].clip(2 * threshold or 1)
             inside.append(int(np.count_nonzero(values <= threshold)))
             return values
 
         offered = {output: _area(threshold), dissimilarity: _index(threshold)}
         wanted = {path: raster for path, raster in offered.items() if path}
-        blocks = Blocks.of(bands, job, area=area, mask=outside, work_bytes=5)
+        work_bytes = 5 + sum(map(len, model.categories.values()))
+        blocks = Blocks.of(bands, job, area=area, mask=outside, work_bytes=work_bytes)
         coverage = write_pixels(blocks, apply, wanted, job.part(0.2, 1), model.fill)
+        report_unseen_pixels(model, blocks, job.without_progress())
         held_out = index.training[~np.isnan(index.training)]
         result = Applicability(threshold, by_name, held_out, sum(inside), coverage)
         job.info(
@@ -178,7 +192,7 @@ def known_samples(
         wanted = f"two of the model's classes ({listing(model.legend.names)})"
     else:
         y, wanted = table.numbers(field), "two values"
-    X = feature_matrix(table, features, job)
+    X = feature_matrix(table, features, job, model.categories)
     usable = is_usable(np.isnan(X).sum(axis=1), len(features), model.fill is not None)
     rows = np.flatnonzero(usable & target.is_labelled(y))
     if len(np.unique(y[rows])) < 2:
@@ -193,7 +207,8 @@ def known_samples(
     grouping = "blocks" if block_size else "rows" if groups.max() + 1 == len(rows) else "groups"
     _compare(model, table.name, len(rows), HELD_OUT[grouping], job)
     X = imputed(X, model.fill)
-    return Samples(table.name, field, features, features, X, y, target, groups, grouping, rows)
+    known = Samples(table.name, field, features, features, X, y, target, groups, grouping, rows)
+    return replace(known, categories=model.categories)
 
 
 def _compare(model: Model, name: str, count: int, held_out: str, job: Job) -> None:

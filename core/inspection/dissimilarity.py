@@ -49,8 +49,20 @@ class Dissimilarity:
     training: Array
 
     @classmethod
-    def fit(cls, X: Array, weights: Array, folds: Folds, seed: int, job: Job) -> Dissimilarity:
-        """Standardise and weight complete (rows, features), and measure them against each other."""
+    def fit(
+        cls,
+        X: Array,
+        weights: Array,
+        folds: Folds,
+        seed: int,
+        job: Job,
+        indicators: Array | None = None,
+    ) -> Dissimilarity:
+        """Standardise and weight complete (rows, features), and measure them against each other.
+
+        The columns that `indicators` marks are only weighted. Any two categories are then as far
+        apart as two values of a standardised feature are on average.
+        """
         varies = X.min(axis=0) < X.max(axis=0)
         used = np.flatnonzero(varies & (weights > 0))
         if not len(used) or not folds.count:
@@ -59,7 +71,10 @@ class Dissimilarity:
                 "samples that the model was trained on."
             )
         centre = X.mean(axis=0, dtype=np.float64)[used].astype(np.float32)
-        scale = weights[used] / X[:, used].std(axis=0, dtype=np.float64)
+        deviations = X[:, used].std(axis=0, dtype=np.float64)
+        if indicators is not None:
+            deviations[indicators[used]] = 1
+        scale = weights[used] / deviations
         scaler = WeightedScaler(used, centre, scale.astype(np.float32))
         mean = job.part(0, 0.2).call(lambda: mean_distance(scaler.transform(X.T).T, seed))
         scaler = replace(scaler, scale=(scale / mean).astype(np.float32))

@@ -19,6 +19,7 @@ from ..runtime.errors import LandlearnError, listing
 from ..runtime.fields import CLASS
 from ..runtime.job import Job
 from ..runtime.text import Names, matches, split_names
+from ..samples.categories import count_unseen, report_unseen, stored_codes
 from ..samples.dataset import held_out_rows
 from ..samples.reading import TableLike, read_table
 from ..samples.subsampling import quota_draw
@@ -124,8 +125,16 @@ def explain_model(
     chosen, repeats = _chosen(features, names), repeats or _REPEATS
     field = class_field or model.target or CLASS
     held = held_out_rows(
-        table, field, names, model.target_type, model.fill is not None, None, job.quiet()
+        table,
+        field,
+        names,
+        model.target_type,
+        model.fill is not None,
+        None,
+        job.quiet(),
+        model.categories,
     )
+    report_unseen(count_unseen(held.X.T, names, model.categories), names, "sample", job)
     require_table_units(model, held.X, table.name, job)
     X, n_strata = imputed(held.X, model.fill), model.target_type.n_strata
     strata = model.target_type.strata(held.y)
@@ -145,6 +154,7 @@ def explain_model(
     drawn = np.minimum(counts, quotas)
     weights = np.nan_to_num(ratio(shares, drawn))
     overall = weights @ drops[:, 0]
+    is_measured = [name not in model.categories for name in names]  # codes have no correlation
     explanation = Explanation(
         model=model,
         name=table.name,
@@ -156,7 +166,7 @@ def explain_model(
         by_class=ratio(drops[:, 0].mean(axis=0), drawn[:, None]),
         confidence=weights @ drops[:, 1].mean(axis=0),
         dependences=[],
-        **_most_correlated(X[everything[: 5 * _ROWS]]),
+        **_most_correlated(X[everything[: 5 * _ROWS]] * is_measured),
     )
     typical = X[everything[:_DEPENDENCE_ROWS]]
     shown = chosen or explanation.order[:_TOP_FEATURES].tolist()
@@ -228,9 +238,14 @@ def _most_correlated(X: Array) -> dict[str, Array]:
 
 
 def _dependence(model: Model, X: Array, column: Array, feature: int) -> Dependence:
-    """At quantiles of the feature, so that the curve is finest where the samples are."""
+    """At quantiles of the feature, so that the curve is finest where the samples are.
+
+    For a categorical feature, at each category.
+    """
     levels = np.linspace(0.01, 0.99, _DEPENDENCE_POINTS)
     values = np.unique(np.quantile(column, levels, method="nearest"))
+    if categories := model.categories.get(model.features[feature]):
+        values = stored_codes(categories)
     rows = np.tile(np.arange(len(X)), len(values))
     cells = rows, np.full(len(rows), feature), np.repeat(values, len(X))
     batches = predict_replaced(lambda rows: model.predict_bands(rows.T), X, *cells)

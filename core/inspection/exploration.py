@@ -31,6 +31,8 @@ _MOST_LOCATIONS = 100
 class Exploration:
     """`signatures` covers all rows and all `features`, which are in the table's order.
 
+    Categorical features are not among them: they serve only the check of labels.
+
     `compared` indexes the features that the rest is based on: at most 500 of those that vary.
     `polygons` counts the groups of each class. `places` has an entry for each of the first hundred
     suspects, whose rows index `samples`.
@@ -92,7 +94,14 @@ def explore_samples(
     pairs, polygons = np.unique(groups * samples.n_classes + y, return_inverse=True)
 
     index = {name: at for at, name in enumerate(samples.features)}
-    features = [name for name in samples.sampled if name in index]
+    features = [
+        name for name in samples.sampled if name in index and name not in samples.categories
+    ]
+    if not features:
+        raise LandlearnError(
+            f"Every feature of '{table.name}' is categorical, but signatures and separability need "
+            "measurements. Add some to `features`."
+        )
     columns = np.array([index[name] for name in features])
     signatures = Signatures.of(samples.X, y, columns, job.part(0, 0.1))
     varying = np.flatnonzero(signatures.scale)
@@ -125,7 +134,9 @@ def explore_samples(
     results: list[Any] = list(job.part(0.1, 0.5).map(operator.call, [view, correlate, separate]))
     screened = job.without_progress().call(lambda: even_draw(_MOST_ROWS, seed, y, polygons))
     screening = screen(
-        _subset(samples, screened, np.sort(columns[compared])),
+        _subset(
+            samples, screened, np.union1d(columns[compared], np.flatnonzero(samples.is_categorical))
+        ),
         polygons[screened],
         folds,
         seed,

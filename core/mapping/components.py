@@ -15,6 +15,7 @@ from ..models.reduction import LANDMARKS, Projection, Reduction
 from ..rasters.blocks import Blocks
 from ..rasters.drawing import random_pixels
 from ..rasters.grid import Box, Extent, extent_window
+from ..rasters.kinds import measured_bands
 from ..rasters.pixelwise import Coverage, OutputRaster, write_pixels
 from ..rasters.source import RasterLike
 from ..rasters.stack import StackLike, as_stack
@@ -114,7 +115,7 @@ def reduce_dimensions(
         stack.require_bands()
         files.protect(stack.files)
         files.reserve([output])
-        bands = stack.sorted_features
+        bands = measured_bands(stack.sorted_features, job)
         area = extent_window(stack.grid, extent)
         outside = open_mask(mask, stack.grid, job)
         if method == "lda":
@@ -128,7 +129,7 @@ def reduce_dimensions(
                 seed=seed,
                 job=job.part(0, 0.25),
             )
-            samples = prepare_samples(table, features=stack.names, job=job)
+            samples = prepare_samples(table, features=[band.name for band in bands], job=job)
             bands = [band for band in bands if band.name in samples.features]
             X, y = samples.X, samples.y
         else:

@@ -7,8 +7,8 @@ from functools import partial
 
 import numpy as np
 
+from ..models.bands import model_bands, report_unseen_pixels
 from ..models.file import ModelLike, load_model
-from ..models.matching import match_bands
 from ..models.model import Model
 from ..models.predictors.jit import Jit
 from ..models.ranges import require_training_units
@@ -72,7 +72,7 @@ def predict(
         if not (wanted := {path: raster for path, raster in offered.items() if path}):
             raise LandlearnError("Nothing to write. Set `output`, `probability` or `uncertainty`.")
         stack.describe(job)
-        features = match_bands(model, stack, band_matching, rename, job)
+        features = model_bands(model, stack, band_matching, rename, job)
         area = extent_window(stack.grid, extent)
         if check_ranges:
             require_training_units(model, features, area, job.part(0, 0.02))
@@ -81,7 +81,7 @@ def predict(
             replace(job, threads=1) if scheduler.strip() else job,
             area=area,
             mask=open_mask(mask, stack.grid, job),
-            work_bytes=5 * model.n_outputs,
+            work_bytes=5 * model.n_outputs + sum(map(len, model.categories.values())),
         )
         if address := scheduler.strip():
             from .cluster import on_cluster  # Dask is optional
@@ -94,8 +94,11 @@ def predict(
             jit.report(job)
             job.on_progress(share)
 
-        watched = replace(job, on_progress=on_progress).part(0.02, 1)
-        return write_pixels(blocks, partial(_predict, model, jit), wanted, watched, model.fill)
+        end = 0.95 if model.categories else 1
+        watched = replace(job, on_progress=on_progress).part(0.02, end)
+        coverage = write_pixels(blocks, partial(_predict, model, jit), wanted, watched, model.fill)
+        report_unseen_pixels(model, blocks, job.part(end, 1))
+        return coverage
 
 
 def _predict(model: Model, jit: Jit, columns: list[Array]) -> Array:

@@ -20,6 +20,7 @@ from ..runtime.fields import PREDICTED
 from ..runtime.job import Job
 from ..runtime.outputs import PathLike, outputs
 from ..runtime.text import counted
+from ..samples.categories import count_unseen, report_unseen
 from ..samples.dataset import feature_matrix
 from ..samples.footprints import Footprints
 from ..samples.reading import TableLike, read_table
@@ -45,7 +46,7 @@ def predict_features(
     """
     job, model = job or Job(), load_model(model, job)
     table = read_table(table, job=job)
-    X = feature_matrix(table, list(model.features), job)
+    X = feature_matrix(table, list(model.features), job, model.categories)
     if check_ranges:
         require_table_units(model, X, table.name, job)
     outputs = apply_to_rows(model, X, job)
@@ -60,6 +61,8 @@ def predict_features(
         )
     if not usable.all():
         job.warn(f"Left NULL, for missing values: {counted(int((~usable).sum()), 'row')}.")
+    unseen = count_unseen((column[usable] for column in X.T), model.features, model.categories)
+    report_unseen(unseen, model.features, "row", job)
     added = (
         _class_columns(model.legend, outputs) if model.is_classifier else _value_columns(outputs)
     )

@@ -12,6 +12,9 @@ from ..runtime.job import Job, checkpoint
 from ..samples.dataset import TrainingSet
 from .learner import Fitted, Params
 from .predictors.boosted import Boosted
+from .rare import FEW_SAMPLES
+
+_MOST_EXACT_VALUES = 200_000
 
 
 def fit_xgboost(data: TrainingSet, params: Params, job: Job) -> Fitted:
@@ -23,7 +26,7 @@ def total_gain(data: TrainingSet, params: Params, job: Job) -> Array:
     """Each feature's share of the gain of all splits."""
     gains = boost(data, params).get_score(importance_type="total_gain")
     scores = np.array([gains.get(f"f{index}", 0.0) for index in range(data.X.shape[1])])
-    return scores / (scores.sum() or 1)
+    return data.by_feature(scores / (scores.sum() or 1))
 
 
 def boost(data: TrainingSet, params: Params) -> Any:
@@ -32,6 +35,10 @@ def boost(data: TrainingSet, params: Params) -> Any:
     settings |= {"tree_method": "hist", "nthread": 1, "seed": data.seed, "verbosity": 0}
     if data.target_type.is_classification:
         settings |= {"objective": "multi:softprob", "num_class": data.n_classes}
+        has_rare = np.bincount(data.y).min() < FEW_SAMPLES
+        if has_rare and data.X.size <= _MOST_EXACT_VALUES and params["colsample_bynode"] == 1:
+            # A histogram cuts at a lone sample's own value, not halfway to the next class.
+            settings["tree_method"] = "exact"
     rows = xgboost.DMatrix(data.X, data.y, weight=data.weights, nthread=1)
     booster = xgboost.Booster(settings, [rows])
     for step in range(params["trees"]):

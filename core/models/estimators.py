@@ -1,7 +1,7 @@
 """`train` behind scikit-learn's estimator interface."""
 
 from abc import ABC, abstractmethod
-from dataclasses import KW_ONLY, dataclass, field, fields
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -18,8 +18,10 @@ from ..runtime.fields import CLASS
 from ..runtime.job import Job
 from ..runtime.limits import MAX_FEATURES
 from ..runtime.text import natural_key
+from ..samples.categories import categories_of, has_names, name_indices, with_numbered_names
 from ..samples.dataset import Samples, usable_rows
 from ..samples.groups import encode_groups, grouping_of
+from ..samples.table import Table
 from ..samples.targets import Classes, Numeric, TargetType
 from .learner import Hyperparameters
 from .recipe import Method
@@ -49,7 +51,9 @@ class _Estimator(BaseEstimator, ABC):
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Tune, cross-validate and fit on (rows, features). Folds keep each of `groups` whole."""
         name = getattr(y, "name", None)
-        X, y = self._validated(X, y=y, ensure_min_samples=2)
+        coded = _coded_columns(X)
+        table, texts = with_numbered_names(_table_of(X, coded), coded)
+        X, y = self._validated(_with_numbers(X, table), y=y, ensure_min_samples=2)
         settings = {each.name for each in fields(Method)}
         method = Method(**{k: value for k, value in self.get_params().items() if k in settings})
         seed, threads = self.random_state, self.n_jobs or 1
@@ -58,6 +62,7 @@ class _Estimator(BaseEstimator, ABC):
         job = Job(threads if threads > 0 else max(joblib.cpu_count() + 1 + threads, 1))
         try:
             samples = self._samples(X, y, groups, name if isinstance(name, str) else "", job)
+            samples = _with_categories(samples, table, texts)
             self.training_ = train(samples, method, folds=self.folds, seed=int(seed), job=job)
         except LandlearnError as error:
             raise FitError(str(error)) from error
@@ -101,7 +106,11 @@ class _Estimator(BaseEstimator, ABC):
     def _model_rows(self, X: Any) -> Array:
         """Checked rows, with the columns in the model's order."""
         validation.check_is_fitted(self, "model_")
-        X = self._validated(X, reset=False)
+        categories, columns = self.model_.categories, getattr(X, "columns", ())
+        named = [name for name in columns if has_names(categories.get(name, ()))]
+        cells = _table_of(X, named).columns
+        numbers = Table("X", {name: name_indices(cells[name], categories[name]) for name in named})
+        X = self._validated(_with_numbers(X, numbers), reset=False)
         return _by_name(X, list(self.model_.sampled), list(self.model_.features))
 
     def _validated(self, X: Any, **options: Any) -> Any:
@@ -126,6 +135,7 @@ class Classifier(ClassifierMixin, _Estimator):
 
     `fit` sets `model_`, for `predict` on rasters and `save_model`, and `training_`, for
     `write_report`. Features take a data frame's column names, or else `band_1`, `band_2` and so on.
+    A pandas data frame's categorical and text columns are learnt as categories.
     Missing values are refused unless `impute` is set. `n_jobs` counts threads.
 
     >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class")
@@ -189,6 +199,33 @@ class Regressor(RegressorMixin, _Estimator):
 
     def _encode(self, y: Array, job: Job) -> tuple[Array, TargetType]:
         return validation.check_array(y, ensure_2d=False, dtype=np.float64, copy=True), Numeric()
+
+
+def _coded_columns(X: Any) -> list[str]:
+    """The columns of a pandas data frame that are categorical or hold text."""
+    if not (hasattr(X, "assign") and all(isinstance(name, str) for name in X.columns)):
+        return []
+    return [
+        name
+        for name, column in X.items()
+        if column.dtype.name == "category"
+        or (column.dtype.kind in "OU" and not _table_of(X, [name]).is_numeric(name))
+    ]
+
+
+def _table_of(X: Any, names: list[str]) -> Table:
+    return Table("X", {name: X[name].astype(object).to_numpy(na_value=None) for name in names})
+
+
+def _with_numbers(X: Any, table: Table) -> Any:
+    """The data frame with the table's columns in place of its own."""
+    return X.assign(**{name: table.numbers(name) for name in table.columns}) if table.columns else X
+
+
+def _with_categories(samples: Samples, table: Table, texts: dict[str, list[str]]) -> Samples:
+    """The samples with the table's columns as categorical features."""
+    columns = {name: table.numbers(name) for name in table.columns}
+    return replace(samples, categories=categories_of(columns, texts, "X"))
 
 
 def _by_name(X: Array, names: list[str], wanted: list[str]) -> Array:

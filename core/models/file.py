@@ -29,14 +29,15 @@ from .predictors.gaussians import Gaussians
 from .predictors.kernels import KernelMap, SupportVectors
 from .predictors.linear import Linear, Standardise
 from .predictors.neighbours import Neighbours
+from .predictors.one_hot import OneHot
 from .predictors.stage import Stage, require
 from .predictors.tree_values import ForestMean, SingleTree
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 STAGES: dict[str, type[Stage]] = {
     stage.kind: stage
     for stage in (
-        *(Standardise, Linear, KernelMap, SupportVectors, Gaussians, Neighbours),
+        *(OneHot, Standardise, Linear, KernelMap, SupportVectors, Gaussians, Neighbours),
         *(ForestVotes, ForestMean, SingleTree, Boosted),
     )
 }
@@ -67,9 +68,11 @@ def save_model(model: Model, path: PathLike, job: Job | None = None) -> None:
 
     own = scalars(model, "model")
     del own["target_type"]  # the format has a legend for it, which is empty for a numeric target
+    if not model.categories:
+        del own["categories"]  # which leaves version 1, so that earlier releases can open it
     header = {
         "format": MODEL_EXTENSION,
-        "version": FORMAT_VERSION,
+        "version": FORMAT_VERSION if model.categories else 1,
         **own,
         "legend": json.loads(model.legend.to_json()),
         "stages": [
@@ -139,6 +142,8 @@ def _read(archive: zipfile.ZipFile, name: str, job: Job | None) -> Model:
             f"'{name}' has format version {version}, from a newer Landlearn; this one reads up "
             f"to version {FORMAT_VERSION}. Update the plugin."
         )
+    if version == 1:
+        header["categories"] = {}
     require(len(header["stages"]) <= _MOST_STAGES, "only a few stages")
     header["target_type"] = as_target_type(Legend.from_json(json.dumps(header.pop("legend"))))
     header["stages"] = tuple(

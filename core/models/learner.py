@@ -25,6 +25,10 @@ type Params = Mapping[str, Any]
 type Grid = Mapping[str, Sequence[Any]]
 type Hyperparameters = str | Mapping[str, Any] | None
 
+_DECIMAL_COMMA = re.compile(
+    r"(?<!\S)-?\d+,\d+(?:e[-+]?\d+)?(?=,?\s|$)|(?<![\d.])0,\d+(?![\d.])", re.I
+)
+
 
 class Fitted(NamedTuple):
     """An exported estimator, with what the user should know about the fit."""
@@ -49,7 +53,8 @@ class Learner:
     fixed; those named in `always_tuned` are searched unless fixed. `search_caps` bounds settings
     in searches. `importance` ranks features where the estimator has its own way. `is_threaded` says
     that one fit already uses every thread. `package` has to be installed. `fit_predict` gives the
-    predictions of `fit` for some rows, where that is faster than exporting a stage.
+    predictions of `fit` for some rows, where that is faster than exporting a stage. `rare_weight`
+    is the most rows that a rare class is weighted up to, for an estimator that would lose it.
     """
 
     title: str
@@ -62,6 +67,7 @@ class Learner:
     package: str = "sklearn"
     standardise: bool = False
     is_threaded: bool = False
+    rare_weight: float = 0
     path: RegularisationPath | None = None
     fit_predict: Callable[[TrainingSet, Params, Array, Job], Array] | None = None
     importance: Callable[[TrainingSet, Params, Job], Array | None] | None = None
@@ -114,9 +120,37 @@ def parse(given: Hyperparameters, known: Mapping[str, Hyperparameter]) -> dict[s
         if name in parsed:
             raise LandlearnError(f"`hyperparameters` sets {name} twice. List its values once.")
         several = isinstance(values, Iterable) and not isinstance(values, str)
-        read = [known[name].read(name, value) for value in (values if several else [values])]
+        values = list(values) if several else [values]
+        try:
+            read = [known[name].read(name, value) for value in values]
+        except LandlearnError as error:
+            if remark := _comma_remark(name, values, known[name]):
+                raise LandlearnError(f"{error} {remark}") from None
+            raise
         parsed[name] = list(dict.fromkeys(read))
     return parsed
+
+
+def comma_remarks(given: Hyperparameters, known: Mapping[str, Hyperparameter]) -> list[str]:
+    """A remark on each setting, of those that `parse` accepts, that may have a decimal comma."""
+    names = _names(known)
+    entries = ((names[typed.strip().lower()], values) for typed, values in _entries(given))
+    return [text for name, values in entries if (text := _comma_remark(name, values, known[name]))]
+
+
+def _comma_remark(name: str, values: Any, setting: Hyperparameter) -> str:
+    is_typed = isinstance(values, list) and all(isinstance(value, str) for value in values)
+    if not is_typed or setting.kind is not float:
+        return ""
+    text = ",".join(values)
+    if not (found := _DECIMAL_COMMA.search(text)):
+        return ""
+    *others, last = (value.strip() for value in values)
+    number = found[0].replace(",", ".")
+    return (
+        f"{name}={text} is read as a list of values to search: {', '.join(others)} and {last}. "
+        f"If you meant the number {number}, write it with a decimal point: {name}={number}."
+    )
 
 
 def split_settings(

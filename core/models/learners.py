@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -79,6 +80,7 @@ _SVM = Learner(
     svm.svm_grid,
     always_tuned=("C", "gamma"),
     standardise=True,
+    rare_weight=math.inf,
     path=RegularisationPath("C", svm.predict_costs),
     importance=svm.linear_weights,
 )
@@ -98,6 +100,7 @@ _XGBOOST = Learner(
     },
     _fixed(max_depth=(3, 6, 9), learning_rate=(0.05, 0.1, 0.3)),
     package="xgboost",
+    rare_weight=20,
     importance=boosting.total_gain,
 )
 _CART = Learner(
@@ -115,6 +118,7 @@ _CART = Learner(
     ),
     always_tuned=("alpha",),
     search_rows=8000,
+    rare_weight=math.inf,
     importance=trees.cart_importance,
 )
 
@@ -135,6 +139,7 @@ CLASSIFIERS = {
         {"k": Hyperparameter(5, int, 1, 1000, aliases=("n_neighbors",))},
         _fixed(k=(1, 3, 5, 9, 15, 25)),
         standardise=True,
+        rare_weight=5,
     ),
     "maximum_likelihood": Learner(
         "Gaussian maximum likelihood",
@@ -152,6 +157,7 @@ CLASSIFIERS = {
         {"C": _cost(1.0)},
         _fixed(C=(0.01, 0.1, 1.0, 10.0, 100.0, 1000.0)),
         standardise=True,
+        rare_weight=20,
         importance=parametric.logistic_weights,
     ),
     "naive_bayes": Learner(

@@ -14,7 +14,8 @@ from ..rasters.missing import imputed
 from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError, listing
 from ..runtime.job import Job, checkpoint
-from ..runtime.limits import MAX_FEATURES
+from ..runtime.limits import MAX_CATEGORIES, MAX_FEATURES
+from ..samples.categories import Categories
 from ..samples.targets import TargetType, as_target_type
 from .predictors.kernels import fuse_stages
 from .predictors.stage import Columns, Stage, require, require_array
@@ -29,7 +30,9 @@ class Model:
 
     `sampled` names every feature of the training table in its order, before any selection.
     `ranges` is (features, 2): the lowest and highest training values. `fill` holds the training
-    medians if missing values are imputed. The last three fields are a record for people.
+    medians, or commonest categories, if missing values are imputed. `categories` has the codes or
+    names of the categorical features, whose range is 0 to 0. `settings`, `validation` and
+    `versions` are a record for people.
 
     >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class")
     >>> model = core.train(table, "naive_bayes").model
@@ -50,6 +53,7 @@ class Model:
     settings: Mapping[str, Any] = field(default_factory=dict)
     validation: Mapping[str, Any] = field(default_factory=dict)
     versions: Mapping[str, str] = field(default_factory=dict)
+    categories: Categories = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "target_type", as_target_type(self.target_type))
@@ -58,6 +62,14 @@ class Model:
             texts = isinstance(names, list | tuple) and all(isinstance(n, str) for n in names)
             require(texts and 0 < len(set(names)) == len(names) <= MAX_FEATURES, "distinct names")
         require(set(self.features) <= set(self.sampled), "features among those sampled")
+        require(set(self.categories) <= set(self.features), "categories of the features")
+        for own in self.categories.values():
+            kinds = set(map(type, own))
+            is_plain = kinds <= {str} or (
+                kinds <= {int, float} and all(abs(float(c)) < 3e38 for c in own)
+            )
+            require(is_plain and isinstance(own, list | tuple), "a list of codes or of names")
+            require(len(own) <= MAX_CATEGORIES, f"at most {MAX_CATEGORIES} categories")
         width = len(self.features)
         if self.ranges is not None:
             require_array("ranges", self.ranges, "f", width, 2)
@@ -120,7 +132,7 @@ class Model:
         return apply_stages(self._fused, columns)
 
     def _outputs(self, X: Any) -> Array:
-        X = _feature_rows(X, list(self.features))
+        X = _feature_rows(X, list(self.features), self.categories)
         missing = ~np.isfinite(X)
         if self.fill is None and missing.any():
             names = [
@@ -142,7 +154,7 @@ def field_values(instance: Any) -> dict[str, Any]:
     return {each.name: getattr(instance, each.name) for each in fields(instance)}
 
 
-def _feature_rows(X: Any, features: list[str]) -> Array:
+def _feature_rows(X: Any, features: list[str], categories: Categories) -> Array:
     """Float32 (rows, features), by name if `X` names its columns."""
     from ..samples.dataset import feature_matrix  # mapping rasters need not load the table readers
     from ..samples.table import Table
@@ -155,7 +167,11 @@ def _feature_rows(X: Any, features: list[str]) -> Array:
         X = Table("X", {str(name): np.asarray(X[name]) for name in names})
     try:
         with np.errstate(over="ignore"):
-            rows = feature_matrix(X, features, Job()) if is_named else np.asarray(X, np.float32)
+            rows = (
+                feature_matrix(X, features, Job(), categories)
+                if is_named
+                else np.asarray(X, np.float32)
+            )
     except (TypeError, ValueError) as error:
         raise LandlearnError(f"`X` must be a table of numbers ({error}).") from error
     if rows.shape[1:] != (len(features),):
@@ -174,9 +190,11 @@ def apply_stages(stages: Sequence[Stage], columns: Columns) -> Array:
     for start in range(0, rows, batch):
         checkpoint()
         some = slice(start, start + batch)
-        part = columns[:, some] if isinstance(columns, np.ndarray) else [c[some] for c in columns]
+        part: Columns = (
+            columns[:, some] if isinstance(columns, np.ndarray) else [c[some] for c in columns]
+        )
         for stage in stages[:-1]:
-            part = stage.apply(part)
+            part = stage.feed(part)
         if rows <= batch:
             return stages[-1].apply(part)
         results[:, some] = stages[-1].apply(part)

@@ -103,15 +103,15 @@ def evaluate_tree(tree: Any, rows: Array, data: TrainingSet) -> TreeEvaluation:
     predict = tree_predictor(tree, target_type)
     predicted, rng = predict(X), np.random.default_rng(tree.random_state)
     some = rng.permutation(len(rows))[:_PERMUTED_ROWS]
-    y, permuted = data.y[rows[some]], permute_for_tree(tree, predict, X[some], rng)
+    y, permuted = data.y[rows[some]], permute_for_tree(tree, predict, X[some], rng, data.origins)
     (drops,) = score_drops(
-        predicted[some], permuted, [target_type.scores], y, target_type, X.shape[1]
+        predicted[some], permuted, [target_type.scores], y, target_type, data.n_features
     )
     used = np.flatnonzero(drops.any(axis=0))
     return TreeEvaluation(
         rows=rows.astype(np.int32),
         predicted=predicted,
-        gini=tree.tree_.compute_feature_importances(),
+        gini=data.by_feature(tree.tree_.compute_feature_importances()),
         used=used,
         drops=drops[:, used].astype(np.float32),
         tested=np.bincount(target_type.strata(y), minlength=target_type.n_strata),

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import replace
+
 import numpy as np
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.naive_bayes import GaussianNB
@@ -12,12 +15,16 @@ from ..runtime.text import counted
 from ..samples.dataset import TrainingSet
 from .learner import Fitted, Params
 from .predictors.gaussians import Gaussians
-from .predictors.linear import Linear
+from .predictors.linear import INDICATOR_SCALE, Linear
 from .predictors.neighbours import Neighbours
+from .rare import FEW_SAMPLES
 from .reduction import is_well_determined, pooled_covariance, varying_axes
 
 _ITERATIONS = 500
 _LEAST_VARIANCE = 1e-12
+_LEAST_RIDGE = 1e-6
+
+type _Normals = tuple[Gaussians, tuple[str, ...]]
 
 
 def fit_logistic(data: TrainingSet, params: Params, job: Job) -> Fitted:
@@ -39,29 +46,74 @@ def fit_logistic(data: TrainingSet, params: Params, job: Job) -> Fitted:
 def logistic_weights(data: TrainingSet, params: Params, job: Job) -> Array:
     """The length of each standardised feature's weights."""
     stage = fit_logistic(data, params, job).stage
-    return np.linalg.norm(vars(stage)["weights"], axis=0)
+    return np.sqrt(data.by_feature(np.square(vars(stage)["weights"]).sum(axis=0)))
 
 
 def fit_linear(data: TrainingSet, params: Params, job: Job) -> Fitted:
     """Least squares, with a ridge penalty if `alpha` is above 0."""
-    model = Ridge(params["alpha"]) if params["alpha"] else LinearRegression()
+    # The indicators of a feature sum to a constant, which leaves plain least squares undetermined.
+    alpha = params["alpha"] or (0 if data.indicators is None else _LEAST_RIDGE)
+    model = Ridge(alpha) if alpha else LinearRegression()
     model.fit(data.X.astype(np.float64), data.y)
     return Fitted(Linear(model.coef_[None], np.array([model.intercept_], np.float64)))
 
 
 def fit_naive_bayes(data: TrainingSet, params: Params, job: Job) -> Fitted:
     """Independent normal distributions of the features within each class."""
-    model = GaussianNB(var_smoothing=params["smoothing"])
-    model.fit(data.X.astype(np.float64), data.y, sample_weight=data.weights)
-    variances = np.maximum(model.var_, _LEAST_VARIANCE)
-    offsets = np.log(model.class_prior_) - np.log(variances).sum(axis=1) / 2
-    return Fitted(Gaussians(model.theta_, variances**-0.5, offsets))
+    return _with_categories(_independent_normals, data, params)
 
 
 def fit_maximum_likelihood(data: TrainingSet, params: Params, job: Job) -> Fitted:
-    """One normal distribution a class.
+    """One normal distribution a class."""
+    return _with_categories(_joint_normals, data, params)
 
-    A covariance that its samples cannot determine is blended with that of all the classes.
+
+def _with_categories(
+    fit: Callable[[TrainingSet, Params], _Normals], data: TrainingSet, params: Params
+) -> Fitted:
+    """Normal distributions of the measurements, times each category's frequency in the class.
+
+    An indicator takes just two values, 0 and `step`, so a normal distribution of unit variance can
+    add any log frequency for the second, and nothing for the first. A category that training never
+    saw therefore favours no class.
+    """
+    if data.indicators is None or data.origins is None:
+        return Fitted(*fit(data, params))
+    coded, measured = np.flatnonzero(data.indicators), np.flatnonzero(~data.indicators)
+    # Without a measurement, a constant gives the priors.
+    X = data.X[:, measured] if len(measured) else np.zeros((len(data.y), 1), np.float32)
+    normals, remarks = fit(replace(data, X=X), params)
+    counts = np.array([(data.X[data.y == c][:, coded] > 0).sum(0) for c in range(data.n_classes)])
+    # Perks's prior spreads one more sample over a feature's categories.
+    prior = 1 / np.bincount(data.origins)[data.origins[coded]]
+    log_shares = np.log((counts + prior) / (np.bincount(data.y)[:, None] + 1))
+    step, width, kept = 1 / INDICATOR_SCALE, data.X.shape[1], slice(len(measured))
+    means = np.zeros((data.n_classes, width))
+    means[:, measured], means[:, coded] = normals.means[:, kept], log_shares / step + step / 2
+    if normals.whiteners.ndim == 2:
+        whiteners = np.ones_like(means)
+        whiteners[:, measured] = normals.whiteners[:, kept]
+    else:
+        whiteners = np.tile(np.eye(width), (data.n_classes, 1, 1))
+        whiteners[:, measured[:, None], measured] = normals.whiteners[:, kept, kept]
+    offsets = normals.offsets + np.square(means[:, coded]).sum(axis=1) / 2
+    return Fitted(Gaussians(means, whiteners, offsets), remarks if len(measured) else ())
+
+
+def _independent_normals(data: TrainingSet, params: Params) -> _Normals:
+    model = GaussianNB(var_smoothing=params["smoothing"])
+    model.fit(data.X.astype(np.float64), data.y, sample_weight=data.weights)
+    variances, counts = np.fmax(model.var_, _LEAST_VARIANCE), np.bincount(data.y)
+    if (few := counts < FEW_SAMPLES).any() and counts.max() > 1:
+        # A few samples may show next to no spread, which would leave their class no other pixel.
+        variances[few] = variances[few].clip(np.average(variances, axis=0, weights=counts - 1))
+    offsets = np.log(model.class_prior_) - np.log(variances).sum(axis=1) / 2
+    return Gaussians(model.theta_, variances**-0.5, offsets), ()
+
+
+def _joint_normals(data: TrainingSet, params: Params) -> _Normals:
+    """A covariance that its samples cannot determine is blended with that of all the classes.
+
     Directions in which no sample varies say nothing about any class, and are left out.
     """
     whole, y = data.X.astype(np.float64), data.y
@@ -95,7 +147,7 @@ def fit_maximum_likelihood(data: TrainingSet, params: Params, job: Job) -> Fitte
             f"{counted(len(basis) - n_features, 'direction')} in which the samples do not vary, as "
             "with constant or duplicated features."
         )
-    return Fitted(Gaussians(means @ basis.T, whiteners, offsets), tuple(remarks))
+    return Gaussians(means @ basis.T, whiteners, offsets), tuple(remarks)
 
 
 def fit_neighbours(data: TrainingSet, params: Params, job: Job) -> Fitted:

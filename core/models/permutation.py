@@ -76,20 +76,31 @@ def predict_replaced(
 
 
 def permute_for_tree(
-    tree: Any, predict: Predict, X: Array, rng: np.random.Generator
+    tree: Any, predict: Predict, X: Array, rng: np.random.Generator, origins: Array | None = None
 ) -> Iterator[Permuted]:
     """The fast path for a scikit-learn tree: a row is predicted only for the features on its path.
 
-    The rows must be in random order, so that a cyclic shift of a column permutes it.
+    The rows must be in random order, so that a cyclic shift of a column permutes it. Columns
+    that have the same feature in `origins` are permuted together.
     """
     nodes, n_features = tree.tree_, X.shape[1]
     path = nodes.decision_path(X)
+    tested = nodes.feature[path.indices]
+    if origins is not None:
+        tested, n_features = np.append(origins, [-2, -1])[tested], int(origins.max()) + 1
     on_path = np.zeros((len(X), n_features + 2), bool)  # a leaf's feature is -2
-    on_path[np.repeat(np.arange(len(X)), np.diff(path.indptr)), nodes.feature[path.indices]] = True
+    on_path[np.repeat(np.arange(len(X)), np.diff(path.indptr)), tested] = True
     rows, features = np.nonzero(on_path[:, :n_features])
     shifts = (rng.random((int(n_features),)) * len(X)).astype(np.int64)
     donors = (rows + shifts[features]) % max(len(X), 1)
-    return predict_replaced(predict, X, rows, features, X[donors, features])
+    if origins is None:
+        yield from predict_replaced(predict, X, rows, features, X[donors, features])
+        return
+    step = max(1, _VALUES_AT_ONCE // X.shape[1])
+    for part in (slice(start, start + step) for start in range(0, len(rows), step)):
+        checkpoint()
+        replaced = np.where(origins == features[part, None], X[donors[part]], X[rows[part]])
+        yield Permuted(rows[part], features[part], predict(replaced))
 
 
 def permute_for_forest(forest: ForestVotes, X: Array, donors: Array) -> Iterator[Permuted]:

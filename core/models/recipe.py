@@ -11,18 +11,21 @@ from typing import Any
 
 import numpy as np
 
-from ..rasters.missing import imputed, medians
+from ..rasters.missing import imputed
 from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError, require_choice
 from ..runtime.job import Job
 from ..runtime.limits import MAX_CANDIDATES
+from ..samples.categories import by_frequency
 from ..samples.dataset import Samples, TrainingSet
 from ..samples.targets import TargetType
-from .learner import Fitted, Grid, Hyperparameters, Learner, Params, parse
+from .learner import Fitted, Grid, Hyperparameters, Learner, Params, comma_remarks, parse
 from .learners import CLASSIFIERS, REGRESSORS
 from .model import apply_stages
 from .predictors.linear import Standardise
+from .predictors.one_hot import OneHot
 from .predictors.stage import Stage
+from .rare import rare_classes, rare_weights
 from .reduction import Projection, Reduction
 
 
@@ -86,7 +89,10 @@ class Pipeline:
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
-    """An estimator, its settings, and the sorted `columns` of the samples that it may use."""
+    """An estimator, its settings, and the sorted `columns` of the samples that it may use.
+
+    `rare` lists the classes that have too few samples to be learnt without a weight.
+    """
 
     learner: Learner
     params: Params
@@ -95,6 +101,7 @@ class Recipe:
     balance: bool = False
     reduction: Reduction = field(default_factory=Reduction)
     cache: Cache = field(default_factory=Cache)
+    rare: tuple[int, ...] = ()
 
     def using(self, columns: Array) -> Recipe:
         """The same recipe on other features."""
@@ -119,20 +126,29 @@ class Recipe:
         return replace(self, seed=(self.seed + 7919 * (index + 1)) % 2**31)
 
     def prepare(self, samples: Samples) -> tuple[Preparation, TrainingSet]:
-        """Fill, scale and reduce by these rows alone."""
+        """Fill, encode, scale and reduce by these rows alone."""
         target_type, classes, y = samples.target_type.compact(samples.y)
-        fill = medians(samples.X[:, self.columns]) if samples.impute else None
+        fill = samples.fill(self.columns) if samples.impute else None
         preparation = Preparation(self.columns, fill, (), samples.target_type, classes)
+        origins = indicators = None
+        if encoding := one_hot(samples, self.columns):
+            preparation = replace(preparation, stages=(encoding,))
+            origins, indicators = encoding.feature, encoding.is_indicator
         if self.learner.standardise or self.reduction.steps:
-            scaling = Standardise.fit(preparation.transform(samples.X))
-            preparation = replace(preparation, stages=(scaling,))
+            scaling = Standardise.fit(preparation.transform(samples.X), indicators)
+            preparation = replace(preparation, stages=(*preparation.stages, scaling))
         if self.reduction.steps:
             steps = self._project(samples, preparation.transform(samples.X), y)
             stages = (*preparation.stages, *(step.stage for step in steps))
             preparation = replace(preparation, stages=stages, projections=steps)
-        weights = balancing_weights(y) if self.balance else None
+            origins = indicators = None
+        if self.balance:
+            weights: Array | None = balancing_weights(y)
+        else:
+            weights = rare_weights(samples.y, self.rare, self.learner.rare_weight)
         X = preparation.transform(samples.X)
-        return preparation, TrainingSet(X, y, target_type, samples.groups, weights, self.seed)
+        data = TrainingSet(X, y, target_type, samples.groups, weights, self.seed)
+        return preparation, replace(data, origins=origins, indicators=indicators)
 
     def _project(self, samples: Samples, scaled: Array, y: Array) -> tuple[Projection, ...]:
         """Fit each step of the reduction once for these rows, whatever the recipe."""
@@ -155,6 +171,15 @@ class Recipe:
         if data.n_classes == 1:
             return Pipeline(preparation, None)
         return Pipeline(preparation, self.learner.fit(data, self.params, job))
+
+
+def one_hot(samples: Samples, columns: Array) -> OneHot | None:
+    """The encoding of these features by the categories in these rows; None if they need none."""
+    codes = {}
+    for place in np.flatnonzero(samples.is_categorical[columns]).tolist():
+        found = by_frequency(samples.X[:, columns[place]])
+        codes[place] = found if len(found) else np.zeros(1)  # as imputed in an empty feature
+    return OneHot.of(len(columns), codes) if codes else None
 
 
 def balancing_weights(y: Array) -> Array:
@@ -195,10 +220,11 @@ class Method:
         params = {name: setting.default for name, setting in known.items()}
         given = parse(self.hyperparameters, known)
         params |= {name: values[0] for name, values in given.items() if len(values) == 1}
-        if params.get("mtry", 0) > len(samples.features):
+        inputs = sum(len(samples.categories.get(name, ())) or 1 for name in samples.features)
+        if params.get("mtry", 0) > inputs:
             raise LandlearnError(
                 f"`mtry` is {params['mtry']}, but '{samples.name}' has only "
-                f"{len(samples.features)} features. Lower it, or use 0 for the square root of "
+                f"{inputs} features. Lower it, or use 0 for the square root of "
                 "their number."
             )
         return Recipe(
@@ -208,10 +234,15 @@ class Method:
             seed=seed,
             balance=self.balance and samples.target_type.is_classification,
             reduction=Reduction(self.reduction, self.components, self.kpca_gamma),
+            rare=rare_classes(samples),
         )
 
+    def remarks(self, learner: Learner) -> list[str]:
+        """How settings were understood that may have been meant otherwise."""
+        return comma_remarks(self.hyperparameters, learner.hyperparameters)
+
     def grid(self, recipe: Recipe, inputs: int = 0) -> Grid:
-        """The settings to search, with their values. `inputs` counts a reduction's components."""
+        """The settings to search, with their values. `inputs` counts what the estimator sees."""
         given = parse(self.hyperparameters, recipe.learner.hyperparameters)
         built_in = recipe.learner.grid(inputs or len(recipe.columns), recipe.params)
         wanted = built_in if self.tune else recipe.learner.always_tuned

@@ -136,8 +136,13 @@ class Trained:
 
     @property
     def inputs(self) -> list[str]:
-        """What the estimator sees: the model's features, or their components."""
+        """What the estimator learns from: the model's features, or their components."""
         return self.projections[-1].names if self.projections else list(self.model.features)
+
+    @property
+    def n_inputs(self) -> int:
+        """The columns that the estimator sees, of which a categorical feature has several."""
+        return self.model.stages[-1].n_inputs
 
     @property
     def oob_error(self) -> float | None:

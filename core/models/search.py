@@ -84,6 +84,8 @@ def tune(samples: Samples, folds: Folds, plan: Plan, grid: Grid, job: Job) -> tu
     samples, folds, learner = samples.take(subset), folds.take(subset), plan.final.learner
     points = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
     job.info(f"Searching {len(points)} settings of {' and '.join(grid)} on {len(subset):,} rows.")
+    for name, values in grid.items():
+        job.info(f"Values of {name}: {'; '.join(map(_text, values))}.")
     splits = {fold: folds.split(fold) for fold in range(folds.count)}
     usable = [fold for fold, split in splits.items() if all(map(len, split))]
 
@@ -124,8 +126,11 @@ def tune(samples: Samples, folds: Folds, plan: Plan, grid: Grid, job: Job) -> tu
 
 def describe(params: Params) -> str:
     """Settings in the form in which they are typed."""
-    texts = {name: f"{v:g}" if isinstance(v, float) else v for name, v in params.items()}
-    return "; ".join(f"{name}={text}" for name, text in texts.items())
+    return "; ".join(f"{name}={_text(value)}" for name, value in params.items())
+
+
+def _text(value: object) -> str:
+    return f"{value:g}" if isinstance(value, float) else str(value)
 
 
 def _batches(points: Sequence[Params], shared: str | None) -> list[list[int]]:

@@ -82,7 +82,8 @@ def linear_weights(data: TrainingSet, params: Params, job: Job) -> Array | None:
     if params["kernel"] != "linear":
         return None
     limit = max(_SEARCH_ITERATIONS * len(data.y), _LEAST_ITERATIONS)
-    return np.square(_fit(data, data.X, params, limit, {"kernel": "linear"}).coef_).sum(axis=0)
+    weights = _fit(data, data.X, params, limit, {"kernel": "linear"}).coef_
+    return data.by_feature(np.square(weights).sum(axis=0))
 
 
 def _fit(data: TrainingSet, X: Array, params: Params, limit: int, kernel: Params) -> Any:

@@ -20,6 +20,7 @@ from ..runtime.text import counted
 from ..runtime.versions import require_supported, versions
 from ..samples.dataset import Samples, SamplesLike, as_samples
 from ..samples.folds import Folds, make_folds
+from ..samples.subsampling import quota_draw
 from .learner import Fitted
 from .model import Model
 from .predictors.kernels import SupportVectors
@@ -28,6 +29,9 @@ from .results import CrossValidation, Regression, RegressionValidation, Trained,
 from .search import Plan, describe, tune
 
 require_supported(sklearn)
+
+UNRECOGNISED = "The model does not recognise even the training samples of"
+_CHECKED_ROWS = 200
 
 
 def train(
@@ -82,7 +86,7 @@ def _run(
     search = None
     with bounded_iterations():
         inputs = 0
-        if method.tune and plan.final.reduction.steps:
+        if method.tune and (plan.final.reduction.steps or samples.categories):
             inputs = job.without_progress().call(lambda: plan.final.prepare(samples)[1].X.shape[1])
         if (grid := method.grid(plan.final, inputs)) and folds.count:
             plan, search = tune(samples, folds, plan, grid, job.part(0, 0.5))
@@ -98,6 +102,7 @@ def _run(
     held, tested = samples.test, np.zeros(0)
     if held:
         tested = job.without_progress().call(lambda: pipeline.predict(held.X))
+    lost = job.without_progress().call(lambda: _lost_classes(pipeline, samples, folds, predicted))
     trained = Trained(
         model=_model(pipeline, fitted, samples),
         samples=samples,
@@ -105,7 +110,12 @@ def _run(
         projections=pipeline.preparation.projections,
         search=search,
         out_of_bag=fitted.out_of_bag,
-        remarks=(*fitted.remarks, *_caveats(samples, folds)),
+        remarks=(
+            *method.remarks(plan.final.learner),
+            *fitted.remarks,
+            *lost,
+            *_caveats(samples, folds),
+        ),
         fit_seconds=seconds,
     )
     return trained, predicted, tested
@@ -175,16 +185,41 @@ def _fit_all(
 def _model(pipeline: Pipeline, fitted: Fitted, samples: Samples) -> Model:
     preparation = pipeline.preparation
     X = samples.X[:, preparation.columns]
+    features = [samples.features[column] for column in preparation.columns]
+    ranges = np.nan_to_num([np.fmin.reduce(X), np.fmax.reduce(X)]).T.copy()
+    ranges[samples.is_categorical[preparation.columns]] = 0
     return Model(
-        features=[samples.features[column] for column in preparation.columns],
+        features=features,
         target_type=samples.target_type,
         stages=(*preparation.stages, fitted.stage),
         sampled=samples.sampled,
-        ranges=np.nan_to_num([np.fmin.reduce(X), np.fmax.reduce(X)]).T.copy(),
+        ranges=ranges,
         fill=preparation.fill,
         target=samples.target,
         target_range=samples.target_type.value_range(samples.y),
+        categories={name: own for name, own in samples.categories.items() if name in features},
     )
+
+
+def _lost_classes(
+    pipeline: Pipeline, samples: Samples, folds: Folds, predicted: Array
+) -> list[str]:
+    """A remark on the classes that the model does not give even to their own samples."""
+    if not samples.target_type.is_classification:
+        return []
+    quotas = np.full(samples.n_classes, _CHECKED_ROWS)
+    found = np.bincount(samples.y, folds.scored & (predicted == samples.y), samples.n_classes)
+    quotas[found >= _CHECKED_ROWS / 10] = 0  # the models of the folds have shown enough
+    if not len(rows := quota_draw(samples.y, quotas, 0)):
+        return []
+    y = samples.y[rows]
+    lost = np.setdiff1d(y, y[pipeline.predict(samples.X[rows]) == y])
+    remark = (
+        f"{UNRECOGNISED}: "
+        f"{listing(samples.legend.names[index] for index in lost)}. Expect none of that on the "
+        "map. Check those labels, add samples, balance the classes or try a random forest."
+    )
+    return [remark] if len(lost) else []
 
 
 def _caveats(samples: Samples, folds: Folds) -> Iterator[str]:

@@ -43,7 +43,7 @@ def fit_cart(data: TrainingSet, params: Params, job: Job) -> Fitted:
 
 def cart_importance(data: TrainingSet, params: Params, job: Job) -> Array:
     """Each feature's share of the impurity decrease."""
-    return _pruned_tree(data, params).feature_importances_
+    return data.by_feature(_pruned_tree(data, params).feature_importances_)
 
 
 def _pruned_tree(data: TrainingSet, params: Params) -> Any:

@@ -16,7 +16,8 @@ import numpy as np
 from ..features.indices import NormalisedDifference
 from ..models.matching import match_bands
 from ..models.model import Model
-from ..rasters.features import Feature
+from ..rasters.features import Feature, Kind
+from ..rasters.kinds import as_trained
 from ..rasters.stack import Stack
 from ..runtime.errors import LandlearnError, listing, require_choice
 from ..runtime.job import Job
@@ -26,9 +27,10 @@ from ..runtime.text import folded
 SHAPES = ("area", "perimeter", "compact_circle", "compact_square", "fractal_dimension")
 TEXTURES = ("contrast", "homogeneity", "entropy")
 NEIGHBOURS = "neighbours"
+MAJORITY = "majority"
 INDICES = {"ndvi": ("nir", "red"), "ndwi": ("green", "nir")}
 
-_PLAIN = re.compile(rf"(.+)_({'|'.join((*OBJECT_STATISTICS, NEIGHBOURS))})", re.I)
+_PLAIN = re.compile(rf"(.+)_({'|'.join((*OBJECT_STATISTICS, NEIGHBOURS, MAJORITY))})", re.I)
 _TEXTURE = re.compile(rf"(.+)_({'|'.join(TEXTURES)})_(\d+(?:p\d+)?)", re.I)
 
 type Sources = dict[str, Feature]
@@ -102,12 +104,18 @@ def chosen_features(
     steps: Mapping[str, float],
     context: bool,
 ) -> list[ObjectFeature]:
-    """The features in the order of their fields. The layers in `steps` get texture."""
+    """The features in the order of their fields. The layers in `steps` get texture.
+
+    A band of codes gives only its commonest one.
+    """
     for name in statistics:
         require_choice("statistics", name, OBJECT_STATISTICS)
     measures = [name for name in OBJECT_STATISTICS if name in statistics] + [NEIGHBOURS] * context
     features = []
-    for layer in sources:
+    for layer, source in sources.items():
+        if source.kind == Kind.CATEGORICAL:
+            features.append(ObjectFeature(layer, MAJORITY))
+            continue
         features += [ObjectFeature(layer, measure) for measure in measures]
         features += [
             ObjectFeature(layer, name, steps[layer]) for name in TEXTURES if layer in steps
@@ -159,6 +167,10 @@ def model_sources(
     )
     needs = _Bands(used, sampled)
     bands = match_bands(needs, stack, *matching, job) if used else []
+    coded = {
+        f.layer for f in map(ObjectFeature.parse, model.features) if f and f.measure == MAJORITY
+    }
+    bands = as_trained(bands, [name in coded for name in used], job)
     sources: Sources = dict(zip(used, bands, strict=True))
     indices = list(filter(is_index, layers(model.features)))
     named = {role: roles[role] or role for name in indices for role in INDICES[name]}
@@ -173,6 +185,11 @@ def model_sources(
 
 def _index(name: str, stack: Stack, roles: Mapping[str, str | int | None], job: Job) -> Feature:
     first, second = (_band(stack, role, str(roles[role])) for role in INDICES[name])
+    if coded := [band.name for band in (first, second) if band.kind == Kind.CATEGORICAL]:
+        raise LandlearnError(
+            f"The band {coded[0]} holds codes, so it cannot be part of {name.upper()}. Set "
+            f"`{'` and `'.join(INDICES[name])}` to bands of measurements."
+        )
     if first is second:
         raise LandlearnError(f"`{'` and `'.join(INDICES[name])}` are both {first}. Name two bands.")
     job.info(f"{name.upper()}: ({first.name} - {second.name}) / ({first.name} + {second.name}).")

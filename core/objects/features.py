@@ -9,7 +9,7 @@ import numpy as np
 
 from ..models.file import ModelLike, load_model
 from ..rasters.blocks import probes
-from ..rasters.features import Feature
+from ..rasters.features import Feature, Kind
 from ..rasters.source import RasterLike
 from ..rasters.stack import Stack, StackLike, as_stack
 from ..runtime.arrays import Array
@@ -18,11 +18,12 @@ from ..runtime.fields import SEGMENT
 from ..runtime.job import Job
 from ..runtime.options import OBJECT_STATISTICS
 from ..runtime.text import Names, counted, split_names
+from ..samples.categories import coded_fields_column
 from ..samples.labels import read_training
 from ..samples.reading import TableLike, read_table
 from ..samples.table import Table, require_table_size
 from . import feature_request
-from .feature_request import NEIGHBOURS, SHAPES, Layer, ObjectFeature, Sources
+from .feature_request import MAJORITY, NEIGHBOURS, SHAPES, Layer, ObjectFeature, Sources
 from .labels import label_objects
 from .measuring import measure
 from .members import Objects, from_segments, from_zones
@@ -58,7 +59,7 @@ def object_features(
 
     `red`, `green` and `nir` name or number the bands of NDVI and NDWI. A `model` decides the
     features by itself. `training` adds `class` and `group_id`. Values are NaN only for an object
-    that has no pixel with data.
+    that has no pixel with data. A band of codes gives only its majority, as a categorical field.
 
     >>> segments = core.segment("sentinel2.tif", "segments.tif", size=400)
     >>> table = core.object_features("sentinel2.tif", "segments.tif", red="B04", nir="B08")
@@ -117,6 +118,8 @@ def object_features(
     if outline:
         ids, shapes = outline(job.part(0.8, 1))
         table = replace(table, columns={SEGMENT: ids}, geometries=shapes)
+    coded = [feature.name for feature in features if feature.measure == MAJORITY]
+    columns |= coded_fields_column(coded, len(table))
     return replace(table, columns={**table.columns, **labels, **columns})
 
 
@@ -172,6 +175,8 @@ def _grey_steps(sources: Sources, given: float | None, job: Job) -> dict[str, fl
     """32 levels over the whole range of bytes and indices, and over the usual one of the rest."""
     steps = {}
     for name, source in sources.items():
+        if source.kind == Kind.CATEGORICAL:
+            continue
         steps[name] = usual_step(2) if source.inputs else given or usual_step(256) * source.is_byte
     unknown = [name for name, step in steps.items() if not step]
     spreads = job.call(lambda: _spreads([sources[name] for name in unknown])) if unknown else []

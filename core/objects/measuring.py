@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import pairwise
@@ -16,8 +17,8 @@ from ..runtime.arrays import Array, batches, ranges
 from ..runtime.errors import LandlearnError
 from ..runtime.job import Job, checkpoint
 from . import texture
-from .feature_request import Layer
-from .statistics import LargeSummary, padded, summarise
+from .feature_request import MAJORITY, Layer
+from .statistics import LargeSummary, majority, padded, summarise
 
 _MOST_THREADS = 4
 _MOST_LEVEL_PAIRS = 1 << 21
@@ -146,11 +147,11 @@ def _describe(runs: Runs, reader: _Reader) -> Iterator[tuple[tuple[str, str], Ar
                 has_values = np.logical_or.reduceat(~np.isnan(values), bounds[:-1])[back]
                 counts = texture.count_pairs(values, owners, pairs, layer.step)
                 found = texture.measures(*counts, has_values)
+            rows = [values[bounds[a] : bounds[b]].reshape(b - a, -1) for a, b in pairwise(cuts)]
+            if MAJORITY in layer.wanted:
+                found[MAJORITY] = np.concatenate([majority(some) for some in rows])[back]
             if rest := [name for name in layer.wanted if name not in found]:
-                blocks = [
-                    summarise(values[bounds[first] : bounds[last]].reshape(last - first, -1), rest)
-                    for first, last in pairwise(cuts)
-                ]
+                blocks = [summarise(some, rest) for some in rows]
                 found |= {name: np.concatenate([b[name] for b in blocks])[back] for name in rest}
             yield from (((layer.name, name), found[name]) for name in layer.wanted)
 
@@ -177,6 +178,7 @@ def _describe_large(
             (
                 LargeSummary.first_pass(values[:own]),
                 texture.count_pairs(values, owners, pairs, layer.step) if layer.step else nothing,
+                _code_counts(values[:own]) if MAJORITY in layer.wanted else {},
             )
             for layer, values in zip(layers, reader.read(wider, places, size, layers), strict=True)
         ]
@@ -189,8 +191,10 @@ def _describe_large(
         ]
 
     histograms = [nothing] * len(layers)
+    codes: list[Counter[float]] = [Counter() for _ in layers]
     for parts in each_piece(job.part(0, 0.5), first_pass):
-        for index, (summary_part, counts) in enumerate(parts):
+        for index, (summary_part, counts, code_counts) in enumerate(parts):
+            codes[index].update(code_counts)
             summaries[index].add(summary_part)
             histograms[index] = texture.pooled([histograms[index], counts])
             if len(histograms[index][0]) > _MOST_LEVEL_PAIRS:
@@ -199,7 +203,8 @@ def _describe_large(
                     f"{layers[index].step:g}. Raise `grey_step`."
                 )
     found = [summary.close() for summary in summaries]
-    for measured, counts in zip(found, histograms, strict=True):
+    for measured, counts, own in zip(found, histograms, codes, strict=True):
+        measured[MAJORITY] = np.array([max(sorted(own), key=own.__getitem__, default=np.nan)])
         measured |= texture.measures(*counts, ~np.isnan(measured["mean"]))
     if any(name not in found[0] for layer in layers for name in layer.wanted):
         for collected in each_piece(job.part(0.5, 1), second_pass):
@@ -208,6 +213,11 @@ def _describe_large(
         found = [own | summary.quantiles() for own, summary in zip(found, summaries, strict=True)]
     for layer, measured in zip(layers, found, strict=True):
         yield from (((layer.name, name), measured[name]) for name in layer.wanted)
+
+
+def _code_counts(values: Array) -> dict[float, int]:
+    codes, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    return dict(zip(codes.tolist(), counts.tolist(), strict=True))
 
 
 def _end_to_end(runs: Runs) -> Array:

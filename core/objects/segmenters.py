@@ -14,6 +14,7 @@ from scipy import ndimage
 from ..rasters.drawing import random_pixels
 from ..rasters.features import Feature, read_features
 from ..rasters.grid import Window
+from ..rasters.kinds import measured_bands
 from ..rasters.stack import Stack
 from ..runtime.arrays import Array
 from ..runtime.job import Job, checkpoint
@@ -50,7 +51,7 @@ class ScaledImage:
     @classmethod
     def fit(cls, stack: Stack, job: Job) -> ScaledImage:
         """Learn from pixels drawn all over the stack. Many bands give way to their components."""
-        bands = stack.sorted_features
+        bands = measured_bands(stack.sorted_features, job)
         count = min(_DRAWN_PIXELS, _DRAWN_VALUES // len(bands))
         drawn = random_pixels(bands, count, 0, job).astype(float)
         trimmed = drawn.clip(*np.percentile(drawn, _TAILS, axis=0))

@@ -40,6 +40,15 @@ def summarise(values: Array, wanted: Collection[str]) -> dict[str, Array]:
     return _moments(known, totals, squares) | _quantiles(ranked, shares)
 
 
+def majority(values: Array) -> Array:
+    """The commonest value of each row, leaving out NaN; the lowest of equals. It sorts the rows."""
+    values.sort(axis=1)
+    places = np.arange(values.shape[1])
+    is_first = np.diff(values, axis=1, prepend=np.nan) != 0
+    lengths = places - np.maximum.accumulate(places * is_first, axis=1)
+    return values[np.arange(len(values)), lengths.argmax(axis=1)].astype(np.float64)
+
+
 class LargeSummary:
     """The same statistics from two passes over an object's pieces (Munro and Paterson 1980).
 

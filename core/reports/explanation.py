@@ -4,9 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..inspection.explanation import STRONG_CORRELATION, Explanation
+from ..inspection.explanation import STRONG_CORRELATION, Dependence, Explanation
+from ..models.model import Model
 from ..runtime.errors import listing
 from ..runtime.text import counted
+from ..samples.categories import category_name
 from .charts import Series, dependence_panels
 from .formats import number, percent, quoted
 from .page import Block, Page, Section, paragraph, warning
@@ -22,7 +24,7 @@ def page(explanation: Explanation) -> Page:
     sections = [
         Section("Summary", list(_summary(explanation))),
         Section("Importance", importance),
-        Section("Partial dependence", [_dependences(explanation)]),
+        Section("Partial dependence", list(_dependences(explanation))),
     ]
     subtitle = (
         f"{counted(len(model.features), 'feature')}, each shuffled "
@@ -110,8 +112,33 @@ def _by_class(explanation: Explanation) -> Block:
     )
 
 
-def _dependences(explanation: Explanation) -> Block:
-    model, curves = explanation.model, explanation.dependences
+def _dependences(explanation: Explanation) -> Iterator[Block]:
+    model, found = explanation.model, explanation.dependences
+    if curves := [curve for curve in found if curve.feature not in model.categories]:
+        yield _curves(model, curves)
+    yield from (_by_category(model, own) for own in found if own.feature in model.categories)
+
+
+def _by_category(model: Model, dependence: Dependence) -> Block:
+    """A table, since a line would suggest that categories have an order."""
+    feature, codes, outputs = dependence
+    names = [category_name(model.categories[feature], code) for code in codes]
+    title = f"Mean answer for each category of {quoted(feature)}"
+    caption = "The model’s mean answer when every sample is given the same category."
+    if not model.is_classifier:
+        columns = {"Category": names, "Mean prediction": list(map(number, outputs[0]))}
+        return column_table(title, columns, caption=caption, fold=True)
+    return matrix(
+        title,
+        Header("Category", list(map(Cell, names))),
+        Header("Class", class_cells(model.legend)),
+        [[percent(share, 0) for share in row] for row in outputs.T],
+        outputs.T,
+        caption=caption,
+    )
+
+
+def _curves(model: Model, curves: list[Dependence]) -> Block:
     outputs = np.hstack([curve.outputs for curve in curves])
     caption = (
         "The model’s mean answer when every sample is given the same value of one feature. The "

@@ -192,6 +192,13 @@ def _feature_findings(exploration: Exploration) -> Iterator[Block]:
             "evenly spaced features; list the features to choose others."
         )
     yield paragraph(text, "Features.")
+    if categories := exploration.samples.categories:
+        sizes = (f"{quoted(name)} ({len(own):,})" for name, own in categories.items())
+        text = (
+            f"With the number of categories: {_joined(sizes)}. They help to check the labels, but "
+            "have no mean or distance, so the other figures leave them out."
+        )
+        yield paragraph(text, "Categorical features.")
     if (constant := np.flatnonzero(signatures.scale == 0)).size:
         text = f"Nothing can be learnt from {_joined(names[at] for at in constant)}."
         yield warning(text, f"Leave out {counted(len(constant), 'constant feature')}.")

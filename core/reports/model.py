@@ -7,10 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ..models.out_of_bag import OutOfBag
+from ..models.predictors.one_hot import OneHot
 from ..models.predictors.tree_values import SingleTree
 from ..models.predictors.trees import LEAF
+from ..models.rare import rare_weights
 from ..models.results import Regression, Trained, Training
+from ..runtime.errors import listing
 from ..runtime.text import counted
+from ..samples.categories import category_name
 from .charts import Series, TreeNode, line_chart, tree_chart
 from .components import TITLES, kept_variance, variance_blocks
 from .formats import number, percent, setting
@@ -108,10 +112,15 @@ def _reduction(training: Trained) -> Iterator[Block]:
 def _features(training: Trained) -> Block:
     model = training.model
     ranges = np.full((len(model.features), 2), np.nan) if model.ranges is None else model.ranges
+    header, rows = ["Feature", "Lowest value", "Highest value"], []
+    for name, ends in zip(model.features, ranges, strict=True):
+        own = model.categories.get(name, ())
+        cells = ["", ""] if own else list(map(number, ends))
+        rows.append([name, *cells, *([listing(own)] if model.categories else [])])
     return table(
         f"{counted(len(model.features), 'feature')} in the model",
-        ["Feature", "Lowest value", "Highest value"],
-        [[name, *map(number, ends)] for name, ends in zip(model.features, ranges, strict=True)],
+        [*header, "Categories"] if model.categories else header,
+        rows,
         caption="Imagery to map needs these bands, in the units of these training values.",
         fold=True,
     )
@@ -139,13 +148,19 @@ def _settings(training: Trained) -> Block:
         "Missing values": "filled with medians" if samples.impute else "skipped",
         "Seed": str(recipe.seed),
     }
+    if categories := training.model.categories:
+        values["Categorical features"] = f"{listing(categories)} (one-hot encoded)"
+        values["Missing values"] += " and the commonest categories" * samples.impute
+    weights = rare_weights(samples.y, recipe.rare, recipe.learner.rare_weight)
+    if weights is not None and not recipe.balance:
+        values["Rare classes weighted"] = listing(samples.legend.names[c] for c in recipe.rare)
     return facts("Settings", values)
 
 
 def _setting_value(name: str, training: Trained) -> str:
     value = training.recipe.params[name]
-    if name == "mtry" and value > len(training.inputs):
-        return f"{value} (all {len(training.inputs)})"
+    if name == "mtry" and value > training.n_inputs:
+        return f"{value} (all {training.n_inputs})"
     if value or name not in ZERO_IS_AUTOMATIC:
         return setting(value)
     if name == "max_depth":
@@ -268,6 +283,13 @@ class _Tree:
     def __init__(self, nodes: SingleTree, training: Trained) -> None:
         self._nodes, self._names, self._model = nodes, training.inputs, training.model
         self._terms = _TERMS[type(training)]
+        self._categories: dict[int, str] = {}  # of the inputs that are indicators
+        encoding = training.model.stages[0]
+        if isinstance(encoding, OneHot) and not training.projections:
+            self._names = [training.inputs[feature] for feature in encoding.feature]
+            for index in np.flatnonzero(encoding.is_indicator).tolist():
+                own = self._model.categories[self._names[index]]
+                self._categories[index] = category_name(own, encoding.code[index])
         self._parents, depths = np.zeros((2, len(nodes.feature)), np.int64)
         for node in np.flatnonzero(nodes.feature != LEAF):
             for child in nodes.left[node], nodes.right[node]:
@@ -295,6 +317,8 @@ class _Tree:
             return TreeNode(prediction._replace(note=note), is_truncated=not is_leaf)
         children = [self._drawn(side[node], depth + 1) for side in (nodes.left, nodes.right)]
         label = Cell(self._names[nodes.feature[node]], note=samples)
+        if (category := self._categories.get(nodes.feature[node])) is not None:
+            return TreeNode(label, f"≠ {category}", children)
         return TreeNode(label, f"≤ {_threshold(nodes.threshold[node])}", children)
 
     def rules(self) -> Block:
@@ -343,7 +367,9 @@ class _Tree:
             ends[int(is_below)] = _threshold(nodes.threshold[split])
         for feature, (low, high) in ranges.items():
             name = self._names[feature]
-            if low and high:
+            if feature in self._categories:
+                yield f"{name} {'≠' if high else '='} {self._categories[feature]}"
+            elif low and high:
                 yield f"{low} < {name} ≤ {high}"
             else:
                 yield f"{name} ≤ {high}" if high else f"{name} > {low}"

@@ -125,7 +125,7 @@ def _boundary_warnings(names: Sequence[str], scores: _Scores, training: Trained)
             is_open = best > max(allowed.low, _NEGLIGIBLE, len(automatic))
             inner, end, beyond = places[1], "lowest", "lower"
         else:
-            is_open = best < (len(training.inputs) if name == "mtry" else allowed.high)
+            is_open = best < (training.n_inputs if name == "mtry" else allowed.high)
             is_open &= not (name == "max_depth" and 0 in values)
             inner, end, beyond = places[-2], "highest", "higher"
         gain = scores.signed[scores.best] - scores.signed.take(inner, axis).max()

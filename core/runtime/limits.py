@@ -1,6 +1,7 @@
 """Sizes past which input is refused. Each lies well above real use; docs/limits.md lists them."""
 
 MAX_CLASSES = 255
+MAX_CATEGORIES = 256
 MAX_FEATURES = 10_000
 MAX_SAMPLES = 5_000_000
 MAX_SAMPLE_VALUES = 100_000_000

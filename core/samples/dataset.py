@@ -2,19 +2,30 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
 from ..rasters.legend import Legend, encode_labels
-from ..rasters.missing import is_usable
+from ..rasters.missing import is_usable, medians
 from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError, listing, require_choice
 from ..runtime.fields import CLASS
 from ..runtime.job import Job
 from ..runtime.options import MISSING
-from ..runtime.text import Names, counted, natural_key
+from ..runtime.text import Names, counted, natural_key, split_names
+from .categories import (
+    Categories,
+    by_frequency,
+    categorical_fields,
+    categories_of,
+    count_unseen,
+    has_names,
+    name_indices,
+    report_unseen,
+    with_numbered_names,
+)
 from .columns import choose_features
 from .groups import grouping_of, read_groups, regroup
 from .reading import TableLike, read_table
@@ -39,7 +50,8 @@ class TrainingSet:
     """What an estimator is fitted to: complete float32 (rows, features), with every class present.
 
     `weights` balance the classes, if asked. `is_final` marks the fit that becomes the model,
-    which alone gets diagnostics.
+    which alone gets diagnostics. If categorical features are one-hot encoded, `origins` gives the
+    feature of each column of `X`, and `indicators` marks the columns that stand for a category.
     """
 
     X: Array
@@ -49,10 +61,30 @@ class TrainingSet:
     weights: Array | None
     seed: int
     is_final: bool = False
+    origins: Array | None = None
+    indicators: Array | None = None
 
     @property
     def n_classes(self) -> int:
         return len(self.target_type.legend)
+
+    @property
+    def n_features(self) -> int:
+        """A categorical feature counts once."""
+        return self.X.shape[1] if self.origins is None else int(self.origins.max()) + 1
+
+    def by_feature(self, scores: Array) -> Array:
+        """A score for each column of `X`, summed over the categories of each feature."""
+        return scores if self.origins is None else np.bincount(self.origins, scores)
+
+    def with_features(self, features: Sequence[int]) -> Self:
+        """The same rows with these features, in this order."""
+        if self.origins is None or self.indicators is None:
+            return replace(self, X=self.X[:, features])
+        parts = [np.flatnonzero(self.origins == feature) for feature in features]
+        columns, origins = np.hstack(parts), np.repeat(range(len(parts)), [*map(len, parts)])
+        indicators = self.indicators[columns]
+        return replace(self, X=self.X[:, columns], origins=origins, indicators=indicators)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +95,7 @@ class Samples:
     order of the inputs cannot change a model; `sampled` lists all of them in the table's order.
     `y` holds the field `target` as `target_type` encodes it: indices into the legend, or values.
     `grouping` says what `groups` numbers: "groups", "blocks" or "rows". `rows` indexes the table.
+    `categories` has the codes or the names of each feature that is no measurement.
 
     >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class")
     >>> samples = core.prepare_samples(table)
@@ -82,6 +115,7 @@ class Samples:
     rows: Array
     impute: bool = False
     test: TestSet | None = None
+    categories: Categories = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.y)
@@ -98,6 +132,18 @@ class Samples:
     def strata(self) -> Array:
         """What folds and subsets keep in balance: the class, if there is one."""
         return self.target_type.strata(self.y)
+
+    @property
+    def is_categorical(self) -> Array:
+        """For each feature, whether it holds categories."""
+        return np.array([name in self.categories for name in self.features])
+
+    def fill(self, columns: Array) -> Array:
+        """What to impute in these features: the median, or the commonest category."""
+        fill = medians(self.X[:, columns])
+        for place in np.flatnonzero(self.is_categorical[columns]):
+            fill[place] = next(iter(by_frequency(self.X[:, columns[place]])), 0)
+        return fill
 
     def with_features(self, columns: Sequence[int]) -> Self:
         """The same rows with some of the features, given by rising index."""
@@ -118,6 +164,7 @@ def prepare_samples(
     *,
     target_field: str | None = None,
     features: Names = None,
+    categorical: Names = None,
     group_field: str | None = None,
     block_size: float | None = None,
     validation: str = "groups",
@@ -129,6 +176,7 @@ def prepare_samples(
     """Choose a table's features, labels and groups, and deal with its missing values.
 
     A `target_field` of measurements takes the place of the class field, for regression.
+    `categorical` names fields of codes or text, besides those that `sample_rasters` has marked.
 
     >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class")
     >>> samples = core.prepare_samples(table, features="B02; B03", missing="impute")
@@ -146,11 +194,21 @@ def prepare_samples(
         job,
     )
     group_field, groups = read_groups(table, group_field)
-    values, sampled = choose_features(table, features, (target, group_field), y, job)
+    coded = categorical_fields(table, categorical, (target, group_field))
+    numbered, texts = with_numbered_names(table, coded)
+    values, sampled = _features(numbered, features, coded, (target, group_field), y, job)
     names = sorted(values, key=natural_key)
     job.info(f"{counted(len(names), 'feature')}: {listing(values, 300)}.")
     X = np.stack([values[name] for name in names], axis=1, dtype=np.float32)
     rows = usable_rows(table.name, X, y, names, target_type, missing == "impute", job)
+    categories = categories_of(
+        {n: values[n][rows] for n in coded if n in values}, texts, table.name
+    )
+    for name in texts.keys() & categories.keys():  # less the names that only unused rows have
+        X[:, names.index(name)] = name_indices(table.columns[name], categories[name])
+    if categories:
+        sizes = (f"{name} ({len(own):,})" for name, own in categories.items())
+        job.info(f"Categorical, with the number of categories: {listing(sizes, 300)}.")
     # Sampling calls the labels `class`, whatever the user's layer calls them.
     where = f"'{table.name}'" if target == CLASS else f"the field '{target}' of '{table.name}'"
     trained, present, y = target_type.compact(y[rows])
@@ -171,12 +229,28 @@ def prepare_samples(
         grouping=grouping_of(groups, block_size),
         rows=rows,
         impute=missing == "impute",
+        categories=categories,
     )
     if test_samples is None:
         return samples
     other = read_table(test_samples, job=job)
-    test = held_out_rows(other, target, names, trained, samples.impute, ignore_classes, job)
+    test = held_out_rows(
+        other, target, names, trained, samples.impute, ignore_classes, job, categories
+    )
+    report_unseen(count_unseen(test.X.T, names, categories), names, "test sample", job)
     return replace(samples, test=test)
+
+
+def _features(
+    table: Table, wanted: Names, coded: list[str], taken: Sequence[str], y: Array, job: Job
+) -> tuple[dict[str, Array], list[str]]:
+    """`choose_features`, with the `coded` fields among the default ones."""
+    if not coded or split_names(wanted):
+        return choose_features(table, wanted, taken, y, job)
+    found = choose_features(table, None, (*taken, *coded), y, job, allow_none=True)[0]
+    found |= {name: table.numbers(name) for name in coded}
+    values = {name: found[name] for name in table.columns if name in found}
+    return values, [*values]
 
 
 type SamplesLike = Samples | TableLike
@@ -285,10 +359,11 @@ def held_out_rows(
     impute: bool,
     ignore: Names,
     job: Job,
+    categories: Categories | None = None,
 ) -> TestSet:
     """The usable rows of a table, labelled in the terms of a model or of other samples."""
     _, y, own = read_target(table, field, type(trained), ignore, job)
-    X = feature_matrix(table, features, job)
+    X = feature_matrix(table, features, job, categories)
     rows = usable_rows(table.name, X, y, features, own, impute, job)
     if not trained.is_classification:
         return TestSet(table.name, X[rows], y[rows], [])
@@ -301,8 +376,10 @@ def held_out_rows(
     return TestSet(table.name, X[rows], index[y[rows]], names)
 
 
-def feature_matrix(table: Table, features: list[str], job: Job) -> Array:
-    """Float32 (rows, features) from the columns of these names."""
+def feature_matrix(
+    table: Table, features: list[str], job: Job, categories: Categories | None = None
+) -> Array:
+    """Float32 (rows, features) from the columns of these names, coded as `categories` says."""
     found = [table.find(name) for name in features]
     if None in found:
         absent = [name for name, column in zip(features, found, strict=True) if column is None]
@@ -311,7 +388,11 @@ def feature_matrix(table: Table, features: list[str], job: Job) -> Array:
             f"{listing(table.columns)}. Sample it from the same rasters, or rename its fields."
         )
     X = np.empty((len(table), len(features)), np.float32)
-    for column, name in zip(X.T, filter(None, found), strict=True):
+    for column, feature, name in zip(X.T, features, filter(None, found), strict=True):
         job.check()
-        column[:] = table.numbers(name)
+        own, cells = (categories or {}).get(feature, ()), table.columns[name]
+        if has_names(own):
+            column[:] = name_indices(cells, own)
+        else:
+            column[:] = table.numbers(name)
     return X

@@ -11,12 +11,15 @@ from ..rasters.blocks import Blocks, values_at
 from ..rasters.classmap import ClassMap
 from ..rasters.counts import PixelCounts
 from ..rasters.drawing import draw_pixels, equal_quotas
+from ..rasters.features import Kind
 from ..rasters.legend import (
     ClassStyles,
     Legend,
     ignored_keys,
     require_few_classes,
 )
+from ..rasters.majority import MajorityClass
+from ..rasters.resampling import Resampler
 from ..rasters.source import RasterLike
 from ..rasters.stack import Stack, StackLike, as_stack
 from ..runtime.arrays import Array
@@ -24,6 +27,7 @@ from ..runtime.errors import LandlearnError, listing
 from ..runtime.fields import GROUP, SOURCE_PREFIX
 from ..runtime.job import Job
 from ..runtime.text import Names, counted, split_names
+from .categories import coded_fields_column
 from .footprints import CONTESTED, Footprints
 from .groups import in_order_of_appearance
 from .labels import class_columns, read_labels, read_training, report_unused, user_groups
@@ -68,7 +72,8 @@ def sample_rasters(
     """Sample rasters under points, lines or polygons, or under a raster of class codes.
 
     A class with more than `max_per_class` pixels (0 for no cap) gives a random draw, spread as
-    evenly as possible over its features. Missing band values are NaN.
+    evenly as possible over its features. Missing band values are NaN. If any bands hold codes, a
+    last field, `src_coded`, lists them.
 
     >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class", max_per_class=50)
     >>> len(table), list(table.columns)[:4]
@@ -84,16 +89,18 @@ def sample_rasters(
             request, table, class_field, group_field, keep_fields, job.part(0, 0.4)
         )
     elif label_raster is not None and training is None:
-        picks = _pick_labels(request, ClassMap(label_raster, stack.grid), job.part(0, 0.4))
+        picks = _pick_labels(request, label_raster, job.part(0, 0.4))
     else:
         raise LandlearnError("Give the labels in exactly one of `training` and `label_raster`.")
     values = values_at(stack.features, picks.pixels, job.part(0.4, 1))
     _report(picks, stack, np.isnan(values), job)
+    coded = [band.name for band in stack.features if band.kind == Kind.CATEGORICAL]
     columns = {
         **class_columns(picks.legend, picks.class_styles, picks.classes),
         GROUP: picks.groups,
         **picks.attributes,
         **dict(zip(stack.names, values, strict=True)),
+        **coded_fields_column(coded, len(picks.pixels)),
     }
     centres = stack.grid.centres(*np.divmod(picks.pixels, stack.grid.width))
     return Table(picks.name, columns, point_geometries(centres), stack.grid.crs)
@@ -125,10 +132,15 @@ def _pick_features(
     return _Picks(table.name, pixels, classes[rows], groups, legend, class_styles, attributes)
 
 
-def _pick_labels(request: _Request, labels: ClassMap, job: Job) -> _Picks:
+def _pick_labels(request: _Request, raster: RasterLike, job: Job) -> _Picks:
     from ..rasters.patches import patch_ids  # SciPy is slow to load, and only this needs it
 
-    blocks, where = Blocks.fixed([labels], job), f"the raster '{labels.name}'"
+    grid = request.stack.grid
+    labels = ClassMap(raster, grid)
+    classes = MajorityClass(labels) if Resampler(labels.source, grid).is_finer else labels
+    for note in labels.source.notes:
+        job.info(note)
+    blocks, where = Blocks.fixed([classes], job), f"the raster '{labels.name}'"
     counts = PixelCounts(blocks, job.part(0, 0.3), None, partial(require_few_classes, where=where))
     class_styles = labels.class_styles()
     ignored = ignored_keys(request.ignore_classes, counts.codes.tolist(), class_styles, job)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Collection
 
 import numpy as np
 
-from ..rasters.missing import filled
+from ..rasters.missing import imputed
 from ..runtime.arrays import Array, ratio
 from ..runtime.job import Job, checkpoint
 from ..samples.dataset import Samples
@@ -19,8 +20,8 @@ _LEAST_GAIN = 1e-5
 class _Correlations:
     """Symmetrical uncertainties of discretised features, each row worked out when first needed."""
 
-    def __init__(self, X: Array, y: Array) -> None:
-        self._intervals, self._table = discretise(X, y), n_log_n(len(y))
+    def __init__(self, X: Array, y: Array, categorical: Collection[int] = ()) -> None:
+        self._intervals, self._table = discretise(X, y, categorical), n_log_n(len(y))
         self._width = int(self._intervals.max()) + 1
         self._cells = self._intervals + self._width * np.arange(X.shape[1])[:, None]
         self._entropies = self._joint_entropies(np.zeros(len(y), np.int64))
@@ -61,14 +62,16 @@ def cfs(task: SelectionTask, job: Job) -> Ranking:
     """Choose on all the rows and, for validation, on each fold's training rows."""
 
     def choose(samples: Samples) -> Subset:
-        return choose_by_correlation(filled(samples.X), samples.y)
+        fill = samples.fill(np.arange(len(samples.features))) if samples.impute else None
+        categorical = np.flatnonzero(samples.is_categorical).tolist()
+        return choose_by_correlation(imputed(samples.X, fill), samples.y, categorical)
 
     return Ranking.of(list(job.map(choose, task.parts())))
 
 
-def choose_by_correlation(X: Array, y: Array) -> Subset:
+def choose_by_correlation(X: Array, y: Array, categorical: Collection[int] = ()) -> Subset:
     """The subset of best merit, plus features that are predictive where those are not."""
-    correlations = _Correlations(X, y)
+    correlations = _Correlations(X, y, categorical)
     relevance, kept = correlations.with_class, list(_best_first(correlations))
     searched = len(kept)
     for feature in descending(relevance).tolist():
@@ -105,13 +108,19 @@ def n_log_n(rows: int) -> Array:
     return counts * np.log2(counts.clip(1))
 
 
-def discretise(X: Array, y: Array) -> Array:
-    """The interval (features, rows), numbered from 0, of each value of (rows, features)."""
+def discretise(X: Array, y: Array, categorical: Collection[int] = ()) -> Array:
+    """The interval (features, rows), numbered from 0, of each value of (rows, features).
+
+    Each code of a `categorical` feature is an interval of its own.
+    """
     table, n_classes = n_log_n(len(y)), int(y.max()) + 1
     intervals = np.empty(X.shape[::-1], np.int32)
-    for out, column in zip(intervals, X.T, strict=True):
+    for feature, (out, column) in enumerate(zip(intervals, X.T, strict=True)):
         checkpoint()
         values, place = np.unique(column, return_inverse=True)
+        if feature in categorical:
+            out[:] = place
+            continue
         counts = np.bincount((place + 1) * n_classes + y, minlength=(len(values) + 1) * n_classes)
         cuts = _cuts(counts.reshape(-1, n_classes).cumsum(axis=0), table)
         out[:] = np.searchsorted(np.sort(cuts), np.arange(len(values)), "right")[place]

@@ -17,7 +17,7 @@ from ..models.model import Model
 from ..models.recipe import Cache, Method
 from ..models.results import Training
 from ..models.search import Plan
-from ..models.training import fit_plan
+from ..models.training import UNRECOGNISED, fit_plan
 from ..rasters.missing import filled
 from ..runtime.arrays import Array, ratio
 from ..runtime.errors import LandlearnError, listing, require_choice
@@ -266,6 +266,9 @@ def compare_classifiers(
             f"That makes {len(combinations):,} models; the limit is {MAX_CANDIDATES:,}. Choose "
             "fewer classifiers, methods, reductions or feature sets."
         )
+    remarks = (r for *_, m in combinations for r in m.remarks(CLASSIFIERS[m.estimator]))
+    for remark in dict.fromkeys(remarks):
+        job.warn(remark)
     entries: list[Candidate] = []
     contenders: dict[int, Training] = {}
     cache = Cache()
@@ -290,6 +293,8 @@ def compare_classifiers(
             f"{done + 1} of {len(combinations)}: {title}: {row.accuracy:.1%} with "
             f"{counted(row.n_features, 'feature')}."
         )
+        if lost := [remark for remark in training.remarks if remark.startswith(UNRECOGNISED)]:
+            job.warn(f"{title}: {lost[0]}")
         entries.append(entry)
         contenders = pareto_front({**contenders, len(entries) - 1: training}, entries)
     if not entries:

@@ -9,11 +9,11 @@ import numpy as np
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.tree import DecisionTreeRegressor
 
+from ..models.recipe import Method
 from ..models.trees import accuracy_drops, group_oob_error
-from ..rasters.missing import filled
 from ..runtime.arrays import Array
 from ..runtime.job import Job
-from ..samples.dataset import Samples, TrainingSet
+from ..samples.dataset import Samples
 from .ranking import Curve, Ranking, SelectionTask, Subset, descending
 
 _FULL_EFFORT_VALUES = 30_000
@@ -55,8 +55,7 @@ def vsurf(task: SelectionTask, job: Job) -> Ranking:
 
 def choose_by_forests(samples: Samples, counts: ForestCounts, seed: int, job: Job) -> Subset:
     """The features of the prediction step, and the accuracy curve of the interpretation step."""
-    target_type, _, y = samples.target_type.compact(samples.y)
-    data = TrainingSet(filled(samples.X), y, target_type, samples.groups, None, seed)
+    _, data = Method().recipe(samples, seed).prepare(samples)
     seeds = np.random.default_rng(seed).integers(2**31, size=max(counts[::2])).tolist()
 
     def rank(seed: int) -> Array:
@@ -66,9 +65,9 @@ def choose_by_forests(samples: Samples, counts: ForestCounts, seed: int, job: Jo
     def error(item: tuple[list[int], int]) -> float:
         columns, seed = item
         settings = _settings(
-            counts.scoring_trees, 0 if len(columns) <= len(y) else len(columns) // 3
+            counts.scoring_trees, 0 if len(columns) <= len(samples) else len(columns) // 3
         )
-        return group_oob_error(replace(data, X=data.X[:, columns], seed=seed), settings, job)
+        return group_oob_error(replace(data.with_features(columns), seed=seed), settings, job)
 
     def errors(subsets: list[list[int]], job: Job) -> Array:
         tasks = [(subset, seed) for subset in subsets for seed in seeds[: counts.scoring_forests]]

@@ -12,6 +12,8 @@ from .stage import Columns, Stage, map_blocks, require, require_array, softmax
 
 _WIDTH = 192 * 8
 _MAX_VALUE = 1e9
+INDICATOR_SCALE = 0.5
+"""The standard deviation of an even split. A rare category's own would put it far from all else."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,10 +62,15 @@ class Standardise(Stage):
         require(len(self.mean) and (self.scale > 0).all(), "positive scales")
 
     @classmethod
-    def fit(cls, X: Array) -> Standardise:
-        """Mean 0 and variance 1 for (rows, features). A constant feature is only centred."""
+    def fit(cls, X: Array, indicators: Array | None = None) -> Standardise:
+        """Mean 0 and variance 1 for (rows, features). A constant feature is only centred.
+
+        The columns that `indicators` marks are only divided by `INDICATOR_SCALE`.
+        """
         mean, scale = X.mean(axis=0, dtype=np.float64), X.std(axis=0, dtype=np.float64)
         varies = (X.max(axis=0) > X.min(axis=0)) & (scale > 1e-30)
+        if indicators is not None:
+            mean[indicators], scale[indicators], varies[indicators] = 0, INDICATOR_SCALE, True
         return cls(mean.astype(np.float32), np.where(varies, scale, 1).astype(np.float32))
 
     @property

@@ -46,6 +46,10 @@ class Stage(ABC):
         A row's result never depends on the other rows. Several threads may call this at once.
         """
 
+    def feed(self, columns: Columns) -> Columns:
+        """The same values for the next stage, in whatever types are cheapest."""
+        return self.apply(columns)
+
 
 def require(condition: object, what: str) -> None:
     """Raise `ValueError` saying `what` should hold."""

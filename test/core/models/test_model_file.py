@@ -26,6 +26,7 @@ EVERY_STAGE = [
     ("class", Method("maximum_likelihood", reduction="lda")),
     ("class", Method("naive_bayes")),
     ("class", Method("logistic", reduction="kpca_lda", components=6)),
+    ("kind", Method("random_forest", "trees=5")),
     ("height", Method("random_forest", "trees=5")),
     ("height", Method("svm", "C=1; gamma=0.1")),
     ("height", Method("xgboost", "trees=3")),
@@ -39,7 +40,11 @@ def models():
     table = blobs(rows=60)
     height = 10 * table.columns["f0"] + table.columns["f1"] ** 2
     measured = replace(table, columns={**table.columns, "height": height})
+    codes = {"kind": table.columns["class"], "f0": table.columns["f0"].round()}
     samples = {
+        "kind": prepare_samples(
+            replace(table, columns={**table.columns, **codes}), "kind", categorical="f0"
+        ),
         "class": prepare_samples(table, missing="impute"),
         "height": prepare_samples(measured, target_field="height"),
     }

@@ -31,5 +31,6 @@ def test_a_saved_model_opens_whole_and_predicts_as_it_did(path):
 
 
 def test_every_stage_of_the_current_format_has_a_saved_file():
-    models = map(load_model, (FOLDER / f"version{FORMAT_VERSION}").glob("*.landlearn"))
+    assert list((FOLDER / f"version{FORMAT_VERSION}").glob("*.landlearn"))
+    models = map(load_model, FOLDER.glob("*/*.landlearn"))
     assert {stage.kind for model in models for stage in model.stages} == set(STAGES)
