@@ -5,36 +5,35 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import PurePath
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 from osgeo import gdal
 
-from ..runtime.credentials import without_credentials
-from ..runtime.errors import LandlearnError, listing
+from ..runtime.errors import LandlearnError, listing, without_credentials
 from ..runtime.limits import MAX_FEATURES
-from ..runtime.spatial import gdal_errors
-from .georeferencing import on_grid
+from ..runtime.spatial import gdal_errors, gdal_text
+from .georeferencing import on_grid, warped_from
+from .truncation import read_bytes, require_size, require_whole
 
 _SUBDATASET = re.compile(r'\w{2,}:"(.+)":(.+)|\w{2,}:(?!//)(.+):([^:]+)')
 _ARCHIVE = re.compile(r"(?:/vsi(?:zip|tar|gzip|7z|rar)/\{?)+")
 _VECTORS_OF_SEVERAL_FILES = ["OGR_VRT", "ESRI Shapefile", "MapInfo File", "OpenFileGDB"]
+_CURL_OPTIONS = re.compile(r'/vsicurl\w*\?(?:[^"}]*&)?url=([^&"}]*)[^"}]*')
+_QUERY = re.compile(r'((?:://|^/vsi(?!mem|zip|tar))[^?"}]*)\?(?:[^"}]*\.zip(/[^"}?&=]+)(?![^"}])|[^"}]*)')
 _SOURCE_ELEMENTS = ("sourcefilename", "sourcedataset", "srcdatasource")
 
+type _Node = list[Any]
+"""Of GDAL's XML tree: its type, its name or text, and its children."""
 
-@contextmanager
-def read_errors(name: str) -> Iterator[None]:
-    """Explain GDAL's failure to read a raster, without the credentials that GDAL quotes."""
+
+def read_errors(name: str) -> AbstractContextManager[None]:
+    """Explain GDAL's failure to read a raster."""
     remedy = "Check that the file is there and whole, or export it as a GeoTIFF."
-    try:
-        with gdal_errors(f"The raster '{name}' cannot be read", remedy):
-            yield
-    except LandlearnError as error:
-        if (message := without_credentials(str(error))) == str(error):
-            raise
-        raise LandlearnError(message) from None
+    return gdal_errors(f"The raster '{name}' cannot be read", remedy)
 
 
 def open_raster(path: str, options: Sequence[str] = ()) -> gdal.Dataset:
@@ -45,17 +44,32 @@ def open_raster(path: str, options: Sequence[str] = ()) -> gdal.Dataset:
 
 def identify(path: str, name: str) -> tuple[tuple[str, ...], str]:
     """The location of a raster, and what messages call it: `name`, or else its stem."""
-    name = without_credentials(name)
+    name = public_name(name, path)
     location = location_of(path) if path else (name or "raster",)
     return location, name or location[-1]
 
 
+def public_name(name: str, path: str) -> str:
+    """A layer's name; empty if it was cut, as QGIS may do, from the credentials in its path."""
+    public = _public_path(path)
+    is_secret = any(name in form(path) and name not in form(public) for form in (str, unquote))
+    return "" if is_secret else without_credentials(name)
+
+
+def _public_path(path: str) -> str:
+    """Unlike in a message, a query in a path runs to the end, or to a closing quote or brace."""
+    # The options of `/vsicurl?name=value&url=...` can hold cookies and headers.
+    path = _CURL_OPTIONS.sub(lambda found: f"/vsicurl/{unquote(found[1])}", path)
+    return without_credentials(_QUERY.sub(r"\1\2", path))
+
+
 def location_of(path: str) -> tuple[str, ...]:
     """The folders and the stem of a path. A subdataset is a stem inside its file."""
+    path = _public_path(path)
     if inside := _SUBDATASET.fullmatch(path):
         file, part = (group for group in inside.groups() if group)
         return *location_of(file), part.strip("/").replace("/", "_")
-    whole = PurePath(os.path.abspath(without_credentials(path)))
+    whole = PurePath(os.path.abspath(path))
     return *whole.parent.parts[1:], whole.stem
 
 
@@ -67,13 +81,14 @@ def checked_files(dataset: gdal.Dataset, name: str, *, is_lent: bool) -> list[st
     require_usable(dataset, name)
     if not is_lent:
         require_whole(dataset, name)
+    _require_whole_raw_bands(dataset)
     files = _own_files(dataset)
     for path, behind in _behind(dataset, set()):
         files += _local_files(path)
         if behind is not None:
             files += _own_files(behind)
-            if behind.RasterCount:
-                require_whole(behind, os.path.basename(without_credentials(path)))
+            require_whole(behind, os.path.basename(_public_path(path)))
+            _require_whole_raw_bands(behind)
     return list(dict.fromkeys(files))
 
 
@@ -114,38 +129,63 @@ def _try_open(path: str) -> gdal.Dataset | None:
 
 def _sources(dataset: gdal.Dataset) -> list[str]:
     """What a VRT names. GDAL's own list lacks masks, subdatasets and the layers of a union."""
-    driver, path = dataset.GetDriver().ShortName, dataset.GetDescription()
-    if driver == "VRT":
+    if original := warped_from(dataset):
+        return [original]
+    nodes = _elements(_xml(dataset))
+    return [_named(node, dataset) for node in nodes if node[1].lower() in _SOURCE_ELEMENTS]
+
+
+def _require_whole_raw_bands(dataset: gdal.Dataset) -> None:
+    """A VRT can itself be the header of a raw file."""
+    for node in _elements(_xml(dataset)):
+        fields = _fields(node)
+        if _text(fields.get("subclass")) == "VRTRawRasterBand":
+            start, across, down = (
+                int(_text(fields.get(f"{part}offset")) or 0) for part in ("image", "pixel", "line")
+            )
+            last = start + max(across * (dataset.RasterXSize - 1), 0)
+            last += max(down * (dataset.RasterYSize - 1), 0)
+            bits = gdal.GetDataTypeSize(gdal.GetDataTypeByName(_text(fields["datatype"])))
+            path = _named(fields["sourcefilename"], dataset)
+            require_size(path, last + bits // 8, os.path.basename(_public_path(path)))
+
+
+def _xml(dataset: gdal.Dataset) -> _Node | None:
+    """The definition of a raster or vector VRT."""
+    driver, path, text = dataset.GetDriver().ShortName, dataset.GetDescription(), ""
+    if driver == "VRT" and not warped_from(dataset):
         text = (dataset.GetMetadata("xml:VRT") or [""])[0]
+    elif driver == "OGR_VRT" and path.lstrip().startswith("<"):
+        text = path
     elif driver == "OGR_VRT":
-        text = path if path.lstrip().startswith("<") else _text_of(path)
-    else:
-        return []
+        text = read_bytes(path, 0, gdal.VSIStatL(path).size).decode(errors="replace")
+    return gdal.ParseXMLString(gdal_text(text)) if text else None
+
+
+def _elements(node: _Node | None) -> Iterator[_Node]:
+    if node and node[0] == gdal.CXT_Element:
+        yield node
+        for child in node[2:]:
+            yield from _elements(child)
+
+
+def _fields(node: _Node) -> dict[str, _Node]:
+    """The attributes and elements of a node. GDAL reads their names in any letter case."""
+    return {child[1].lower(): child for child in node[2:] if child[0] != gdal.CXT_Text}
+
+
+def _text(node: _Node | None) -> str:
+    return "".join(child[1] for child in (node or [])[2:] if child[0] == gdal.CXT_Text)
+
+
+def _named(node: _Node, vrt: gdal.Dataset) -> str:
+    """The source that an element names, as it can be opened from the current folder."""
+    name, path = _text(node), vrt.GetDescription()
+    if _text(_fields(node).get("relativetovrt")).lower() in ("", "0", "no", "false", "off"):
+        return name
     folder = os.path.dirname(os.path.realpath(path) if os.path.islink(path) else path)
-    return list(_named_in(gdal.ParseXMLString(text), folder)) if text else []
-
-
-def _text_of(path: str) -> str:
-    file = gdal.VSIFOpenL(path, "rb")
-    try:
-        return bytes(gdal.VSIFReadL(1, gdal.VSIStatL(path).size, file)).decode(errors="replace")
-    finally:
-        gdal.VSIFCloseL(file)
-
-
-def _named_in(node: list[Any], folder: str) -> Iterator[str]:
-    """The sources under a node of GDAL's XML tree, which is [type, name, *children]."""
-    _, tag, *children = node
-    if tag.lower() not in _SOURCE_ELEMENTS:
-        for child in children:
-            yield from _named_in(child, folder)
-        return
-    flags = {c[1].lower(): c[2][1] for c in children if c[0] == gdal.CXT_Attribute and c[2:]}
-    is_relative = flags.get("relativetovrt", "0").lower() not in ("0", "no", "false", "off")
-    for name in (child[1] for child in children if child[0] == gdal.CXT_Text):
-        start, stop = _file_span(name)
-        file = os.path.join(folder, name[start:stop]) if is_relative else name[start:stop]
-        yield name[:start] + file + name[stop:]
+    start, stop = _file_span(name)
+    return name[:start] + os.path.join(folder, name[start:stop]) + name[stop:]
 
 
 def _file_span(name: str) -> tuple[int, int]:
@@ -176,7 +216,7 @@ def _local_files(name: str) -> list[str]:
 def require_usable(dataset: gdal.Dataset, name: str) -> None:
     """Refuse a raster with no bands, too many, or pixels that cannot be placed."""
     if not dataset.RasterCount:
-        parts = listing((part for part, _ in dataset.GetSubDatasets()), 5)
+        parts = listing((_public_path(part) for part, _ in dataset.GetSubDatasets()), 10)
         raise LandlearnError(f"'{name}' has no bands of its own. Give one of: {parts}.")
     if dataset.RasterCount > MAX_FEATURES:
         raise LandlearnError(
@@ -188,23 +228,4 @@ def require_usable(dataset: gdal.Dataset, name: str) -> None:
         raise LandlearnError(
             f"The georeferencing of '{name}' gives its pixels no size or no place. Set its extent "
             "again, or run it through the Georeferencer."
-        )
-
-
-def require_whole(dataset: gdal.Dataset, name: str) -> None:
-    """Refuse a raw file that is cut short, whose lost part GDAL may read as zeros."""
-    if dataset.GetDriver().ShortName not in ("ENVI", "EHdr"):
-        return
-    header, band = dataset.GetMetadata("ENVI") or {}, dataset.GetRasterBand(1)
-    status = gdal.VSIStatL(dataset.GetFileList()[0])
-    if status is None or header.get("file_compression", "0") != "0":
-        return
-    bits = band.GetMetadataItem("NBITS", "IMAGE_STRUCTURE") or gdal.GetDataTypeSize(band.DataType)
-    offset = header.get("header_offset", "")
-    needed = band.XSize * band.YSize * dataset.RasterCount * int(bits) // 8
-    needed += int(offset) if offset.isdecimal() else 0
-    if status.size < needed:
-        raise LandlearnError(
-            f"The raster '{name}' cannot be read: it has {status.size:,} of the {needed:,} bytes "
-            "that its header promises. Copy or download it again."
         )

@@ -2,38 +2,74 @@
 
 from __future__ import annotations
 
+import re
+
 from osgeo import gdal
 
 from ..runtime.spatial import crs_text, reference
-from .grid import Grid
+from .grid import UNPLACED, Grid
 
 _DOMAIN = "LANDLEARN"
+# The spellings that the CF conventions allow.
+_DEGREES = re.compile(r"degrees?_?(e|n)(?:ast|orth)?", re.IGNORECASE)
 
 
 def on_grid(dataset: gdal.Dataset) -> gdal.Dataset:
-    """The dataset itself or, if only control points or RPCs place it, a warped view of it."""
-    is_placed = dataset.GetGeoTransform(can_return_null=True) is not None
-    if is_placed or not dataset.RasterCount:
+    """The dataset itself or, if only control points or the like place it, a warped view of it."""
+    if not dataset.RasterCount or dataset.GetGeoTransform(can_return_null=True) is not None:
         return dataset
-    if not (dataset.GetGCPCount() or dataset.GetMetadata("RPC")):
+    # Without these, GDAL takes near infrared that is tagged as alpha for transparency, and a
+    # band's nodata for a value wherever another band has one.
+    options = ["-of", "VRT", "-et", "0", "-dstalpha", "-nosrcalpha", "-wo", "UNIFIED_SRC_NODATA=NO"]
+    if dataset.GetGCPCount():
+        placed_by = "control points"
+    elif rpc := dataset.GetMetadata("RPC"):
+        height = float(rpc.get("HEIGHT_OFF", "0").split()[0])
+        placed_by = f"RPCs, for flat ground at a height of {height:g} m"
+        options += ["-rpc", "-to", f"RPC_HEIGHT={height}"]
+    elif dataset.GetMetadata("GEOLOCATION"):
+        placed_by = "arrays of coordinates"
+    else:
         return dataset
-    warped = gdal.Warp("", dataset, format="VRT", dstAlpha=True, errorThreshold=0)
-    warped.SetMetadataItem(
-        "PLACED_BY", "control points" if dataset.GetGCPCount() else "RPCs", _DOMAIN
+    count = dataset.RasterCount
+    warped = gdal.Warp("", dataset, options=options)
+    view = gdal.Translate(
+        "", warped, format="VRT", bandList=range(1, count + 1), maskBand=count + 1
     )
-    return warped
+    view.SetMetadata(dataset.GetMetadata("ENVI") or {}, "ENVI")
+    view.SetMetadata({"PLACED_BY": placed_by, "SOURCE": dataset.GetDescription()}, _DOMAIN)
+    return view
+
+
+def warped_from(dataset: gdal.Dataset) -> str | None:
+    """The path of the raster that `on_grid` made this view of."""
+    return dataset.GetMetadataItem("SOURCE", _DOMAIN) or None
 
 
 def grid_of(dataset: gdal.Dataset, crs: str) -> Grid:
     """The dataset's grid. `crs` overrides its own."""
+    crs = crs or ("EPSG:4326" if _is_in_unnamed_degrees(dataset) else "")
     system = reference(crs) if crs else dataset.GetSpatialRef()
-    # QGIS draws an image with no georeferencing below the x axis.
-    transform = dataset.GetGeoTransform(can_return_null=True) or (0.0, 1.0, 0.0, 0.0, 0.0, -1.0)
+    transform = dataset.GetGeoTransform(can_return_null=True) or UNPLACED
     return Grid(dataset.RasterXSize, dataset.RasterYSize, transform, crs_text(system))
 
 
 def assumptions(dataset: gdal.Dataset, name: str, crs: str) -> list[str]:
     """What the log should say about how the raster was placed."""
     if placed_by := dataset.GetMetadataItem("PLACED_BY", _DOMAIN):
-        return [f"'{name}' is placed by {placed_by}, so it is warped to a grid as it is read."]
+        return [f"'{name}' is warped to a grid as it is read. It is placed by {placed_by}."]
+    if not crs and _is_in_unnamed_degrees(dataset):
+        return [f"'{name}' has axes in degrees and names no CRS, so WGS 84 is assumed."]
     return []
+
+
+def _is_in_unnamed_degrees(dataset: gdal.Dataset) -> bool:
+    """Whether the axes are degrees east and north, and not just some other variables."""
+    transform = dataset.GetGeoTransform(can_return_null=True)
+    if transform is None or crs_text(dataset.GetSpatialRef()):
+        return False
+    units = (text for key, text in (dataset.GetMetadata() or {}).items() if key.endswith("#units"))
+    directions = {found[1].lower() for found in map(_DEGREES.fullmatch, units) if found}
+    x, y = gdal.ApplyGeoTransform(transform, dataset.RasterXSize / 2, dataset.RasterYSize / 2)
+    is_on_earth = abs(x) <= 360 and abs(y) <= 90
+    return len(directions) == 2 and is_on_earth and not dataset.GetMetadata("GEOLOCATION")

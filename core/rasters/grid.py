@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime.arrays import Array
+from ..runtime.arrays import Array, ranges
 from ..runtime.errors import LandlearnError
-from ..runtime.spatial import geocentric, reproject
+from ..runtime.spatial import geocentric, reference, reproject, same_crs
 
 Box = tuple[float, float, float, float]
 """Lowest x, lowest y, highest x, highest y."""
+
+UNPLACED = (0.0, 1.0, 0.0, 0.0, 0.0, -1.0)
+"""The transform of an image with no georeferencing, which QGIS draws below the x axis."""
 
 
 class Window(NamedTuple):
@@ -114,10 +118,65 @@ class Grid:
         return pixels[:, :1] * self._axes[0] + pixels[:, 1:] * self._axes[1] + self.transform[::3]
 
     def to_pixels(self, xy: Array, crs: str = "") -> Array:
-        """Pixel coordinates of (points, 2) map coordinates in `crs`."""
+        """Pixel coordinates of (points, 2) map coordinates in `crs`.
+
+        Each longitude is counted as the grid counts it: -170 is 190 on a grid that passes 180.
+        """
+        xy = reproject(xy, crs, self.crs)
+        if turn := _full_turn(self.crs):
+            x, (west, east) = xy[:, 0], self._x_range
+            middle = (west + east) / 2 if self._passes_180 else 0
+            is_kept = (x >= west) & (x < east) | ~(np.abs(x) <= 2 * turn)
+            xy = _shifted(xy, turn * np.where(is_kept, 0, np.round((middle - x) / turn)))
+        return self._pixels(xy)
+
+    def paths_to_pixels(self, xy: Array, crs: str, sizes: Array) -> tuple[Array, Array]:
+        """Pixel coordinates of lines or rings of `sizes` vertices, none torn at a meridian.
+
+        Also gives the index of each path. One that meets the grid at both its ends, as across the
+        edge of a map of the world, comes twice.
+        """
+        xy, turn = reproject(xy, crs, self.crs), _full_turn(self.crs)
+        if not (turn and len(xy)):
+            return self._pixels(xy), np.arange(len(sizes))
+        starts = np.cumsum(sizes) - sizes
+        steps = np.nan_to_num(np.diff(xy[:, 0], prepend=xy[0, 0]), posinf=0, neginf=0) / turn
+        # An edge given in degrees can truly be long, as in a box around most of the world.
+        shortest = 0.5 if not _full_turn(crs or self.crs) else 0.97 if self._passes_180 else 1
+        jumps = np.cumsum(np.sign(steps) * ((abs(steps) > shortest) & (abs(steps) < 1 - 1e-9)))
+        xy = _shifted(xy, turn * (np.repeat(jumps[starts], sizes) - jumps))
+        low, high = (pick.reduceat(xy[:, 0], starts) for pick in (np.minimum, np.maximum))
+        first, counts = self._turns(low, high)
+        paths = np.repeat(np.arange(len(sizes)), counts)
+        shifts = np.repeat(turn * ranges(first, counts), sizes[paths])
+        return self._pixels(_shifted(xy[ranges(starts[paths], sizes[paths])], shifts)), paths
+
+    def _pixels(self, xy: Array) -> Array:
         (a, c), (b, d) = self._axes
-        x, y = (reproject(xy, crs, self.crs) - self.transform[::3]).T
+        x, y = (xy - self.transform[::3]).T
         return np.column_stack([x * d - y * b, y * a - x * c]) / (a * d - b * c)
+
+    @property
+    def _x_range(self) -> tuple[float, float]:
+        x = self.to_map(lattice(self.window.box, 2))[:, 0]
+        return x.min(), x.max()
+
+    @property
+    def _passes_180(self) -> bool:
+        return max(map(abs, self._x_range)) > _full_turn(self.crs) / 2 * (1 + 1e-9)
+
+    def _turns(self, low: Array, high: Array) -> tuple[Array, Array]:
+        """The whole turns that bring ranges of longitude onto the grid: the first, and how many.
+
+        A range that misses the grid gets the one that brings it nearest.
+        """
+        turn, (west, east) = _full_turn(self.crs), self._x_range
+        is_longitude = (low >= -2 * turn) & (high <= 2 * turn)
+        low, high = np.where(is_longitude, [low, high], (west + east) / 2)
+        first = np.floor((west - high) / turn + 1e-9) + 1
+        counts = np.ceil((east - low) / turn - 1e-9) - first
+        nearest = np.round((west + east - low - high) / 2 / turn)
+        return np.where(counts > 0, first, nearest).astype(int), counts.clip(1).astype(int)
 
     def centres(self, rows: Array, columns: Array) -> Array:
         """Map coordinates (points, 2) of these pixels' centres."""
@@ -150,10 +209,15 @@ class Grid:
 
     def box_around(self, xy: Array, crs: str) -> Box | None:
         """The bounds in pixels of those points that have a place in this grid's CRS."""
-        pixels = self.to_pixels(xy, crs)
-        pixels = pixels[np.isfinite(pixels).all(axis=1)]
-        if not len(pixels):
+        xy = reproject(xy, crs, self.crs)
+        xy = xy[np.isfinite(xy).all(axis=1)]
+        if not len(xy):
             return None
+        if turn := _full_turn(self.crs):
+            xy = xy if same_crs(crs, self.crs) else _gathered(xy, turn)
+            (first,), (count,) = self._turns(xy[:, :1].min(axis=0), xy[:, :1].max(axis=0))
+            xy = np.vstack([_shifted(xy, turn * n) for n in (first, first + count - 1)])
+        pixels = self._pixels(xy)
         (left, top), (right, bottom) = pixels.min(axis=0), pixels.max(axis=0)
         return left, top, right, bottom
 
@@ -164,6 +228,28 @@ class Grid:
         edges = np.clip(np.ceil(np.array(box) - 0.5 - 1e-7), 0, [self.width, self.height] * 2)
         column, row, right, bottom = edges.astype(int).tolist()
         return Window(column, row, max(right - column, 0), max(bottom - row, 0))
+
+
+@lru_cache(maxsize=64)
+def _full_turn(crs: str) -> float:
+    """360 for a CRS in degrees, and 0 for one that is not geographic."""
+    if not crs or not (system := reference(crs)).IsGeographic():
+        return 0
+    return round(2 * np.pi / float(system.GetAngularUnits()), 6)
+
+
+def _shifted(xy: Array, east: Array | float) -> Array:
+    return np.column_stack([xy[:, 0] + east, xy[:, 1]])
+
+
+def _gathered(xy: Array, turn: float) -> Array:
+    """The points of one area, with longitudes that run on where PROJ has cut them at 180."""
+    x = np.sort(xy[:, 0])
+    gaps = np.diff(x, append=x[0] + turn)
+    if gaps.max() < turn / 8:  # they go round the world, or a pole
+        return np.vstack([xy, [[-turn / 2, xy[0, 1]], [turn / 2, xy[0, 1]]]])
+    cut = gaps.argmax()
+    return xy if cut == len(x) - 1 else _shifted(xy, turn * (xy[:, 0] <= x[cut]))
 
 
 def lattice(box: Box, steps: int = 21) -> Array:
