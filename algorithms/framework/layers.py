@@ -7,10 +7,12 @@ from typing import Any
 
 from qgis.core import (
     QgsMapLayer,
+    QgsMeshLayer,
     QgsPalettedRasterRenderer,
     QgsProcessingAlgorithm,
     QgsProcessingContext,
     QgsProcessingFeatureSourceDefinition,
+    QgsProcessingUtils,
     QgsProperty,
     QgsProviderRegistry,
     QgsRasterLayer,
@@ -18,10 +20,12 @@ from qgis.core import (
     QgsVectorLayer,
 )
 
+from ...core.rasters.datasets import dependencies, identify, public_name
 from ...core.rasters.legend import ClassStyle
 from ...core.rasters.source import Raster
-from ...core.runtime.errors import LandlearnError
+from ...core.runtime.errors import LandlearnError, without_credentials
 from .geopackage import FileLayer
+from .values import is_several
 from .vectors import Vector, crs_of, listed
 
 
@@ -44,6 +48,9 @@ class Layers:
             if kind == "file" and given:
                 self.files.append(algorithm.parameterAsFile(parameters, name, context))
             for layer in _resolve(algorithm, kind, name, parameters, context) if given else ():
+                if isinstance(layer, Raster):
+                    self.rasters.setdefault(name, []).append(layer)
+                    continue
                 self._add_files(layer, given)
                 if isinstance(layer, QgsRasterLayer):
                     self.rasters.setdefault(name, []).append(raster_of(layer))
@@ -52,13 +59,15 @@ class Layers:
                     self.vectors[name] = Vector(source, layer, given)
 
     def _add_files(self, layer: QgsMapLayer, given: Any) -> None:
+        was_opened = layer.project() is None and layer not in listed(given)
+        if was_opened and not public_name(layer.name(), layer.source()):
+            layer.setName(identify(layer.source().partition("|")[0], "")[1])
         parts = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source())
         if not (path := parts.get("path")):
             return
-        self.files += [path, *style_files(layer, path)]
+        self.files += [path, *dependencies(path), *style_files(layer, path)]
         self.sources.append(FileLayer(path, parts.get("layerName") or ""))
         # Processing opens a path without its saved style, which holds names and colours.
-        was_opened = layer.project() is None and layer not in listed(given)
         if was_opened and (isinstance(layer, QgsVectorLayer) or style_files(layer, path)):
             layer.loadDefaultStyle()
 
@@ -69,10 +78,10 @@ def _resolve(
     name: str,
     parameters: dict[str, Any],
     context: QgsProcessingContext,
-) -> list[QgsMapLayer]:
+) -> list[QgsMapLayer | Raster]:
     if kind == "multilayer":
         items = [_layer_id(item, kind, name, context) for item in listed(parameters[name])]
-        return list(algorithm.parameterAsLayerList({name: items}, name, context))
+        return [raster for item in items for raster in _rasters(algorithm, name, item, context)]
     readers = {
         "raster": algorithm.parameterAsRasterLayer,
         "source": algorithm.parameterAsVectorLayer,
@@ -84,8 +93,43 @@ def _resolve(
     source = given.source if isinstance(given, QgsProcessingFeatureSourceDefinition) else given
     layer = readers[kind]({name: _layer_id(source, kind, name, context)}, name, context)
     if layer is None or not layer.isValid():
-        raise LandlearnError(f"{name}: '{given}' is not a layer that can be used here.")
+        raise _unusable(name, given)
+    if kind == "layer" and not isinstance(layer, QgsRasterLayer | QgsVectorLayer):
+        return [_as_raster(layer, name)]
     return [layer]
+
+
+def _rasters(
+    algorithm: QgsProcessingAlgorithm, name: str, given: Any, context: QgsProcessingContext
+) -> list[QgsMapLayer | Raster]:
+    """One entry of a list. QGIS would drop some, and open others as meshes or vectors."""
+    if is_several(given):
+        return [Raster(given)]
+    hint = QgsProcessingUtils.LayerHint.Raster
+    if isinstance(given, str) and (
+        layer := QgsProcessingUtils.mapLayerFromString(given, context, True, hint)
+    ):
+        return [layer]
+    layers = algorithm.parameterAsLayerList({name: [given]}, name, context)
+    if not layers:
+        raise _unusable(name, given)
+    return [own if isinstance(own, QgsRasterLayer) else _as_raster(own, name) for own in layers]
+
+
+def _as_raster(layer: QgsMapLayer, name: str) -> Raster:
+    """The file of a mesh layer, which GDAL reads as a raster if it is a grid."""
+    if not isinstance(layer, QgsMeshLayer):
+        shown = public_name(layer.name(), layer.source()) or without_credentials(layer.source())
+        raise LandlearnError(
+            f"{name}: '{shown}' is not a raster. Remove it, or convert it with Rasterize."
+        )
+    parts = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source())
+    return Raster(parts.get("path") or layer.source(), layer.name())
+
+
+def _unusable(name: str, given: Any) -> LandlearnError:
+    shown = without_credentials(str(given))
+    return LandlearnError(f"{name}: '{shown}' is not a layer that can be used here.")
 
 
 def _layer_id(given: Any, kind: str, name: str, context: QgsProcessingContext) -> Any:

@@ -16,7 +16,7 @@ from ...core.rasters.grid import Extent
 from ...core.rasters.source import Raster
 from ...core.rasters.stack import Stack
 from ...core.runtime.arrays import Array
-from ...core.runtime.errors import listing
+from ...core.runtime.errors import listing, without_credentials
 from ...core.runtime.job import Job
 from ...core.runtime.outputs import Outputs
 from ...core.samples.table import Table
@@ -74,7 +74,8 @@ class Run:
     def stack(self) -> Stack:
         """The bands of RASTERS, on GRID, less EXCLUDE_BANDS."""
         rasters = self._layers.rasters.get("RASTERS", [])
-        stack = Stack(rasters, self.raster("GRID"), self["EXCLUDE_BANDS"])
+        arguments = rasters, self.raster("GRID"), self["EXCLUDE_BANDS"], self.get("CATEGORICAL")
+        stack = self.job.without_progress().call(lambda: Stack(*arguments))
         self._outputs.protect(stack.files)
         return stack
 
@@ -142,9 +143,9 @@ def job_for(
         return bool(feedback.isCanceled())
 
     def info(message: str) -> None:
-        feedback.pushInfo(translated(message, algorithm))
+        feedback.pushInfo(translated(without_credentials(message), algorithm))
 
     def warn(message: str) -> None:
-        feedback.pushWarning(translated(message, algorithm))
+        feedback.pushWarning(translated(without_credentials(message), algorithm))
 
     return Job(threads, info, warn, on_progress, is_cancelled, numba=allows_numba())

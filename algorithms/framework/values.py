@@ -3,10 +3,16 @@
 from collections.abc import Callable
 from typing import Any
 
-from qgis.core import Qgis, QgsProcessingAlgorithm, QgsProcessingContext, QgsProcessingUtils
+from qgis.core import (
+    Qgis,
+    QgsProcessingAlgorithm,
+    QgsProcessingContext,
+    QgsProcessingUtils,
+    QgsRasterLayer,
+)
 from qgis.PyQt.QtCore import QVariant
 
-from ...core.runtime.errors import LandlearnError, listing
+from ...core.runtime.errors import LandlearnError, listing, without_credentials
 from ...core.runtime.text import split_names
 from .declare import Parameter
 
@@ -47,7 +53,27 @@ def normalised(algorithm: QgsProcessingAlgorithm, parameters: dict[str, Any]) ->
             kind == "string" or (kind == "field" and not definition.allowMultiple())
         ):
             parameters[name] = ";".join(map(str, given))
+        elif kind == "multilayer" and given:
+            # QGIS rejects a folder but takes any layer object. `Layers` reads what was given.
+            items = given if isinstance(given, list) else [given]
+            if any(several := [*map(is_several, items)]):
+                parameters[name] = [
+                    QgsRasterLayer() if hidden else item
+                    for item, hidden in zip(items, several, strict=True)
+                ]
     return parameters
+
+
+def is_several(given: Any) -> bool:
+    """Whether this is a folder, a pattern or a file of several variables."""
+    if not isinstance(given, str):
+        return False
+    try:
+        from ...core.rasters.entries import stands_for_several
+
+        return stands_for_several(given)
+    except (ImportError, LandlearnError):  # the run explains these
+        return False
 
 
 def _reader(algorithm: QgsProcessingAlgorithm, definition: Parameter) -> Callable[..., Any] | None:
@@ -89,7 +115,7 @@ def rejection(
             is_valid = definition.checkValueIsAcceptable(given, context)
             reason = None if is_valid else _unacceptable(definition, given)
         if reason:
-            return f"{definition.name()}: {reason}"
+            return without_credentials(f"{definition.name()}: {reason}")
     return None
 
 
@@ -125,7 +151,10 @@ def _cause(text: str, is_raster: bool) -> str:
         from ...core.runtime.spatial import gdal_errors  # which refuses an old GDAL
 
         with gdal_errors(problem, "Check the path, and that the file is whole."):
-            gdal.OpenEx(path, gdal.OF_RASTER if is_raster else gdal.OF_VECTOR)
+            dataset = gdal.OpenEx(path, gdal.OF_RASTER if is_raster else gdal.OF_VECTOR)
+            parts = [part for part, _ in dataset.GetSubDatasets()] if is_raster else []
     except LandlearnError as error:
         return str(error)
+    if parts:
+        return f"{problem}. It holds several; give one of: {listing(parts, 10)}."
     return f"{problem}. If the file holds several layers, name one that it has."

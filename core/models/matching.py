@@ -10,8 +10,9 @@ from ..rasters.features import Feature
 from ..rasters.stack import Stack
 from ..runtime.errors import LandlearnError, listing, require_choice
 from ..runtime.job import Job
-from ..runtime.options import BAND_MATCHINGS
-from ..runtime.text import folded, split_names
+from ..runtime.options import BAND_MATCHINGS, DEFAULT_EXCLUDED
+from ..runtime.text import folded, matches, split_names
+from .pairing import pair_files
 
 _NUMBERED = re.compile(r"band_\d+")
 
@@ -31,24 +32,43 @@ def match_bands(
 ) -> list[Feature]:
     """One band a feature, in the model's order. `rename` is text like `2023=2024; red=B04`."""
     require_choice("band_matching", matching, BAND_MATCHINGS)
-    bands = _by_name(model, stack, rename) if matching == "name" else _by_position(model, stack)
+    by_name = matching == "name"
+    bands = _by_name(model, stack, rename, job) if by_name else _by_position(model, stack)
     for feature, band in zip(model.features, bands, strict=True):
         job.info(f"Feature {feature}: {band}.")
     return bands
 
 
 def _by_position(model: FeatureNames, stack: Stack) -> list[Feature]:
-    if len(stack.features) != len(model.sampled):
+    bands = _as_sampled(model, stack)
+    if len(bands) != len(model.sampled):
         raise LandlearnError(
             f"Matching by position needs the {len(model.sampled)} bands that were sampled "
             f"({listing(model.sampled)}), but the rasters have {len(stack.features)} "
             f"({listing(stack.names)}). Give the same bands in the same order, or match by name."
         )
-    by_name = dict(zip(model.sampled, stack.features, strict=True))
+    by_name = dict(zip(model.sampled, bands, strict=True))
     return [by_name[feature] for feature in model.features]
 
 
-def _by_name(model: FeatureNames, stack: Stack, rename: str) -> list[Feature]:
+def _as_sampled(model: FeatureNames, stack: Stack) -> Sequence[Feature]:
+    """The stack's features or, if that gives the model's number, also bands that it left out.
+
+    Those are bands with a defect, and quality bands of a kind that the model was trained on.
+    """
+    if len(stack.features) == len(model.sampled):
+        return stack.features
+    kinds = [p for p in split_names(DEFAULT_EXCLUDED) if any(matches(n, p) for n in model.sampled)]
+    quality = {b for b in stack.bands if any(matches(n, p) for n in b.aliases for p in kinds)}
+    defective = {band for band in stack.bands if band.info.defect}
+    for added in quality, defective, quality | defective:
+        wanted = {*stack.features, *added}
+        if len(wanted) == len(model.sampled):
+            return [band for band in stack.bands if band in wanted]
+    return stack.features
+
+
+def _by_name(model: FeatureNames, stack: Stack, rename: str, job: Job) -> list[Feature]:
     by_alias: dict[str, list[Feature]] = {}
     for band in (*stack.features, *stack.excluded):
         for alias in set(map(folded, band.aliases)):
@@ -56,6 +76,9 @@ def _by_name(model: FeatureNames, stack: Stack, rename: str) -> list[Feature]:
     pieces = _replacements(rename)
     wanted = _renamed(model.features, pieces)
     found = [_closest(name, by_alias.get(folded(name), [])) for name in wanted]
+    if not pieces and not all(found) and (pairs := _paired(model, stack, found)):
+        job.info("The files have other names, so they are paired by the part that differs.")
+        found = [bands or [pairs[name]] for name, bands in zip(wanted, found, strict=True)]
     problems = []
     if absent := [name for name, bands in zip(wanted, found, strict=True) if not bands]:
         problems.append(f"No band is named {listing(absent)}")
@@ -68,7 +91,7 @@ def _by_name(model: FeatureNames, stack: Stack, rename: str) -> list[Feature]:
         problems.append("Two features would read the same band")
     unchanged = (old for old, new in zip(model.features, wanted, strict=True) if old == new)
     numbered = any(_NUMBERED.fullmatch(name) and name not in pieces for name in unchanged)
-    if not problems and numbered and len(stack.features) != len(model.sampled):
+    if not problems and numbered and len(_as_sampled(model, stack)) != len(model.sampled):
         problems.append(
             f"The model knows its bands only by number, and was trained on {len(model.sampled)} of "
             f"them, not {len(stack.features)} (those in `exclude_bands` do not count). `rename` "
@@ -83,6 +106,17 @@ def _by_name(model: FeatureNames, stack: Stack, rename: str) -> list[Feature]:
             "sampled order."
         )
     return [bands[0] for bands in found]
+
+
+def _paired(model: FeatureNames, stack: Stack, found: list[list[Feature]]) -> dict[str, Feature]:
+    """Bands for the features that have none, among those that are named after their file."""
+    taken = {band for bands in found for band in bands}
+    files: dict[Feature, str] = {
+        band: band.name for band in stack.bands if not band.info.description and band not in taken
+    }
+    names = dict(zip(model.features, map(bool, found), strict=True))
+    absent = [name for name in names if not names[name]]
+    return pair_files(absent, [name for name in names if names[name]], model.sampled, files)
 
 
 def _closest(name: str, bands: list[Feature]) -> list[Feature]:

@@ -11,6 +11,7 @@ from typing import override
 import numpy as np
 
 from .grid import Grid, Window
+from .mosaic import Image, MosaicResampler, tiles_of
 from .resampling import Resampler
 from .source import BandInfo, Plane, Source
 
@@ -61,9 +62,9 @@ class Feature(ABC):
 
 @dataclass(eq=False)
 class Band(Feature):
-    """A stored band, resampled to a grid."""
+    """A stored band of a raster or a mosaic, resampled to a grid."""
 
-    resampler: Resampler
+    resampler: Resampler | MosaicResampler
     number: int
     name: str = ""
     aliases: tuple[str, ...] = ()
@@ -73,15 +74,20 @@ class Band(Feature):
         self.kind = Kind.CATEGORICAL if self.resampler.codes else Kind.CONTINUOUS
 
     def __str__(self) -> str:
-        return f"band {self.number} of '{self.source.name}'"
+        return f"band {self.number} of '{self.image.name}'"
+
+    @property
+    def image(self) -> Image:
+        return self.resampler.mosaic if isinstance(self.resampler, MosaicResampler) else self.source
 
     @property
     def source(self) -> Source:
+        """Its raster, or the first tile of its mosaic."""
         return self.resampler.source
 
     @property
     def info(self) -> BandInfo:
-        return self.source.bands[self.number]
+        return self.image.bands[self.number]
 
     @property
     @override
@@ -121,7 +127,8 @@ def stored_bands(features: Sequence[Feature]) -> list[Band]:
 
 def sources(features: Sequence[Feature]) -> list[Source]:
     """The rasters that hold those bands."""
-    return list(dict.fromkeys(band.source for band in stored_bands(features)))
+    images = dict.fromkeys(band.image for band in stored_bands(features))
+    return [tile for image in images for tile in tiles_of(image)]
 
 
 def read_features(features: Sequence[Feature], window: Window) -> list[Plane]:
@@ -129,7 +136,7 @@ def read_features(features: Sequence[Feature], window: Window) -> list[Plane]:
     needed = margins(features)
     found: dict[Feature, tuple[Window, Plane]] = {}
     # The bands of a file are read in one request, which decodes an interleaved block only once.
-    by_file: dict[Resampler, list[Band]] = {}
+    by_file: dict[Resampler | MosaicResampler, list[Band]] = {}
     for band in needed:
         if isinstance(band, Band):
             by_file.setdefault(band.resampler, []).append(band)

@@ -6,7 +6,7 @@ import re
 
 from osgeo import gdal
 
-from ..runtime.spatial import crs_text, reference
+from ..runtime.spatial import crs_text, gdal_text, reference
 from .grid import UNPLACED, Grid
 
 _DOMAIN = "LANDLEARN"
@@ -36,9 +36,23 @@ def on_grid(dataset: gdal.Dataset) -> gdal.Dataset:
     view = gdal.Translate(
         "", warped, format="VRT", bandList=range(1, count + 1), maskBand=count + 1
     )
+    for number in range(1, count + 1):
+        _copy_meaning(dataset.GetRasterBand(number), view.GetRasterBand(number))
     view.SetMetadata(dataset.GetMetadata("ENVI") or {}, "ENVI")
     view.SetMetadata({"PLACED_BY": placed_by, "SOURCE": dataset.GetDescription()}, _DOMAIN)
     return view
+
+
+def _copy_meaning(band: gdal.Band, copy: gdal.Band) -> None:
+    """What a warp may drop: the band's name, its scale and its classes."""
+    copy.SetDescription(gdal_text(band.GetDescription()))
+    copy.SetScale(band.GetScale() or 1.0)
+    copy.SetOffset(band.GetOffset() or 0.0)
+    copy.SetColorInterpretation(band.GetColorInterpretation())
+    if names := band.GetCategoryNames():
+        copy.SetCategoryNames([*map(gdal_text, names)])
+    if (table := band.GetDefaultRAT()) is not None:
+        copy.SetDefaultRAT(table)
 
 
 def warped_from(dataset: gdal.Dataset) -> str | None:

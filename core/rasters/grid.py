@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -150,6 +150,15 @@ class Grid:
         paths = np.repeat(np.arange(len(sizes)), counts)
         shifts = np.repeat(turn * ranges(first, counts), sizes[paths])
         return self._pixels(_shifted(xy[ranges(starts[paths], sizes[paths])], shifts)), paths
+
+    def repeats_over(self, other: Grid) -> list[Grid]:
+        """This grid, moved by each whole turn of longitude that brings it onto another one."""
+        if not (_full_turn(other.crs) and same_crs(self.crs, other.crs)):
+            return [self]
+        (first,), (count,) = other._turns(*np.reshape(self._x_range, (2, 1)))
+        x, *rest = self.transform
+        shifts = _full_turn(other.crs) * np.arange(first, first + count)
+        return [replace(self, transform=(x + shift, *rest)) for shift in shifts.tolist()]
 
     def _pixels(self, xy: Array) -> Array:
         (a, c), (b, d) = self._axes

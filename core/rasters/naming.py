@@ -9,19 +9,19 @@ from typing import NamedTuple
 from ..runtime.errors import LandlearnError
 from ..runtime.fields import is_bookkeeping
 from ..runtime.text import folded, tidy
-from .source import Source
+from .mosaic import Image
 
 
 class BandName(NamedTuple):
     """A band's feature name, and every name that it is known by, shortest first."""
 
-    source: Source
+    source: Image
     number: int
     name: str
     aliases: tuple[str, ...]
 
 
-def name_bands(sources: Sequence[Source]) -> list[BandName]:
+def name_bands(sources: Sequence[Image]) -> list[BandName]:
     """Give each band the shortest name that no other band has, whatever the order of sources."""
     places = [(source, number) for source in sources for number in source.bands]
     candidates = [own for source in sources for own in _candidates(source, alone=len(sources) == 1)]
@@ -47,7 +47,7 @@ def name_bands(sources: Sequence[Source]) -> list[BandName]:
     ]
 
 
-def _candidates(source: Source, alone: bool) -> list[list[str]]:
+def _candidates(source: Image, alone: bool) -> list[list[str]]:
     """For each band, ever longer names: its own, then with the stem and the folders in front."""
     described = _descriptions(source)
     *folders, stem = source.location
@@ -65,7 +65,7 @@ def _candidates(source: Source, alone: bool) -> list[list[str]]:
     return candidates
 
 
-def _descriptions(source: Source) -> dict[int, str]:
+def _descriptions(source: Image) -> dict[int, str]:
     """Each band's description, followed by its number where the raster repeats it."""
     names = {number: _safe(band.description) for number, band in source.bands.items()}
     while True:
@@ -76,7 +76,7 @@ def _descriptions(source: Source) -> dict[int, str]:
         names |= repeats
 
 
-def _aliases(source: Source, own: list[str]) -> tuple[str, ...]:
+def _aliases(source: Image, own: list[str]) -> tuple[str, ...]:
     return *own, *(_safe(f"{folder}_{own[0]}") for folder in source.location[-2:-1])
 
 

@@ -5,7 +5,9 @@ BAND_MATCHINGS = ("name", "position")
 CRITERIA = ("accuracy", "cos")
 DEFAULT_CLASSIFIERS = ("random_forest", "svm", "cart", "knn")
 DEFAULT_EXCLUDED = (
-    "QA;QA_*;QA[0-9]*;*_QA;*_QA_*;SCL;*_SCL;*_SCL_*;Fmask;*[_.]Fmask;DOY;*_DOY;year;*_year"
+    "QA;QA_*;QA[0-9]*;*_QA;*_QA_*;SCL;*_SCL;*_SCL_*;Fmask;*[_.]Fmask;DOY;*_DOY;year;*_year;"
+    "BQA;*_BQA;*_BQA_*;QC;QC_*;*_QC_*;MSK_*;cfmask*;*_cfmask*;*_sr_aerosol;SummaryQA;"
+    "DetailedQA;*_QA60;state_1km;*pixel_reliability*;*VI_Quality*;quality_flag*;cloud_mask;*_udm"
 )
 DESIGNS = ("stratified", "simple_random", "none")
 DRAWS = ("auto", "pixel", "area")

@@ -216,8 +216,9 @@ def test_a_vrt_of_mixed_types_and_a_netcdf_subdataset(tmp_path):
     stack = Stack([f'NETCDF:"{cube}":Band2', parts[1]])
     assert stack.names == ["Band2", "1"]
     assert_array_equal(values(stack), [data[2], data[1]])
+    assert Stack(cube).names == ["Band1", "Band2"]
     with pytest.raises(LandlearnError, match=r"'cube' has no bands.*Band1"):
-        Stack(cube)
+        Stack(parts, grid=cube)
 
 
 @pytest.mark.parametrize("options", [["BLOCKYSIZE=1"], ["TILED=YES", "BLOCKXSIZE=16"]])
