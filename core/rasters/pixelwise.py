@@ -14,7 +14,7 @@ from ..runtime.outputs import PathLike
 from .blocks import Block, Blocks
 from .features import sources
 from .missing import imputed, is_usable
-from .source import union
+from .source import fill_note, union
 from .writer import Profile
 
 FLOAT_NODATA = -9999.0
@@ -55,6 +55,9 @@ def write_pixels(
     coverage = Coverage(*np.sum(counts, axis=0).tolist())
     if not coverage.wanted:
         raise LandlearnError("`mask` leaves no pixel of the rasters. Check it and its CRS.")
+    for source in sources(blocks.features):
+        if source.fill_met:
+            job.info(fill_note(source.name, source.fill_met))
     missed = coverage.wanted - coverage.mapped
     (job.warn if 2 * missed > coverage.wanted else job.info)(
         f"Mapped {coverage.mapped:,} pixels. Unmapped for missing values: {missed:,} "

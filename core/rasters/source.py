@@ -8,6 +8,8 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import batched
 from typing import NamedTuple
 
 import numpy as np
@@ -15,19 +17,24 @@ from numpy.typing import DTypeLike
 from osgeo import gdal, gdal_array
 
 from ..runtime.arrays import Array
-from ..runtime.errors import LandlearnError
+from ..runtime.errors import LandlearnError, listing
 from ..runtime.job import checkpoint
 from ..runtime.outputs import PathLike
 from ..runtime.spatial import gdal_text
 from .categories import has_categories
 from .datasets import checked_files, identify, open_raster, read_errors
+from .fill import Survey, can_hold
 from .georeferencing import assumptions, grid_of, on_grid
 from .grid import Window
 from .legend import ClassStyles
+from .margin import Margin
 
 # Fill values near the ends of float32 often miss their nodata tag by a rounding, or have none.
 LARGEST_VALUE = 3e38
 _PIECE_BYTES = 4 << 20
+_BANDS_AT_ONCE = 16
+_COLOURS = (gdal.GCI_RedBand, gdal.GCI_GreenBand, gdal.GCI_BlueBand)
+_KEEP_FILL = "If that is data, switch `detect_fill` off."
 _OPAQUE = (255, 32767, 65535)
 # An open dataset may serve twice, as bands and as a mask, or lie under another as its source.
 _lent = threading.RLock()
@@ -40,6 +47,7 @@ class Raster:
     `nodata_ranges` maps a band number to closed ranges of scaled values that are also missing;
     the bands in `ignore_nodata` take their file's nodata value as data. `class_styles` holds the
     names and colours of a paletted style, and `open_options` GDAL's, as `NAME=VALUE`.
+    `detect_fill` takes untagged values such as -9999, and black or white margins, as missing.
 
     >>> raster = core.Raster("sentinel2.tif", nodata_ranges={1: [(0, 1500)]})
     >>> bool(core.Stack(raster).read()[0].missing.any())
@@ -53,6 +61,7 @@ class Raster:
     ignore_nodata: frozenset[int] = frozenset()
     class_styles: ClassStyles = field(default_factory=dict)
     open_options: Sequence[str] = ()
+    detect_fill: bool = True
 
 
 type RasterLike = PathLike | gdal.Dataset | Raster
@@ -92,7 +101,7 @@ class BandInfo:
     """How one band's stored numbers become values.
 
     `has_categories` says that the file marks them as codes. `defect` gives the reason why the band
-    is no feature by default, if there is one.
+    is no feature by default, if there is one. `fill` holds untagged values that are missing.
     """
 
     description: str
@@ -103,6 +112,7 @@ class BandInfo:
     has_mask: bool
     has_categories: bool = False
     defect: str = ""
+    fill: tuple[float, ...] = ()
 
     @property
     def is_scaled(self) -> bool:
@@ -110,9 +120,13 @@ class BandInfo:
 
 
 class Source:
-    """An opened raster that several threads may read at once. `notes` say what was assumed."""
+    """An opened raster that several threads may read at once. `notes` say what was assumed.
 
-    def __init__(self, raster: RasterLike) -> None:
+    `fill_met` holds the fill values that reading has met since, which `notes` do not name. `edges`
+    maps black or white to the surveyed edge pixels that have it, if those could be a margin.
+    """
+
+    def __init__(self, raster: RasterLike, *, detect_fill: bool = True) -> None:
         self.raster = raster if isinstance(raster, Raster) else Raster(raster)
         given = self.raster.source
         self._shared = given if isinstance(given, gdal.Dataset) else None
@@ -138,6 +152,16 @@ class Source:
                     f"Band {self.alpha} of '{self.name}' is transparency, not a feature."
                 )
             self.is_striped = dataset.GetRasterBand(1).GetBlockSize()[0] >= self.grid.width
+            colours = {
+                n for n in numbers if dataset.GetRasterBand(n).GetColorInterpretation() in _COLOURS
+            }
+        self.edges: dict[int, Array] = {}
+        self.fill_met: set[float] = set()
+        self._fill_noted: set[float] = set()
+        self._margins: list[Margin] = []
+        # Whoever switches a nodata value off has said that fill is data.
+        if detect_fill and self.raster.detect_fill and not self.raster.ignore_nodata:
+            self._detect_fill(colours)
 
     def close(self) -> None:
         """Let go of the file, as Windows needs to rename it. Reading opens it again."""
@@ -178,6 +202,32 @@ class Source:
 
     def read(self, window: Window, numbers: Sequence[int]) -> list[Plane]:
         """The bands with these numbers, over a window inside the raster."""
+        planes = self.read_stored(window, numbers)
+        margins = [
+            (margin, margin.over(window))
+            for margin in self._margins
+            if any((plane.values == margin.value).any() for plane in planes)
+        ]
+        return [self._plane(n, plane, margins) for n, plane in zip(numbers, planes, strict=True)]
+
+    def add_margin(self, value: int, others: Sequence[Source] = ()) -> None:
+        """Take as missing the margin that has this value here and in `others`, on the same grid."""
+        files = [self, *others]
+        readers = [
+            partial(file.read_stored, numbers=numbers)
+            for file in files
+            for numbers in batched(file._measured(), _BANDS_AT_ONCE)
+        ]
+        margin = Margin(readers, value, self.grid.window, self.is_striped)
+        for file in files:
+            file._margins.append(margin)
+        self.notes.append(
+            f"The margin of {listing(repr(file.name) for file in files)} is {value} in every band "
+            f"and has no nodata tag. It is taken as fill: neither sampled nor mapped. {_KEEP_FILL}"
+        )
+
+    def read_stored(self, window: Window, numbers: Sequence[int]) -> list[Plane]:
+        """The numbers as they are stored, missing where the file itself says so."""
         stored: dict[int, Array] = {}
         with self.dataset() as dataset:
             # One request for all bands of a type decodes a pixel-interleaved block only once.
@@ -185,7 +235,7 @@ class Source:
                 alike = [number for number in numbers if self.bands[number].stored == kind]
                 stored.update(zip(alike, self._decode(dataset, window, alike), strict=True))
             masks = self._masks(dataset, window, numbers)
-        return [self._plane(number, stored[number], masks[number]) for number in numbers]
+        return [self._tagged(number, stored[number], masks[number]) for number in numbers]
 
     def _decode(self, dataset: gdal.Dataset, window: Window, numbers: list[int]) -> Array:
         """(bands, rows, columns) of one type.
@@ -219,20 +269,53 @@ class Source:
                 masks[number] = [*alpha, read[owner]]
         return masks
 
-    def _plane(self, number: int, values: Array, masks: list[Array]) -> Plane:
-        band, gaps = self.bands[number], list(masks)
+    def _tagged(self, number: int, values: Array, masks: list[Array]) -> Plane:
+        nodata, gaps = self.bands[number].nodata, list(masks)
         with np.errstate(over="ignore", invalid="ignore"):
             if values.dtype.kind == "f" and not (
                 values.min() > -LARGEST_VALUE and values.max() < LARGEST_VALUE
             ):
                 gaps.append(~(np.abs(values) < LARGEST_VALUE))
-            if band.nodata is not None:
-                gaps.append(values == values.dtype.type(band.nodata))
+            if nodata is not None:
+                gaps.append(values == values.dtype.type(nodata))
+        return Plane(values, union([gap for gap in gaps if gap.any()]))
+
+    def _plane(self, number: int, stored: Plane, margins: list[tuple[Margin, Array]]) -> Plane:
+        band, values = self.bands[number], stored.values
+        gaps = [margin & (values == own.value) for own, margin in margins]
+        with np.errstate(over="ignore", invalid="ignore"):
+            if band.fill:
+                low, high = np.fmin.reduce(values, None), np.fmax.reduce(values, None)
+                for value in band.fill:
+                    own = values.dtype.type(value)
+                    if low <= own <= high and (gap := values == own).any():
+                        gaps.append(gap)
+                        self.fill_met.update({value} - self._fill_noted)
             if band.is_scaled:
                 values = values.astype(np.float64) * band.scale + band.offset
             for low, high in self.raster.nodata_ranges.get(number, ()):
                 gaps.append(_within(values, low, high, band))
-        return Plane(values, union([gap for gap in gaps if gap.any()]))
+        return Plane(values, union([stored.missing, *(gap for gap in gaps if gap.any())]))
+
+    def _measured(self) -> list[int]:
+        """The bands that a margin has to be black or white in."""
+        return [n for n, band in self.bands.items() if not (band.defect or band.has_categories)]
+
+    def _detect_fill(self, colours: set[int]) -> None:
+        numbers = [*self.bands]
+        survey = Survey(partial(self.read_stored, numbers=numbers), self.grid.window, len(numbers))
+        for index, (number, band) in enumerate(self.bands.items()):
+            found = survey.fill_values(index, number in colours)
+            fill = tuple(value for value in found if value != band.nodata)
+            self.bands[number] = replace(band, fill=fill)
+            self._fill_noted.update(value for value in fill if found[value])
+        if self._fill_noted:
+            self.notes.append(fill_note(self.name, self._fill_noted))
+        if measured := self._measured():
+            self.edges = survey.margins([numbers.index(number) for number in measured])
+        for value in self.edges if len(measured) > 1 else ():
+            if value not in self.bands[measured[0]].fill:
+                self.add_margin(value)
 
     def _describe(self, dataset: gdal.Dataset, number: int, is_bad: bool) -> BandInfo:
         band = dataset.GetRasterBand(number)
@@ -242,10 +325,11 @@ class Source:
             )
         stored = np.dtype(gdal_array.GDALTypeCodeToNumericTypeCode(band.DataType))
         nodata = None if number in self.raster.ignore_nodata else band.GetNoDataValue()
+        is_usable = nodata is not None and abs(nodata) < LARGEST_VALUE and can_hold(stored, nodata)
         return BandInfo(
             description=gdal_text(band.GetDescription()),
             stored=stored,
-            nodata=nodata if nodata is not None and _can_hold(stored, nodata) else None,
+            nodata=nodata if is_usable else None,
             scale=band.GetScale() or 1.0,
             offset=band.GetOffset() or 0.0,
             has_mask=not band.GetMaskFlags() & (gdal.GMF_ALL_VALID | gdal.GMF_ALPHA)
@@ -253,6 +337,12 @@ class Source:
             has_categories=has_categories(band),
             defect="its header marks it as bad" if is_bad else "",
         )
+
+
+def fill_note(name: str, values: set[float]) -> str:
+    """For the log: that these values of a raster are taken as missing."""
+    shown = listing(f"{value:.10g}" for value in sorted(values))
+    return f"'{name}' holds {shown} with no nodata tag, which is taken as missing. {_KEEP_FILL}"
 
 
 def union(masks: Sequence[Array | None]) -> Array | None:
@@ -290,12 +380,6 @@ def _within(values: Array, low: float, high: float, band: BandInfo) -> Array:
     slack = 1e-12 * (abs(low) + abs(band.offset)) if low == high and band.is_scaled else 0
     exact = values.astype(np.float64, copy=False)
     return (exact >= low - slack) & (exact <= high + slack)
-
-
-def _can_hold(stored: np.dtype, value: float) -> bool:
-    if stored.kind == "f":
-        return abs(value) < LARGEST_VALUE
-    return np.iinfo(stored).min <= value <= np.iinfo(stored).max and value == int(value)
 
 
 def is_true_alpha(dataset: gdal.Dataset, number: int) -> bool:

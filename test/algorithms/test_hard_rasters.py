@@ -305,12 +305,12 @@ def test_other_units_are_refused_unless_the_user_insists(mapped, stripes, values
     assert (mapped(translate("scaled.tif", "unit.tif", "-a_scale 10000")) == stripes.truth).all()
 
 
-def test_an_untagged_fill_value_is_not_blamed_on_units_alone(classify, mapped, values):
+def test_an_untagged_fill_value_is_left_unmapped(classify, mapped, values):
     unit = values / np.float32(10_000)
     model = classify(write_raster("unit.tif", unit, NAMES))["MODEL"]
     unit[:, :9] = -9999
-    with pytest.raises(QgsProcessingException, match=r"-9999.*nodata"):
-        mapped(write_raster("filled.tif", unit, NAMES), MODEL=model)
+    codes = mapped(write_raster("filled.tif", unit, NAMES), MODEL=model)
+    assert ((codes == 255) == (unit[0] == -9999)).all()
 
 
 def test_infrared_tagged_as_alpha_is_a_feature_and_true_alpha_a_mask(classify, stripes, values):
