@@ -2,34 +2,60 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from typing import override
 
 import numpy as np
 
 from ..runtime.arrays import Array
-from ..runtime.errors import LandlearnError
+from ..runtime.errors import LandlearnError, listing
+from ..runtime.job import Job
 from ..runtime.limits import MAX_CLASSES
-from ..runtime.spatial import gdal_text
+from .categories import class_colours, class_names
+from .colour_labels import ColourLabels, is_picture
 from .features import Band, Feature, Kind, read_features
+from .fill import Survey
 from .grid import Grid, Window
-from .legend import METADATA_KEY, ClassStyle, ClassStyles, Legend, label_key, require_few_classes
+from .legend import (
+    METADATA_KEY,
+    ClassStyle,
+    ClassStyles,
+    Key,
+    Legend,
+    label_key,
+    require_few_classes,
+)
 from .resampling import Resampler
 from .source import Plane, RasterLike, Source, union
 from .writer import Profile, class_style
 
 _TOTALS = np.array([1, 100, 255, 1000, 10_000])
 _PROBE = 256
+_UNLABELLED = re.compile(r"(un|not)(classified|labell?ed|defined|assigned)|nodata|maskedpixels")
+_SET_NODATA = (
+    "set it as nodata (Layer Properties, Transparency, or gdal_edit -a_nodata), or list it in "
+    "`ignore_classes`"
+)
 
 
 class ClassMap(Feature):
-    """One band of whole numbers, read on `grid` or else on its own."""
+    """One band of whole numbers.
+
+    A map is read on its own grid and keeps every code, so that no area goes uncounted. Labels are
+    read on the imagery's `grid`. They may be colours, and their background is missing.
+    """
 
     kind = Kind.CATEGORICAL
 
-    def __init__(self, raster: RasterLike, grid: Grid | None = None) -> None:
-        self.source = Source(raster)
+    def __init__(
+        self, raster: RasterLike, grid: Grid | None = None, job: Job | None = None
+    ) -> None:
+        self.source = Source(raster, detect_fill=grid is not None)
+        if grid and is_picture(self.source):
+            self.source = ColourLabels(raster, job or Job())
         self.name, self.grid = self.source.name, grid or self.source.grid
         if len(self.source.bands) != 1:
             raise LandlearnError(
@@ -37,6 +63,7 @@ class ClassMap(Feature):
                 "one. Choose another layer, or export the band of class codes."
             )
         self.inputs = [Band(Resampler(self.source, self.grid, codes=True), 1)]
+        self._background = self._find_background() if grid else []
 
     @property
     @override
@@ -51,9 +78,36 @@ class ClassMap(Feature):
                 "image or a raster of ids. Choose a map of classes."
             )
 
+    def require_clear_background(self, codes: Sequence[int]) -> None:
+        """Refuse labels if one of the classes to be sampled may just as well be their background.
+
+        That is a 0 or 255, or a black or white, with no name, that surrounds several other classes.
+        """
+        source, styles = self.source, self.class_styles()
+        band = source.bands[1]
+        if len(codes) < 3 or band.nodata is not None or band.has_mask or source.alpha:
+            return
+        if isinstance(source, ColourLabels):
+            doubtful = [code for code in codes if styles[code].colour in ("#000000", "#ffffff")]
+        else:
+            doubtful = [c for c in codes if c in (0, 255) and not _is_named(c, styles)]
+        if not (doubtful and source.raster.detect_fill):
+            return
+        survey = Survey(partial(source.read, numbers=[1]), source.grid.window, 1)
+        for code in doubtful:
+            if survey.edge_of(code, [0]).mean() >= 0.9:
+                label = styles[code].name if isinstance(source, ColourLabels) else code
+                raise LandlearnError(
+                    f"In '{self.name}', {label} surrounds the other classes, and the file does not "
+                    f"say whether it is a class. If it means unlabelled, {_SET_NODATA}. If it is a "
+                    "class, give the file another nodata value, or switch `detect_fill` off."
+                )
+
     @override
     def compute(self, window: Window, inputs: Sequence[Plane]) -> Plane:
         ((values, missing),) = inputs
+        if self._background and (unlabelled := np.isin(values, self._background)).any():
+            missing = union([missing, unlabelled])
         if np.can_cast(values.dtype, np.int32):
             return Plane(values, missing)
         values = values if missing is None else np.where(missing, 0, values)
@@ -66,24 +120,64 @@ class ClassMap(Feature):
 
     def class_styles(self) -> ClassStyles:
         """Names and colours by code: from the layer's style, else from the file."""
+        if isinstance(self.source, ColourLabels):
+            return self.source.class_styles
         with self.source.dataset() as dataset:
             band = dataset.GetRasterBand(1)
-            names = [gdal_text(name) for name in band.GetCategoryNames() or ()]
-            table = band.GetColorTable()
-            entries = (
-                [table.GetColorEntry(code) for code in range(table.GetCount())] if table else []
-            )
-        colours = ["#" + bytes(entry[:3]).hex() for entry in entries]
+            names, colours = class_names(band), class_colours(band)
         class_styles: ClassStyles = {
-            code: ClassStyle("".join(names[code : code + 1]), "".join(colours[code : code + 1]))
-            for code in range(max(len(names), len(colours)))
+            code: ClassStyle(
+                names.get(code, ""), "#" + bytes(colours[code][:3]).hex() if code in colours else ""
+            )
+            for code in sorted({*names, *colours})
         }
         own = stored_legend(self.source)
+        class_styles = {**class_styles, **(own.class_styles if own else {})}
+        # QGIS labels a palette with its codes, which must not hide the names of an attribute table.
+        given = self.source.raster.class_styles
         return {
             **class_styles,
-            **(own.class_styles if own else {}),
-            **self.source.raster.class_styles,
+            **{
+                code: style
+                if _is_named(code, given) or code not in class_styles
+                else style._replace(name=class_styles[code].name)
+                for code, style in given.items()
+            },
         }
+
+    def _find_background(self) -> list[int]:
+        """The codes that are named as unlabelled, or are transparent and have no name."""
+        source, styles = self.source, self.class_styles()
+        if not source.raster.detect_fill or stored_legend(source):
+            return []
+        with source.dataset() as dataset:
+            colours = class_colours(dataset.GetRasterBand(1))
+        hidden = {code for code, colour in colours.items() if not colour[3]}
+        names = {
+            int(code): re.sub(r"[\W_]", "", style.name).lower()
+            for code, style in styles.items()
+            if _is_named(code, styles)
+        }
+        found = {code for code, name in names.items() if _UNLABELLED.fullmatch(name)}
+        # Beside a single class, the background is the other class.
+        if len(names) > 2:
+            found |= {code for code, name in names.items() if name == "background"}
+        if len(hidden) < len(colours):
+            found |= hidden - names.keys()
+        codes = sorted(code for code in found if code != source.bands[1].nodata)
+        if codes:
+            shown = (
+                f"{code} ({styles[code].name if code in names else 'transparent'})"
+                for code in codes
+            )
+            source.notes.append(
+                f"Left out of '{self.name}' as background, not a class: {listing(shown, 5)}."
+            )
+        return codes
+
+
+def _is_named(code: Key, styles: ClassStyles) -> bool:
+    return code in styles and label_key(styles[code].name) not in (None, code)
 
 
 def stored_legend(source: Source) -> Legend | None:
@@ -111,7 +205,7 @@ class Probabilities:
     """Fractions, percent, or whatever else the bands add up to. `features` go with `legend`."""
 
     def __init__(self, raster: RasterLike) -> None:
-        self.source = Source(raster)
+        self.source = Source(raster, detect_fill=False)
         if len(self.source.bands) < 2:
             raise LandlearnError(
                 f"'{self.source.name}' has one band, but probabilities have one for each class. "
