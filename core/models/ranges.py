@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
 from ..rasters.blocks import probes
-from ..rasters.features import Feature
+from ..rasters.features import Feature, sources
+from ..rasters.fill import FILL_VALUES, LIKELY_FILL_VALUES
 from ..rasters.grid import Window
 from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError, listing
 from ..runtime.job import Job
 from .model import Model
+from .offsets import PERCENTILES, find_offset
 
 _ENOUGH_PROBES = 9
-_PERCENTILES = (1, 50, 99, 100)
+_PERCENTILES = (1, 50, 99, 100, *PERCENTILES)
 # How many times larger or smaller than in training values must be to count against a band.
 _FAR = 500
 _BRIGHTER = 8
@@ -23,19 +25,21 @@ _DARKER = 15
 
 
 def require_training_units(model: Model, bands: Sequence[Feature], area: Window, job: Job) -> None:
-    """Refuse bands whose values, in a few windows, are on another scale than the training ones."""
+    """Refuse bands that, in a few windows, have another scale or offset than in training."""
     if model.ranges is not None:
         given = job.call(lambda: _probe(bands, area))
-        _check(
-            model, given, [band.is_byte for band in bands], list(map(str, bands)), "rasters", job
-        )
+        places = list(map(str, bands))
+        _check(model, given, [band.is_byte for band in bands], places, "rasters", job)
+        _check_offset(model, given, [tuple(sources([band])) for band in bands], places, "rasters")
 
 
 def require_table_units(model: Model, X: Array, name: str, job: Job) -> None:
     """The same check for (rows, features) from the table of this name."""
     if model.ranges is not None:
         given = np.array([_percentiles([column[~np.isnan(column)]]) for column in X.T])
-        _check(model, given, [False] * len(given), [f"in '{name}' it"] * len(given), "fields", job)
+        places = [f"in '{name}' it"] * len(given)
+        _check(model, given, [False] * len(given), places, "fields", job)
+        _check_offset(model, given, [name] * len(given), places, "fields")
 
 
 def _check(
@@ -46,17 +50,10 @@ def _check(
     Honest scenes differ a lot too: water is fifty times darker than leaves in the infrared, and
     hills a thousand times higher than a coast. So a few odd bands earn only a warning.
     """
-    trained = np.array(model.ranges, np.float64)
+    trained = _training_ranges(model)
     strong, weak = _rescaled(given, trained, np.array(is_byte))
     odd = strong | weak
-    shown = listing(
-        (
-            f"{model.features[index]} was {trained[index, 0]:.5g} to {trained[index, 1]:.5g} in "
-            f"training, but {places[index]} is about {given[index, 0]:.5g} to {given[index, 2]:.5g}"
-            for index in np.flatnonzero(odd).tolist()
-        ),
-        3,
-    )
+    shown = _compared(model, given, places, np.flatnonzero(odd))
     if strong.sum() >= 3 or strong.mean() > 1 / 2 or (odd.sum() >= 3 and odd.mean() >= 3 / 4):
         raise LandlearnError(
             f"The {noun} seem to be in other units than the model's samples: {shown}. Rescale "
@@ -67,10 +64,50 @@ def _check(
         job.warn(f"Check the units, or expect a poor map: {shown}.")
 
 
+def _check_offset(
+    model: Model, given: Array, files: Sequence[Hashable], places: list[str], noun: str
+) -> None:
+    if offset := find_offset(given[:, 4:], _training_ranges(model), model.features, files):
+        size = f"{abs(offset.amount):g}"
+        side, remedy = (
+            ("higher", f"Subtract {size} from")
+            if offset.amount > 0
+            else ("lower", f"Add {size} to")
+        )
+        raise LandlearnError(
+            f"The {noun} seem to be {size} {side} than the model's samples: "
+            f"{_compared(model, given, places, offset.bands)}. Sentinel-2 has an offset of {size} "
+            f"from processing baseline 04.00 (January 2022) on. {remedy} these bands, or train on "
+            f"these {noun}. If the difference is real, switch `check_ranges` off."
+        )
+
+
+def _training_ranges(model: Model) -> Array:
+    """Float64 (features, 2). NaN stands for an end that is a fill value, and so says nothing."""
+    ranges = np.array(model.ranges, np.float64)
+    fill = np.array([*FILL_VALUES, *LIKELY_FILL_VALUES], np.float32)
+    ranges[np.isin(ranges.astype(np.float32), fill)] = np.nan
+    return ranges
+
+
+def _compared(model: Model, given: Array, places: list[str], indices: Array) -> str:
+    trained = np.array(model.ranges, np.float64)
+    return listing(
+        (
+            f"{model.features[index]} was {trained[index, 0]:.5g} to {trained[index, 1]:.5g} in "
+            f"training, but {places[index]} is about {given[index, 0]:.5g} to {given[index, 2]:.5g}"
+            for index in indices.tolist()
+        ),
+        3,
+    )
+
+
 def _rescaled(given: Array, trained: Array, is_byte: Array) -> tuple[Array, Array]:
     """Which bands look rescaled beyond what ground cover explains, and which merely may be."""
-    low, middle, high, top = given.T
+    low, middle, high, top = given.T[:4]
     size, known = np.maximum(np.abs(low), np.abs(high)), np.abs(trained).max(axis=1)
+    # Where only the lowest training value was fill, the highest still gives the scale.
+    known = np.where(np.isnan(known), np.abs(trained[:, 1]), known)
     far = (size > _FAR * known) | (known > _FAR * size)
     # By their size alone, values of 0 to 255 cannot be told from water in 0 to 10,000.
     cut_to_bytes = (known > 1000) & (is_byte | ((top >= 250) & (top <= 255)))
@@ -82,7 +119,7 @@ def _rescaled(given: Array, trained: Array, is_byte: Array) -> tuple[Array, Arra
 
 
 def _probe(bands: Sequence[Feature], area: Window) -> Array:
-    """The percentiles (bands, 4) in some windows with data; NaN if none is found."""
+    """The percentiles of each band in some windows with data; NaN if none is found."""
     found: list[list[Array]] = [[] for _ in bands]
     for probe in probes(bands, area):
         for parts, known in zip(found, probe, strict=True):

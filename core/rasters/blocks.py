@@ -26,6 +26,8 @@ _THREAD_BYTES = 48 << 20  # decoded blocks of files, and a model's buffers
 _TEMPORARY_BYTES_A_PIXEL = 32
 _PROBE_SIDE = 128
 _MOST_PROBES = 64
+_SEARCH_SIDE = 1024
+_ENOUGH_VALUES = 100
 
 
 @dataclass(frozen=True)
@@ -207,15 +209,33 @@ def values_at(features: Sequence[Feature], pixels: Array, job: Job) -> Array:
 
 
 def probes(features: Sequence[Feature], area: Window) -> Iterator[list[Array]]:
-    """Each feature's values that are not missing, in a few small windows, the same on every run."""
+    """Each feature's values that are not missing, in a few small windows, the same on every run.
+
+    For features that have next to none there, as in a mosaic that is mostly nodata, whole blocks
+    are then searched until they do.
+    """
     down, across = (-(-length // _PROBE_SIDE) for length in area.shape)
-    count = min(_MOST_PROBES, down * across)
-    for place in np.random.default_rng(0).choice(down * across, count, replace=False).tolist():
+    count, rng = min(_MOST_PROBES, down * across), np.random.default_rng(0)
+    found = dict.fromkeys(features, 0)
+
+    def probe(wanted: Sequence[Feature], window: Window) -> list[Array]:
         checkpoint()
+        known = {}
+        for feature, (values, gaps) in zip(wanted, read_features(wanted, window), strict=True):
+            known[feature] = values.ravel() if gaps is None else values[~gaps]
+            found[feature] += len(known[feature])
+        return [known.get(feature, np.zeros(0)) for feature in features]
+
+    for place in rng.choice(down * across, count, replace=False).tolist():
         row, column = (_PROBE_SIDE * index for index in divmod(place, across))
         window = Window(area.column + column, area.row + row, _PROBE_SIDE, _PROBE_SIDE)
-        planes = read_features(features, window.overlap(area))
-        yield [values.ravel() if gaps is None else values[~gaps] for values, gaps in planes]
+        yield probe(features, window.overlap(area))
+    if count < down * across:
+        blocks = Blocks.of(features, Job(threads=1, tile_size=_SEARCH_SIDE), area=area).windows
+        for place in rng.permutation(len(blocks)).tolist():
+            if not (lacking := [feature for feature in found if found[feature] < _ENOUGH_VALUES]):
+                return
+            yield probe(lacking, blocks[place])
 
 
 def _run[Result](

@@ -76,9 +76,9 @@ def test_one_date_in_other_units_is_refused(check):
 
 @pytest.mark.parametrize(
     ("trained", "given"),
-    [(BOTH, WATER), (LAND, WATER), (BOTH[2:5], WATER[2:5]), (LAND, 3 * LAND), (LAND, 0 * LAND)],
+    [(BOTH, WATER), (LAND, WATER), (BOTH[2:5], WATER[2:5]), (LAND, 3 * LAND)],
 )
-def test_water_snow_and_blanks_are_mapped(check, trained, given):
+def test_water_and_snow_are_mapped(check, trained, given):
     assert "Mapped 400 pixels" in check(trained, given)
 
 
@@ -112,3 +112,57 @@ def test_real_seasons_and_clouds(check, file, dates):
     for other in others:
         assert "Mapped" in check(first, other)
         assert "Mapped" in check(other, first)
+
+
+@pytest.mark.parametrize(("unit", "size"), [(1, "1000"), (1e-4, "0.1")])
+@pytest.mark.parametrize("bands", [slice(None), slice(4), slice(2, 4)])
+def test_an_offset_is_refused_in_either_direction(check, bands, unit, size):
+    old, new = BOTH[bands] * unit, (BOTH[bands] + 1000) * unit
+    with pytest.raises(LandlearnError, match=f"{size} higher.*offset of {size}.*`check_ranges`"):
+        check(old, new)
+    with pytest.raises(LandlearnError, match=f"{size} lower.*Add {size} to"):
+        check(new, old)
+    assert "Mapped" in check(old, new, check_ranges=False)
+
+
+@pytest.mark.parametrize("bands", [slice(None), slice(3)])
+def test_a_crop_of_the_brightest_class_has_no_offset(check, bands):
+    forest = spectra((300, 500), (500, 700), (400, 600), (3200, 3400))
+    urban = spectra((1200, 1400), (1400, 1600), (1550, 1750), (2300, 2500))
+    water = spectra((400, 600), (500, 700), (300, 400), (200, 400))
+    assert "Mapped" in check(np.hstack([forest, urban, water])[bands], urban[bands])
+
+
+def test_an_offset_is_found_beside_heights_and_other_dates(check):
+    with pytest.raises(LandlearnError, match=r"1000 higher.*b6 was"):
+        check(np.vstack([LAND, LAND, HILLS]), np.vstack([LAND, LAND + 1000, HILLS]))
+
+
+def test_a_model_that_learnt_fill_still_maps_its_image(check):
+    values = np.vstack([LAND + 1000, 10 * COAST])
+    values[:, :3], values[-1, 10] = 0, -32768
+    assert "Mapped 320 pixels" in check(values, values)
+
+
+def test_other_units_are_found_in_a_mosaic_that_is_mostly_nodata(check):
+    mosaic = np.full((1, 3000, 3000), np.nan, np.float32)
+    mosaic[:, 2100:2120, 700:720] = LAND[:1] / 10_000
+    with pytest.raises(LandlearnError, match="other units"):
+        check(LAND[:1], mosaic)
+
+
+@needs_data
+@pytest.mark.parametrize(
+    ("file", "bands"),
+    [
+        ("virginia_sentinel2_large/sentinel2_10band_10m.tif", slice(None)),
+        ("slovenia_s2_timeseries/s2_l1c_5dates.tif", slice(13)),
+    ],
+)
+def test_a_real_offset(check, file, bands):
+    image = read_raster(DATA / file)[bands]
+    samples = image[:, ::9, ::9]
+    with pytest.raises(LandlearnError, match="1000 higher"):
+        check(samples, image + 1000)
+    with pytest.raises(LandlearnError, match="1000 lower"):
+        check(samples + 1000, image)
