@@ -57,7 +57,7 @@ def _differ_in_marks(first: list[str], second: list[str]) -> bool:
 
 
 def _differ_by_a_letter(first: list[str], second: list[str]) -> bool:
-    """Whether one word has a letter added, dropped, changed or swapped with the next.
+    """Whether one word has a letter added, dropped, changed or swapped with the next, or is cut.
 
     Numbers and short words tell classes apart on purpose, as in 'crop 1' and 'type B'.
     """
@@ -71,6 +71,8 @@ def _differ_by_a_letter(first: list[str], second: list[str]) -> bool:
     short, long = pairs[0]
     if len(long) < _SHORTEST_WORD or long.isdecimal():
         return False
+    if len(short) >= _SHORTEST_WORD - 1 and long.startswith(short):
+        return True
     at = next((place for place, letter in enumerate(short) if letter != long[place]), len(short))
     short, long = short[at:], long[at:]
     return long[1:] in (short, short[1:]) or long[1::-1] + long[2:] == short

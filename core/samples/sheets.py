@@ -72,6 +72,11 @@ def _sheet_table(path: PathLike, sheet: str | None) -> tuple[Table, list[int]]:
         )
     header, body = rows[start], rows[start + 1 :]
     names = _column_names(header, name)
+    if is_text and _ends_inside_a_row(path, header, body):
+        raise LandlearnError(
+            f"'{name}' cannot be read: it ends in the middle of row {body[-1].line}. Copy or "
+            "export it again, or complete that row."
+        )
     end = len(body)
     while end > 1 and _is_footer(body[end - 1], header):
         end -= 1
@@ -195,6 +200,20 @@ def _column_names(header: _Row, name: str) -> dict[int, str]:
             f"{listing(repeated, 5)}. Give the table one row of names, a different one a column."
         )
     return names
+
+
+def _ends_inside_a_row(path: PathLike, header: _Row, body: list[_Row]) -> bool:
+    """Whether the last row alone lacks cells and a line end, and is no note or total."""
+    *others, last = body
+    width = len(header.cells)
+    if len(last.cells) >= width or not others or any(len(row.cells) < width for row in others):
+        return False
+    starts_alike = any(row.cells[0].startswith(last.cells[0]) for row in others)
+    if not last.cells[0] or not (starts_alike or re.fullmatch(r"[-+\d.,]+", last.cells[0])):
+        return False
+    with Path(path).open("rb") as file:
+        file.seek(-2, os.SEEK_END)
+        return not file.read().rstrip(b"\0").endswith((b"\n", b"\r"))
 
 
 def _is_comment_or_header(row: _Row, header: _Row) -> bool:

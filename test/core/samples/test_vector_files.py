@@ -68,6 +68,15 @@ def test_a_flatgeobuf_cut_between_features_is_refused(tmp_path, points):
         core.read_table(path)
 
 
+def test_a_csv_file_cut_inside_a_row_is_refused(tmp_path):
+    path, whole = tmp_path / "p.csv", "label,x,y\ncrop,1,2\nwater,3,4\ncrop,5,6\n"
+    path.write_text(whole + "Source: survey")
+    assert len(core.read_table(path)) == 3
+    path.write_text(whole + "water,7")
+    with pytest.raises(LandlearnError, match="middle of row 5"):
+        core.read_table(path)
+
+
 @pytest.mark.parametrize("count", [0, 10, 100])
 def test_a_stale_feature_count_does_not_matter(tmp_path, count):
     path = write_points(tmp_path / "points.gpkg")
@@ -193,7 +202,7 @@ def test_no_output_replaces_a_file_behind_a_vector_input(tmp_path, image, model)
     assert Path(source).read_bytes() == before
 
 
-@pytest.mark.parametrize("typo", ["forest.", "forset", "forrest", "fores", "for est", "forêst"])
+@pytest.mark.parametrize("typo", ["forest.", "forset", "forrest", "for", "for est", "forêst"])
 def test_a_mistyped_label_is_named_with_its_feature(tmp_path, image, typo):
     log, labels = Log(), [*LABELS[:24], typo, *LABELS[25:]]
     sampled(image, write_points(tmp_path / "p.gpkg", labels), job=log.job())
