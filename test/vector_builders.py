@@ -13,10 +13,11 @@ LABELS = [label for label in ("crop", "forest", "water") for _ in range(20)]
 # The file to open, the one to cut short, and options for writing them.
 CUTS = [
     *(("p.shp", part, "") for part in ("p.shp", "p.shx", "p.dbf", "p.prj")),
-    *((name, name, "") for name in ("p.fgb", "p.gpkg", "p.geojson", "p.geojsonl", "p.gml")),
+    *((name, name, "") for name in ("p.fgb", "p.gpkg", "p.geojson", "p.geojsonl")),
     *((name, name, "-f LIBKML") for name in ("p.kml", "p.kmz")),
     ("p.fgb", "p.fgb", "-lco SPATIAL_INDEX=NO"),
     ("p.sqlite", "p.sqlite", ""),
+    ("p.gml", "p.gml", "-explodecollections"),  # GDAL 3.13 cannot write it in batches
     ("p.tab", "p.dat", ""),
     ("p.xlsx", "p.xlsx", ""),
 ]

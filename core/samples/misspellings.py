@@ -29,7 +29,7 @@ def report_misspellings(table: Table, field: str, classes: Array, legend: Legend
         return
     counts = np.bincount(classes[classes >= 0], minlength=len(legend))
     words = [_words(name) for name in legend.names]
-    reported = set()
+    reported: set[int] = set()
     for common, rare in permutations(np.argsort(-counts, kind="stable").tolist(), 2):
         if counts[rare] > counts[common] or reported & {rare, common}:
             continue

@@ -115,3 +115,22 @@ def test_an_empty_band_is_left_out(run, stripes, tmp_path):
     done = run("classifyimage", **sampling, CLASSIFIER="naive_bayes", OUTPUT=tmp_path / "map.tif")
     assert "has a value in them: band_2" in done.log
     assert (read_raster(done["OUTPUT"])[0] == stripes.truth).all()
+
+
+def test_nested_folders_with_mixed_geometries_are_read(run, tmp_path):
+    image = write_raster(tmp_path / "a.tif", np.eye(9), transform=(0, 1, 0, 9, 0, -1), crs="WGS84")
+    spot = "<Point><coordinates>7.5,7.5</coordinates></Point>"
+    ring = "<LinearRing><coordinates>0,0 2,0 2,2 0,2 0,0</coordinates></LinearRing>"
+    area = f"<Polygon><outerBoundaryIs>{ring}</outerBoundaryIs></Polygon>"
+    folders = "".join(
+        f"<Folder><name>visit</name><Placemark><name>{name}</name>{shape}</Placemark></Folder>"
+        for name, shape in (("crop", spot), ("water", area))
+    )
+    path = tmp_path / "places.kml"
+    path.write_text(
+        '<kml xmlns="http://www.opengis.net/kml/2.2"><Document><Folder><name>My Places</name>'
+        f"{folders}</Folder></Document></kml>"
+    )
+    options = {"TRAINING": path, "CLASS_FIELD": "Name", "OUTPUT": tmp_path / "out.gpkg"}
+    table = core.read_table(run("samplerasters", RASTERS=[image], **options)["OUTPUT"])
+    assert Counter(table.columns["class"].tolist()) == {"crop": 1, "water": 4}
