@@ -17,7 +17,7 @@ CUTS = [
     *((name, name, "-f LIBKML") for name in ("p.kml", "p.kmz")),
     ("p.fgb", "p.fgb", "-lco SPATIAL_INDEX=NO"),
     ("p.sqlite", "p.sqlite", ""),
-    ("p.gml", "p.gml", "-explodecollections"),  # GDAL 3.13 cannot write it in batches
+    ("p.gml", "p.gml", '-sql "SELECT geom, label FROM points"'),  # a plain copy fails in GDAL 3.13
     ("p.tab", "p.dat", ""),
     ("p.xlsx", "p.xlsx", ""),
 ]

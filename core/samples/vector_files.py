@@ -51,6 +51,8 @@ def open_vector(path: str, options: Sequence[str] = ()) -> Iterator[gdal.Dataset
             raise RuntimeError(gdal.GetLastErrorMsg())
         if _driver(dataset) in ("GPKG", "SQLite") and os.path.isfile(path):
             _require_whole_pages(path)
+        if encoding := _ignored_encoding(dataset):
+            dataset = gdal.OpenEx(path, flags, open_options=[f"ENCODING={encoding}", *options])
         yield dataset
 
 
@@ -110,6 +112,14 @@ def coded_domains(dataset: gdal.Dataset, layer: ogr.Layer) -> dict[str, dict[Key
                 if title and (key := label_key(code)) is not None
             }
     return domains
+
+
+def _ignored_encoding(dataset: gdal.Dataset) -> str | None:
+    """The encoding that a shapefile declares, where QGIS has told GDAL to decode none."""
+    if gdal.GetConfigOption("SHAPE_ENCODING") != "" or dataset.GetLayerCount() != 1:
+        return None
+    declared = dataset.GetLayer(0).GetMetadata("SHAPEFILE") or {}
+    return declared.get("ENCODING_FROM_CPG") or declared.get("ENCODING_FROM_LDID")
 
 
 def _require_whole_pages(path: str) -> None:

@@ -85,6 +85,10 @@ def test_text_that_cannot_be_decoded_is_refused_until_its_encoding_is_set(sample
     layer = QgsVectorLayer(path, "russian")
     layer.setProviderEncoding("windows-1251")
     assert sample(layer) == {"лес": 20, "луг": 20, "вода": 20}
+    (tmp_path / "russian.cpg").write_text("CP1251")
+    assert (
+        set(sample(path)) == set(core.read_table(path).columns["label"]) == {"лес", "луг", "вода"}
+    )
 
 
 def test_class_names_come_from_a_coded_domain(sample, tmp_path):
