@@ -7,6 +7,7 @@ from functools import cache
 from ..runtime.errors import LandlearnError, listing
 from ..runtime.job import Job
 from .features import Band, Feature, Kind
+from .mosaic import MosaicResampler
 from .resampling import Resampler
 
 
@@ -26,13 +27,19 @@ def measured_bands(bands: Sequence[Feature], job: Job) -> list[Feature]:
 
 def as_trained(bands: Sequence[Feature], are_codes: Sequence[bool], job: Job) -> list[Feature]:
     """Each band resampled as codes or as a measurement, whatever its file says."""
-    resampler = cache(lambda source, grid, codes: Resampler(source, grid, codes=codes))
+
+    @cache
+    def switched(old: Resampler | MosaicResampler) -> Resampler | MosaicResampler:
+        if isinstance(old, MosaicResampler):
+            return MosaicResampler(old.mosaic, old.grid, codes=not old.codes)
+        return Resampler(old.source, old.grid, codes=not old.codes)
+
     found: list[Feature] = []
     for band, codes in zip(bands, are_codes, strict=True):
         if isinstance(band, Band) and codes != (band.kind == Kind.CATEGORICAL):
             kind = "codes" if codes else "a measurement"
             job.info(f"{band.name} is read as {kind}, as it was in training.")
-            found.append(replace(band, resampler=resampler(band.source, band.grid, codes)))
+            found.append(replace(band, resampler=switched(band.resampler)))
         else:
             found.append(band)
     return found

@@ -136,7 +136,7 @@ def _pick_labels(request: _Request, raster: RasterLike, job: Job) -> _Picks:
     from ..rasters.patches import patch_ids  # SciPy is slow to load, and only this needs it
 
     grid = request.stack.grid
-    labels = ClassMap(raster, grid)
+    labels = ClassMap(raster, grid, job.without_progress())
     classes = MajorityClass(labels) if Resampler(labels.source, grid).is_finer else labels
     for note in labels.source.notes:
         job.info(note)

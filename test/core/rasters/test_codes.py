@@ -66,6 +66,25 @@ def test_the_model_decides_how_a_band_is_resampled(rasters, stack, table, tmp_pa
     assert np.array_equal(read_raster(tmp_path / "map.tif")[0], TRUTH)
 
 
+def test_every_tile_of_a_mosaic_is_read_as_in_training(rasters, table, tmp_path):
+    east = (WEST + 120, *FINE[1:])
+    tiles = [
+        write_raster(tmp_path / "west.tif", finer(SOIL)[:, :24], ["soil"], transform=FINE),
+        write_raster(tmp_path / "east.tif", finer(SOIL)[:, 24:], ["soil"], transform=east),
+    ]
+    model = core.train(table, "logistic").model
+    core.predict(model, Stack([rasters[0], *tiles], rasters[0]), tmp_path / "map.tif")
+    assert np.array_equal(read_raster(tmp_path / "map.tif")[0], TRUTH)
+
+
+def test_finer_colours_are_counted_as_whole_classes(rasters, tmp_path):
+    colours = np.array([[200, 0, 0], [0, 200, 0], [0, 0, 200], [90, 90, 0]], np.uint8)
+    picture = colours[finer(TRUTH, odd=3)].transpose(2, 0, 1)
+    path = write_raster(tmp_path / "labels.tif", picture, transform=FINE)
+    table = core.sample_rasters(rasters[0], label_raster=path)
+    assert np.unique(table.columns["class"], return_counts=True)[1].tolist() == [288, 288]
+
+
 def test_unseen_codes_are_mapped_counted_and_outside_the_area(rasters, table, tmp_path):
     model, log = core.train(table, "logistic").model, Log()
     soil = SOIL.copy()
