@@ -25,7 +25,7 @@ from ...core.rasters.legend import ClassStyle
 from ...core.rasters.source import Raster
 from ...core.runtime.errors import LandlearnError, without_credentials
 from .geopackage import FileLayer
-from .values import is_several
+from .values import bypasses_qgis
 from .vectors import Vector, crs_of, listed
 
 
@@ -103,7 +103,7 @@ def _rasters(
     algorithm: QgsProcessingAlgorithm, name: str, given: Any, context: QgsProcessingContext
 ) -> list[QgsMapLayer | Raster]:
     """One entry of a list. QGIS would drop some, and open others as meshes or vectors."""
-    if is_several(given):
+    if bypasses_qgis(given):
         return [Raster(given)]
     hint = QgsProcessingUtils.LayerHint.Raster
     if isinstance(given, str) and (

@@ -56,18 +56,23 @@ def normalised(algorithm: QgsProcessingAlgorithm, parameters: dict[str, Any]) ->
         elif kind == "multilayer" and given:
             # QGIS rejects a folder but takes any layer object. `Layers` reads what was given.
             items = given if isinstance(given, list) else [given]
-            if any(several := [*map(is_several, items)]):
+            if any(bypassing := [*map(bypasses_qgis, items)]):
                 parameters[name] = [
                     QgsRasterLayer() if hidden else item
-                    for item, hidden in zip(items, several, strict=True)
+                    for item, hidden in zip(items, bypassing, strict=True)
                 ]
     return parameters
 
 
-def is_several(given: Any) -> bool:
-    """Whether this is a folder, a pattern or a file of several variables."""
+def bypasses_qgis(given: Any) -> bool:
+    """Whether only the core should open this entry of a list of rasters.
+
+    QGIS cannot open a folder, a pattern or a file of several variables, and prints a signed URL.
+    """
     if not isinstance(given, str):
         return False
+    if "|" not in given and without_credentials(given) != given:
+        return True
     try:
         from ...core.rasters.entries import stands_for_several
 

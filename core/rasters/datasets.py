@@ -23,7 +23,9 @@ _SUBDATASET = re.compile(r'\w{2,}:"(.+)":(.+)|\w{2,}:(?!//)(.+):([^:]+)')
 _ARCHIVE = re.compile(r"(?:/vsi(?:zip|tar|gzip|7z|rar)/\{?)+")
 _VECTORS_OF_SEVERAL_FILES = ["OGR_VRT", "ESRI Shapefile", "MapInfo File", "OpenFileGDB"]
 _CURL_OPTIONS = re.compile(r'/vsicurl\w*\?(?:[^"}]*&)?url=([^&"}]*)[^"}]*')
-_QUERY = re.compile(r'((?:://|^/vsi(?!mem|zip|tar))[^?"}]*)\?(?:[^"}]*\.zip(/[^"}?&=]+)(?![^"}])|[^"}]*)')
+_QUERY = re.compile(
+    r'((?:://|^/vsi(?!mem|zip|tar))[^?"}]*)\?(?:[^"}]*\.zip(/[^"}?&=]+)(?![^"}])|[^"}]*)'
+)
 _SOURCE_ELEMENTS = ("sourcefilename", "sourcedataset", "srcdatasource")
 
 type _Node = list[Any]
@@ -39,7 +41,7 @@ def read_errors(name: str) -> AbstractContextManager[None]:
 def open_raster(path: str, options: Sequence[str] = ()) -> gdal.Dataset:
     """The raster, on a grid. Call it under `read_errors`."""
     flags = gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR
-    return on_grid(gdal.OpenEx(path, flags, open_options=[*options]))
+    return on_grid(gdal.OpenEx(path, flags, open_options=[*options]), is_lent=False)
 
 
 def identify(path: str, name: str) -> tuple[tuple[str, ...], str]:
@@ -50,10 +52,11 @@ def identify(path: str, name: str) -> tuple[tuple[str, ...], str]:
 
 
 def public_name(name: str, path: str) -> str:
-    """A layer's name; empty if it was cut, as QGIS may do, from the credentials in its path."""
+    """A layer's name; empty if QGIS cut it from the credentials or the prefix of its path."""
     public = _public_path(path)
     is_secret = any(name in form(path) and name not in form(public) for form in (str, unquote))
-    return "" if is_secret else without_credentials(name)
+    is_prefix = ':"' in name and path.startswith(name)  # as in NETCDF:"rain
+    return "" if is_secret or is_prefix else without_credentials(name)
 
 
 def _public_path(path: str) -> str:

@@ -26,7 +26,7 @@ _RASTERS = (
     *(".nc", ".hdf", ".h5", ".png", ".jpg", ".jpeg", ".ecw", ".sid"),
 )
 # GDAL can read these as rasters, but beside images they are points or documents.
-_NOT_IMAGES = (".csv", ".pdf", ".kml", ".kmz")
+_NOT_IMAGES = (".csv", ".pdf", ".kml", ".kmz", ".json", ".xml")
 _CONTAINERS = (".nc", ".nc4", ".h5", ".he5", ".hdf", ".hdf5", ".zarr")
 
 

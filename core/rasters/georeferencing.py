@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+import numpy as np
 from osgeo import gdal
 
 from ..runtime.spatial import crs_text, gdal_text, reference
@@ -14,8 +15,11 @@ _DOMAIN = "LANDLEARN"
 _DEGREES = re.compile(r"degrees?_?(e|n)(?:ast|orth)?", re.IGNORECASE)
 
 
-def on_grid(dataset: gdal.Dataset) -> gdal.Dataset:
-    """The dataset itself or, if only control points or the like place it, a warped view of it."""
+def on_grid(dataset: gdal.Dataset, *, is_lent: bool = True) -> gdal.Dataset:
+    """The dataset itself or, if only control points or the like place it, a warped view of it.
+
+    One that `is_lent` is copied first: if its owner closed it under the view, GDAL would crash.
+    """
     if not dataset.RasterCount or dataset.GetGeoTransform(can_return_null=True) is not None:
         return dataset
     # Without these, GDAL takes near infrared that is tagged as alpha for transparency, and a
@@ -32,7 +36,8 @@ def on_grid(dataset: gdal.Dataset) -> gdal.Dataset:
     else:
         return dataset
     count = dataset.RasterCount
-    warped = gdal.Warp("", dataset, options=options)
+    own = gdal.GetDriverByName("MEM").CreateCopy("", dataset) if is_lent else dataset
+    warped = gdal.Warp("", own, options=[*options, "-tr", *map(str, _pixel_size(dataset))])
     view = gdal.Translate(
         "", warped, format="VRT", bandList=range(1, count + 1), maskBand=count + 1
     )
@@ -41,6 +46,16 @@ def on_grid(dataset: gdal.Dataset) -> gdal.Dataset:
     view.SetMetadata(dataset.GetMetadata("ENVI") or {}, "ENVI")
     view.SetMetadata({"PLACED_BY": placed_by, "SOURCE": dataset.GetDescription()}, _DOMAIN)
     return view
+
+
+def _pixel_size(dataset: gdal.Dataset) -> tuple[float, float]:
+    """That of the middle pixel. GDAL would choose a square, which in degrees drops rows."""
+    transformer = gdal.Transformer(dataset, None, [])
+    column, row = dataset.RasterXSize / 2, dataset.RasterYSize / 2
+    corners = [(column, row), (column + 1, row), (column, row + 1)]
+    points = np.array(transformer.TransformPoints(0, corners)[0])[:, :2]
+    width, height = np.hypot(*(points[1:] - points[0])).tolist()
+    return width, height
 
 
 def _copy_meaning(band: gdal.Band, copy: gdal.Band) -> None:

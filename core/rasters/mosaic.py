@@ -85,6 +85,13 @@ class MosaicResampler:
         return band.stored if self.is_direct and not band.is_scaled else np.dtype(np.float64)
 
 
+def resampler_of(image: Image, grid: Grid, *, codes: bool = False) -> Resampler | MosaicResampler:
+    """What reads a raster or a mosaic on a grid."""
+    if isinstance(image, Mosaic):
+        return MosaicResampler(image, grid, codes=codes)
+    return Resampler(image, grid, codes=codes)
+
+
 def _in_order(tile: Source) -> list[int]:
     """Band numbers by description, so that tiles may hold their bands in any order."""
     return sorted(tile.bands, key=lambda number: folded(tile.bands[number].description))

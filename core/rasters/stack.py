@@ -19,9 +19,8 @@ from .alignment import common_grid, shared_part
 from .entries import expand
 from .features import Band, Feature, read_features
 from .grid import Window
-from .mosaic import MOST_OPEN_FILES, Image, Mosaic, MosaicResampler, tiles_of
+from .mosaic import MOST_OPEN_FILES, Mosaic, resampler_of, tiles_of
 from .naming import BandName, name_bands
-from .resampling import Resampler
 from .source import BandInfo, Plane, RasterLike, Source
 from .tiling import join_tiles
 
@@ -67,13 +66,7 @@ class Stack:
         self.grid = common_grid({image: counts[image] for image in images}, template)
         self._shared = max(shared_part(s.grid, self.grid) for s in (*images, template) if s)
         self.files = [file for s in (*self.sources, template) if s for file in s.files]
-
-        @cache
-        def resampler(image: Image, codes: bool) -> Resampler | MosaicResampler:
-            if isinstance(image, Mosaic):
-                return MosaicResampler(image, self.grid, codes=codes)
-            return Resampler(image, self.grid, codes=codes)
-
+        resampler = cache(lambda image, codes: resampler_of(image, self.grid, codes=codes))
         self.bands: list[Band] = []
         self.features: list[Feature] = []
         self.excluded: list[Feature] = []

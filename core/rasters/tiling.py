@@ -133,15 +133,19 @@ def _mosaic(tiles: list[Source], key: Parts) -> Mosaic:
 
 
 def _location(tiles: list[Source], key: Parts) -> tuple[str, ...]:
-    """The folders that the tiles share, and the parts that their stems share."""
-    folders = [f for f in tiles[0].location[:-1] if all(f in t.location[:-1] for t in tiles)]
-    stems = [tile.location[-1] for tile in tiles]
-    split = [parts_of(stem) for stem in stems]
+    """What the names of the tiles share, and those of their folders, counted from the end."""
+    levels = zip(*(reversed(tile.location) for tile in tiles), strict=False)
+    stem, *folders = (_shared(names, key) for names in levels)
+    return *filter(None, reversed(folders)), stem or "mosaic"
+
+
+def _shared(names: Sequence[str], key: Parts) -> str:
+    if len(set(names)) == 1:
+        return names[0]
+    split = [parts_of(name) for name in names]
     shared = [part for part in split[0] if all(part in parts for parts in split)]
     # Numbers such as a row's would change the name with the choice of tiles.
-    words = [part for part in shared if not part.isdecimal() or part in key]
-    stem = stems[0] if len(set(stems)) == 1 else "_".join(words or shared)
-    return *folders, stem or "mosaic"
+    return "_".join([part for part in shared if not part.isdecimal() or part in key] or shared)
 
 
 def _reference_grid(sources: Sequence[Source]) -> Grid:

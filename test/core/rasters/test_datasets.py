@@ -111,10 +111,20 @@ def test_control_points_place_a_raster(is_open):
     with gdal.Open(path, gdal.GA_Update) as dataset:
         points = [gdal.GCP(WEST + 10 * y, NORTH - 10 * x, 0, x, y) for x, y in corners]
         dataset.SetGCPs(points, reference(UTM))
-    stack = Stack(gdal.Open(path) if is_open else path)
+    with gdal.Open(path) as dataset:
+        stack = Stack(dataset if is_open else path)
     assert stack.names == ["r", "g", "b", "nir"]
     assert real(stack.files) >= real([path])
     assert_array_equal(values(stack), data.transpose(0, 2, 1))
+
+
+def test_control_points_in_degrees_lose_no_pixel():
+    path = write_raster("a.tif", DATA, transform=None, crs=None)
+    with gdal.Open(path, gdal.GA_Update) as dataset:
+        corners = [(0, 0), (60, 0), (0, 60)]
+        points = [gdal.GCP(15 + x / 500, 60 - y / 1000, 0, x, y) for x, y in corners]
+        dataset.SetGCPs(points, reference(WGS84))
+    assert_array_equal(values(Stack(path)), DATA)
 
 
 def test_what_a_warp_adds_around_a_raster_is_missing():

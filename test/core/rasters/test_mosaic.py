@@ -97,6 +97,15 @@ def test_band_files_of_two_scenes_are_merged_by_band():
     assert_array_equal(values(stack), np.vstack([JUNE[:1], MAY]))
 
 
+def test_folders_tell_the_dates_of_tiles_apart():
+    for date, image in ("20230515", MAY), ("20230615", JUNE):
+        cut(f"S2A_33TWL_{date}/B02", image[0], 0, 16, names=())
+        cut(f"S2A_33TXL_{date}/B02", image[0], 14, names=())
+    stack = Stack("*/*.tif")
+    assert stack.names == ["S2A_20230515_B02", "S2A_20230615_B02"]
+    assert_array_equal(values(stack), [MAY[0], JUNE[0]])
+
+
 def test_scenes_in_two_zones_are_merged():
     flat = np.full((3, 30, 30), 7, np.uint16)
     with gdal_errors("warping"):
