@@ -5,7 +5,7 @@ SOURCE := __init__.py algorithms core provider
 EXAMPLE := examples/virginia
 RESULTS := build/example
 
-.PHONY: help env example qgis test test-latest test-oldest test-install lint docs zip benchmark clean
+.PHONY: help env example qgis test test-latest test-oldest test-windows test-install lint docs zip benchmark clean
 
 help:
 	@echo "make env           make the conda environment in .env; the others do so when needed"
@@ -14,6 +14,7 @@ help:
 	@echo "make test          run the tests (ARGS go to pytest)"
 	@echo "make test-latest   run the core's tests on the latest Python and libraries"
 	@echo "make test-oldest   run them on the oldest that are supported"
+	@echo "make test-windows  run them on Python for Windows, through Wine"
 	@echo "make test-install  install with pip, beside GDAL but no QGIS, and make a map"
 	@echo "make lint          run ruff, mypy and bandit"
 	@echo "make docs          rewrite docs/algorithms.md from the algorithms' help"
@@ -49,6 +50,9 @@ test: env
 test-latest test-oldest: test-%:
 	LANDLEARN_ENV=$* scripts/make-env
 	LANDLEARN_ENV=$* $(MODULE) pytest -n 2 test/core $(ARGS)
+
+test-windows:
+	scripts/test-windows $(ARGS)
 
 test-install:
 	LANDLEARN_ENV=latest scripts/make-env
