@@ -20,6 +20,24 @@ SHIPPED = (
     "icons/*.svg",
     "provider/**/*.py",
 )
+# The plugin repository refuses a zip without these. QGIS installs it all the same.
+REPOSITORY_FIELDS = (
+    "name",
+    "qgisMinimumVersion",
+    "description",
+    "about",
+    "version",
+    "author",
+    "email",
+    "repository",
+    "tracker",
+)
+
+
+def read_metadata() -> configparser.SectionProxy:
+    parser = configparser.ConfigParser(interpolation=None)
+    parser.read(ROOT / "metadata.txt", encoding="utf-8")
+    return parser["general"]
 
 
 def shipped_files() -> list[Path]:
@@ -28,9 +46,7 @@ def shipped_files() -> list[Path]:
 
 
 def build_zip(folder: Path) -> Path:
-    metadata = configparser.ConfigParser(interpolation=None)
-    metadata.read(ROOT / "metadata.txt", encoding="utf-8")
-    target = folder / f"landlearn-{metadata['general']['version']}.zip"
+    target = folder / f"landlearn-{read_metadata()['version']}.zip"
     partial = target.with_suffix(".partial")
     folder.mkdir(parents=True, exist_ok=True)
     with zipfile.ZipFile(partial, "w") as archive:
@@ -44,3 +60,9 @@ def build_zip(folder: Path) -> Path:
 
 if __name__ == "__main__":
     print(build_zip(Path(sys.argv[1]) if len(sys.argv) > 1 else ROOT / "dist"))
+    if missing := [name for name in REPOSITORY_FIELDS if not read_metadata().get(name)]:
+        print(
+            "QGIS can install this zip, but the plugin repository will refuse it until "
+            f"metadata.txt has: {', '.join(missing)}.",
+            file=sys.stderr,
+        )

@@ -1,8 +1,13 @@
-"""The zip meets the rules of the QGIS plugin repository, and the pip package is complete."""
+"""QGIS can install the zip, and the pip package is complete.
+
+The zip's files meet the plugin repository's rules. Its metadata does so only once it has the
+project's addresses, and until then the build must say what is missing.
+"""
 
 import ast
 import configparser
 import re
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -102,6 +107,22 @@ def test_metadata_declares_a_provider_for_qgis_3_and_4(metadata):
     assert all(metadata[key] for key in ("name", "description", "author"))
     assert metadata["hasProcessingProvider"] == "yes"
     assert (metadata["qgisMinimumVersion"], metadata["qgisMaximumVersion"]) == ("3.44", "4.99")
+
+
+@pytest.mark.parametrize(
+    "given", [(), ("email",), ("repository", "tracker"), ("email", "repository", "tracker")]
+)
+def test_the_build_names_the_fields_that_the_plugin_repository_would_miss(tmp_path, given):
+    addresses = ("email", "repository", "tracker")
+    lines = (ROOT / "metadata.txt").read_text(encoding="utf-8").splitlines()
+    lines = [line for line in lines if not line.startswith(addresses)]
+    lines += [f"{name}=given" for name in given]
+    (tmp_path / "metadata.txt").write_text("\n".join(lines), encoding="utf-8")
+    (tmp_path / "scripts").mkdir()
+    script = shutil.copy(ROOT / "scripts" / "build_zip.py", tmp_path / "scripts")
+    done = subprocess.run([sys.executable, script], check=True, capture_output=True, text=True)
+    missing = ", ".join(name for name in addresses if name not in given)
+    assert done.stderr.endswith(f"metadata.txt has: {missing}.\n") if missing else not done.stderr
 
 
 def test_metadata_names_the_dependencies(metadata, pyproject):
