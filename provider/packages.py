@@ -1,6 +1,8 @@
 """How to install a missing package into QGIS's own Python. The plugin never runs pip."""
 
+import shlex
 import sys
+import sysconfig
 from pathlib import Path
 
 PACKAGES = {
@@ -31,6 +33,11 @@ def advice(
 
     # Naming NumPy's version stops pip from replacing the one that QGIS was built against.
     pip = f"-m pip install --user {package} numpy=={numpy.__version__}"
+    if _is_externally_managed(prefix):
+        # With --user, pip writes only to the home folder, and leaves the system's files alone.
+        pip += " --break-system-packages"
+    if Path(prefix, "pyvenv.cfg").is_file():
+        pip = pip.replace(" --user", "")  # which a virtual environment may refuse
     if Path(prefix, "conda-meta").is_dir():
         how = f'In a terminal, run: conda install --prefix "{prefix}" -c conda-forge {package}'
     elif platform == "win32":
@@ -40,9 +47,21 @@ def advice(
     else:
         how = (
             f"Install it from your distribution, such as with: sudo apt install "
-            f"python3-{_DEBIAN_NAMES.get(package, package)}. If it has none, run: python3 {pip}"
+            f"python3-{_DEBIAN_NAMES.get(package, package)}. If that is missing or too old, "
+            f"install python3-pip and run: {_linux_python(prefix)} {pip}"
         )
     return f"This needs the Python package {package}, which QGIS lacks. {how}\nThen restart QGIS."
+
+
+def _is_externally_managed(prefix: str) -> bool:
+    """Whether pip refuses to install for this Python unless it is told to (PEP 668)."""
+    library = sysconfig.get_path("stdlib", vars={"installed_base": prefix})
+    return Path(library, "EXTERNALLY-MANAGED").is_file()
+
+
+def _linux_python(prefix: str) -> str:
+    """The first `python3` on the path may belong to conda or to a virtual environment."""
+    return shlex.quote(str(Path(prefix, "bin", "python3")))
 
 
 def _mac_python(prefix: Path) -> Path:

@@ -174,6 +174,17 @@ def test_advice_suits_the_platform_and_keeps_numpy(tmp_path, platform, words):
     assert "pip install --user scikit-learn numpy==" in text
 
 
+@pytest.mark.parametrize("is_managed", [True, False])
+def test_advice_gets_past_pep_668_only_where_it_applies(tmp_path, is_managed):
+    library = tmp_path / "lib" / "python{}.{}".format(*sys.version_info)
+    library.mkdir(parents=True)
+    if is_managed:
+        (library / "EXTERNALLY-MANAGED").touch()
+    text = advice("xgboost", "linux", str(tmp_path))
+    assert f"{tmp_path}/bin/python3 -m pip install --user xgboost numpy==" in text
+    assert ("--break-system-packages" in text) == is_managed
+
+
 def test_advice_suits_conda_and_covers_only_our_packages(tmp_path):
     Path(tmp_path, "conda-meta").mkdir()
     assert "conda install" in advice("joblib", "linux", str(tmp_path))
