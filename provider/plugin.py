@@ -2,6 +2,7 @@
 
 from qgis.core import QgsApplication
 
+from ..algorithms.framework.lifetime import end_runs
 from .provider import LandlearnProvider
 
 
@@ -21,5 +22,6 @@ class LandlearnPlugin:
 
     def unload(self) -> None:
         if self._provider is not None:
+            end_runs(self._provider)
             QgsApplication.processingRegistry().removeProvider(self._provider)
             self._provider = None

@@ -26,7 +26,7 @@ from qgis.PyQt.QtGui import QIcon
 
 from ...core.runtime.errors import LandlearnError
 from ...provider.packages import advice
-from . import shared
+from . import lifetime, shared
 from .messages import translated
 from .values import normalised, rejection
 
@@ -54,6 +54,11 @@ class Algorithm(QgsProcessingAlgorithm):
     title: ClassVar[str]
     folder: ClassVar[Group]
     keywords: ClassVar[str]
+
+    def __init__(self, is_usable: bool = True) -> None:
+        super().__init__()
+        if is_usable:
+            lifetime.register(self)
 
     def declare(self) -> list[Any]:
         """The parameters and the results that are not files or layers."""
@@ -101,7 +106,7 @@ class Algorithm(QgsProcessingAlgorithm):
 
     @override
     def createInstance(self) -> Algorithm:
-        return type(self)()
+        return type(self)(lifetime.is_usable(self))
 
     @override
     def initAlgorithm(self, configuration: Any = None) -> None:
@@ -127,10 +132,12 @@ class Algorithm(QgsProcessingAlgorithm):
             raise QgsProcessingException(message)
         _spare_garbage_collector()
         # Layers belong to the main thread, and `processAlgorithm` runs on another.
-        with _processing_errors(self):
+        with lifetime.running(self, feedback or QgsProcessingFeedback()), _processing_errors(self):
             from .layers import Layers
+            from .loaded import LoadedLayers
 
             self._layers = Layers(self, parameters, context)
+            self._loaded = LoadedLayers(context)
         return True
 
     @override
@@ -141,15 +148,16 @@ class Algorithm(QgsProcessingAlgorithm):
         parameters = {
             name: None if _is_blank(given) else given for name, given in parameters.items()
         }
-        with _processing_errors(self):
+        with lifetime.running(self, feedback), _processing_errors(self):
             from ...core.runtime.outputs import outputs
             from .run import Run
             from .styling import stack_on_loading
 
             with outputs(self._layers.files) as files:
                 run = Run(self, parameters, context, feedback, self._layers, files)
+                run.destinations.reserve(self._loaded)
                 results = self.work(run)
-                run.destinations.finish(run.job)
+                run.destinations.finish(self._loaded, run.job)
         written = run.destinations.results
         names = [definition.name() for definition in self.destinationParameterDefinitions()]
         stack_on_loading(context, [written[name] for name in names if name in written])
@@ -157,6 +165,13 @@ class Algorithm(QgsProcessingAlgorithm):
             shared.remember_model(written["MODEL"])
         feedback.setProgress(100)
         return {**written, **{key: _plain(results[key]) for key in results}}
+
+    @override
+    def postProcessAlgorithm(
+        self, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> Results:
+        self._loaded.finish(context)
+        return {}
 
     def _paragraphs(self) -> list[str]:
         return [" ".join(text.split()) for text in cleandoc(self.__doc__ or "").split("\n\n")]

@@ -2,12 +2,14 @@
 
 import os
 import re
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from osgeo import gdal
 from qgis.core import (
+    QgsFeatureSink,
     QgsProcessingAlgorithm,
     QgsProcessingContext,
     QgsProcessingException,
@@ -23,8 +25,10 @@ from ...core.runtime.errors import LandlearnError
 from ...core.runtime.job import Job
 from ...core.runtime.outputs import Outputs, write_errors
 from . import bulk, formats, sinks
+from .containers import require_no_others
 from .declare import Parameter
-from .geopackage import FileLayer, copy_layer, layer_to_add
+from .geopackage import FileLayer, layer_to_add, replacing_layers, require_writable
+from .loaded import LoadedLayers, Output
 from .styling import DropDown, Styler, load_saved_style, style_on_loading
 
 # Such as memory: or postgres:, but not a Windows drive.
@@ -53,6 +57,7 @@ class Destinations:
         self._drafts: dict[str, Path] = {}
         self._in_memory: set[str] = set()
         self._styles: list[Path] = []
+        self._stylers: dict[str, Styler] = {}
         self.files: dict[str, str] = {}
         adders = {
             "fileDestination": self._add_file,
@@ -61,10 +66,22 @@ class Destinations:
         }
         for definition in algorithm.destinationParameterDefinitions():
             adders[definition.type()](definition)
-        packages = {os.path.realpath(layer.path) for layer in self._layers.values()}
-        outputs.reserve([*self.files.values(), *self._styles])
-        outputs.reserve_shared(packages)
         self.results = dict(self.files)
+
+    def reserve(self, loaded: LoadedLayers) -> None:
+        """Refuse now whatever could not be replaced at the end, or only at a loss."""
+        shown = [each.path for each in map(self._output, self._names()) if loaded.check(each)]
+        self._outputs.allow_open(shown)
+        databases, others = self._by_file(is_database=True), self._by_file(is_database=False)
+        self._outputs.reserve([*self.files.values(), *self._styles, *others])
+        self._outputs.reserve_shared(databases)
+        for file in (self.files[name] for name in self._vectors if name in self.files):
+            require_no_others(file, [formats.sink_path(Path(file)).stem])
+        for path, names in others.items():
+            require_no_others(str(path), [self._layers[name].name for name in names])
+        for layer in self._layers.values():
+            if layer.driver:
+                require_writable(layer)
 
     def write(self, name: str, features: sinks.Features, style: Styler | None, job: Job) -> None:
         """Write a vector output, if it was asked for."""
@@ -73,23 +90,48 @@ class Destinations:
         job.check()
         if name in self.files:
             self.results[name] = self._write_file(name, features, job)
-        elif name in self._layers and self._layers[name].path.lower().endswith(".gpkg"):
-            self.results[name] = self._draft_package_layer(name, features, job)
+        elif name in self._layers:
+            self.results[name] = self._draft_layer(name, features, job)
         else:
             self.results[name] = self._write_layer(name, features, job)
         if isinstance(style, DropDown):
             self._save_form(name, style, job)
         if style:
+            self._stylers[name] = style
             style_on_loading(self._context, self.results[name], style)
 
-    def finish(self, job: Job) -> None:
-        """Move drafted layers into their GeoPackages, once all else has succeeded."""
-        for name, draft in self._drafts.items():
-            layer = self._layers[name]
-            package = Path(layer.path)
-            package = package if package.exists() else self._outputs.draft(package)
-            copy_layer(draft, package, layer, job)
-            job = _without_cancel(job)  # or half of the outputs would be new
+    def finish(self, loaded: LoadedLayers, job: Job) -> None:
+        """Put all the files and the layers of databases in place, or none of them."""
+        written = {self.results[n]: self._output(n) for n in self._names() if n in self.results}
+        with ExitStack() as stack:
+            commits = []
+            for path, names in self._by_file(is_database=True).items():
+                drafts = [(self._drafts[n], self._layers[n]) for n in names if n in self._drafts]
+                if drafts and path.exists():
+                    commits.append(stack.enter_context(replacing_layers(path, drafts, job)))
+                elif drafts:
+                    with replacing_layers(self._outputs.draft(path), drafts, job) as commit:
+                        commit()
+            # Files can be put back, but a commit is final, so it comes last.
+            with loaded.reloading(written), self._outputs.publishing():
+                for commit in commits:
+                    commit()
+
+    def _names(self) -> list[str]:
+        return [*self.files, *self._layers]
+
+    def _output(self, name: str) -> Output:
+        if layer := self._layers.get(name):
+            return Output(*layer, self._stylers.get(name), is_whole_file=not layer.driver)
+        return Output(self.files[name], style=self._stylers.get(name))
+
+    def _by_file(self, is_database: bool) -> dict[Path, list[str]]:
+        """The outputs that are named layers, by the file that they go into."""
+        names: dict[Path, list[str]] = {}
+        for name, layer in self._layers.items():
+            if bool(layer.driver) == is_database:
+                names.setdefault(Path(os.path.realpath(layer.path)), []).append(name)
+        return names
 
     def _add_file(self, definition: Parameter) -> None:
         name = definition.name()
@@ -103,6 +145,7 @@ class Destinations:
             require_geotiff(path)
             self.files[name] = path
             self._styles.append(Path(path).with_suffix(".qml"))
+            self._stylers[name] = load_saved_style
             style_on_loading(self._context, path, load_saved_style)
 
     def _add_vector(self, definition: Parameter) -> None:
@@ -116,14 +159,16 @@ class Destinations:
             return
         if not isinstance(given, QgsProcessingOutputLayerDefinition):
             given = QgsProcessingOutputLayerDefinition(place)
+        if not (Path(place).suffix or _PROVIDER_PREFIX.match(place) or given.useRemapping()):
+            place += f".{definition.defaultFileExtension()}"
         if layer := layer_to_add(place):
+            formats.require_format(layer.path)
             self._refuse_taken(layer)
             self._layers[name] = layer
             given = _with_sink(given, layer.sink)
         elif place.startswith("memory:"):
             self._in_memory.add(name)
         elif not (_PROVIDER_PREFIX.match(place) or given.useRemapping()):
-            place += "" if Path(place).suffix else f".{definition.defaultFileExtension()}"
             formats.require_format(place)
             given = _with_sink(given, place)
             self.files[name] = place
@@ -138,7 +183,7 @@ class Destinations:
             )
 
     def _save_form(self, name: str, form: DropDown, job: Job) -> None:
-        if name in self._drafts:
+        if name in self._drafts and self._layers[name].driver == "GPKG":
             form.save_in_package(self._drafts[name], self._layers[name].path)
         elif path := self.files.get(name):
             draft, style = self._outputs.draft(path), Path(path).with_suffix(".qml")
@@ -160,10 +205,17 @@ class Destinations:
         self._algorithm.parameterAsOutputLayer({name: self._vectors[name]}, name, self._context)
         return path
 
-    def _draft_package_layer(self, name: str, features: sinks.Features, job: Job) -> str:
+    def _draft_layer(self, name: str, features: sinks.Features, job: Job) -> str:
         layer, given = self._layers[name], self._vectors[name]
-        self._drafts[name] = self._outputs.scratch(layer.path)
-        self._write_draft(name, self._drafts[name], features, layer.path, job)
+        if layer.driver:
+            self._drafts[name] = self._outputs.scratch(layer.path)
+            self._write_draft(name, self._drafts[name], features, layer.path, job)
+        else:
+            place = _with_sink(
+                given, layer._replace(path=str(self._outputs.draft(layer.path))).sink
+            )
+            place.destinationProject = None
+            self._fill(name, place, formats.adapted(features, layer.path, job), layer.path, job)
         if project := given.destinationProject:
             title, hint = given.destinationName or layer.name, QgsProcessingUtils.LayerHint.Vector
             details = QgsProcessingContext.LayerDetails(title, project, name, hint)
@@ -173,8 +225,7 @@ class Destinations:
     def _write_draft(
         self, name: str, draft: Path, features: sinks.Features, path: str, job: Job
     ) -> None:
-        # QGIS writes a dBASE file only as the table of a shapefile without geometries.
-        sink = draft.with_suffix(".shp") if draft.suffix == ".dbf" else draft
+        sink = formats.sink_path(draft)
         place = _with_sink(self._vectors[name], str(sink))
         place.destinationProject = None
         # The system's encoding, which QGIS would take, cannot spell every class name.
@@ -188,6 +239,8 @@ class Destinations:
                 self._fill(name, place, features, path, job)
         except QgsProcessingException as error:
             raise sinks.failure(path, str(error).replace(str(draft), path)) from None
+        if sink.exists() and not draft.exists():
+            sink.rename(draft)
         job.without_progress().call(lambda: formats.require_whole(draft, features.count, path))
 
     def _write_layer(self, name: str, features: sinks.Features, job: Job) -> str:
@@ -198,7 +251,10 @@ class Destinations:
 
     def _fill(self, name: str, place: Any, features: sinks.Features, where: str, job: Job) -> str:
         shape = features.fields, features.geometry_type, features.crs
-        sink, result = self._algorithm.parameterAsSink({name: place}, name, self._context, *shape)
+        options = QgsFeatureSink.SinkFlags(), {}, [], formats.layer_options(features, where)
+        sink, result = self._algorithm.parameterAsSink(
+            {name: place}, name, self._context, *shape, *options
+        )
         try:
             sinks.fill(sink, features, where, job)
         finally:

@@ -1,6 +1,5 @@
 """What each vector format can hold, and whether a file of it was written whole."""
 
-import os
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import count
@@ -18,6 +17,9 @@ _MOST_FIELDS = {".shp": 255, ".dbf": 255, ".gpkg": 1998, ".sqlite": 1998, ".xlsx
 _MOST_SHEET_ROWS = (1 << 20) - 1
 _DBASE_NAME_BYTES = 10
 _TABLES = (".csv", ".xlsx", ".ods", ".dbf")
+_FIXED_FIELDS = (".000", ".dgn", ".dxf", ".gpx")
+# GDAL reads a row of CSV that is cut short, and does not read SQL at all.
+_LAST_BYTES = {".csv": (b"\n",), ".sql": (b"COMMIT;\n", b"COMMIT;\r\n")}
 
 
 def require_format(path: str) -> None:
@@ -26,6 +28,28 @@ def require_format(path: str) -> None:
         raise LandlearnError(
             f"{path} does not end like a vector file. End it in .gpkg, .csv or .xlsx, for example."
         )
+    if Path(path).suffix.lower() in _FIXED_FIELDS:
+        raise LandlearnError(
+            f"{path} is of a format that cannot hold a table's fields. Save as GeoPackage (.gpkg)."
+        )
+
+
+def sink_path(path: Path) -> Path:
+    """The path to give QGIS, so as to get a file of this format. It names the layer too."""
+    if path.suffix.lower() == ".sqlite":
+        # GDAL reports an error on each reading of a table whose name is not ASCII.
+        return path.with_stem("".join(each if each.isascii() else "_" for each in path.stem))
+    # QGIS writes dBASE only as the table of a shapefile, and adds its own ending to a .json.
+    return path.with_suffix({".dbf": ".shp", ".json": ".geojson"}.get(path.suffix, path.suffix))
+
+
+def layer_options(features: Features, path: str) -> list[str]:
+    """GDAL's layer creation options. With none, QGIS takes its own."""
+    suffix = Path(path).suffix.lower()
+    if suffix == ".sqlite":
+        return ["LAUNDER=NO"]  # field names in lower case would no longer match their bands
+    is_table = features.geometry_type == Qgis.WkbType.NoGeometry
+    return ["SPATIAL_INDEX=NO"] if suffix == ".fgb" and is_table else []
 
 
 def adapted(features: Features, path: str, job: Job) -> Features:
@@ -35,6 +59,9 @@ def adapted(features: Features, path: str, job: Job) -> Features:
     if suffix in _TABLES and features.geometry_type != Qgis.WkbType.NoGeometry:
         job.info(f"{path} gets no geometries. To keep them, save as GeoPackage (.gpkg).")
         features = features.without_geometry()
+    if suffix == ".sqlite" and features.geometry_type == Qgis.WkbType.NoGeometry:
+        # GDAL and QGIS list only the tables that have a geometry column, though it may be empty.
+        features = replace(features, geometry_type=Qgis.WkbType.Unknown)
     names = {}
     if suffix in (".shp", ".dbf"):
         names = _short_names(features.fields, path)
@@ -53,18 +80,24 @@ def adapted(features: Features, path: str, job: Job) -> Features:
 def require_whole(draft: Path, count: int, where: str) -> None:
     """Read the end of the file, since not every driver notices that its last bytes were lost."""
     suffix = draft.suffix.lower()
-    with writing_errors(where), gdal.OpenEx(str(draft), gdal.OF_VECTOR) as dataset:
-        layer = dataset.GetLayer(0)
-        is_whole = layer is not None and layer.GetFeatureCount() >= count
-        if is_whole and suffix in (".shp", ".dbf", ".fgb"):
-            # A shapefile whose table cannot be read opens without fields.
-            is_whole = bool(layer.schema) and (not count or layer.GetFeature(count - 1) is not None)
-    if is_whole and suffix == ".csv":
-        with draft.open("rb") as file:  # GDAL reads a row that is cut short
-            file.seek(-1, os.SEEK_END)
-            is_whole = file.read() == b"\n"
+    is_whole = suffix == ".sql" or _has_features(draft, count, where)
+    if is_whole and suffix in _LAST_BYTES:
+        with draft.open("rb") as file:
+            file.seek(max(draft.stat().st_size - 16, 0))
+            is_whole = file.read().endswith(_LAST_BYTES[suffix])
     if not is_whole:
         raise failure(where, "not every feature was stored")
+
+
+def _has_features(draft: Path, count: int, where: str) -> bool:
+    with writing_errors(where), gdal.OpenEx(str(draft), gdal.OF_VECTOR) as dataset:
+        layer = dataset.GetLayer(0)
+        if layer is None or layer.GetFeatureCount() < count:
+            return False
+        if draft.suffix.lower() not in (".shp", ".dbf", ".fgb"):
+            return True
+        # A shapefile whose table cannot be read opens without fields.
+        return bool(layer.schema) and (not count or layer.GetFeature(count - 1) is not None)
 
 
 def _require_room(features: Features, path: str, suffix: str) -> None:

@@ -49,6 +49,15 @@ class _PostProcessor(QgsProcessingLayerPostProcessorInterface):
         _show_classes(layer)
 
 
+def restyle(layer: QgsMapLayer, style: Styler) -> None:
+    """Give a layer of the project the legend of its new content, at the opacity that it had."""
+    opacity = layer.opacity()
+    style(layer)
+    layer.setOpacity(opacity)
+    layer.emitStyleChanged()
+    layer.triggerRepaint()
+
+
 def _show_classes(layer: QgsMapLayer) -> None:
     """QGIS collapses a class map's legend, because its file has 256 colours."""
     if layer.project() and isinstance(layer.renderer(), QgsPalettedRasterRenderer):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
@@ -100,9 +101,21 @@ class RasterWriter:
 
 
 def require_geotiff(path: PathLike) -> None:
-    """Refuse a name that promises another format."""
+    """Refuse a name that promises another format, and a file whose other images would be lost."""
     if Path(path).suffix.lower().lstrip(".") not in RASTER_EXTENSIONS:
         raise LandlearnError(f"Rasters are written as GeoTIFF, so {path} must end in .tif.")
+    if (count := _image_count(path)) > 1:
+        raise LandlearnError(
+            f"{path} holds {count:,} images, which would all be lost. Choose another file."
+        )
+
+
+def _image_count(path: PathLike) -> int:
+    if os.path.isfile(path):
+        # An earlier output that is damaged may be replaced.
+        with suppress(LandlearnError), _errors(path), gdal.Open(os.fspath(path)) as dataset:
+            return len(dataset.GetSubDatasets()) or 1
+    return 0
 
 
 @contextmanager

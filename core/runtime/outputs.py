@@ -10,6 +10,8 @@ from contextvars import ContextVar
 from pathlib import Path
 
 from .errors import LandlearnError
+from .replacing import hidden_folder, replacing, require_replaceable
+from .replacing import write_errors as write_errors
 
 _APPENDED_SIDECARS = (".aux.xml", ".ovr", ".msk", ".vat.dbf", "-wal", "-shm")
 _SHAPEFILE_SIDECARS = (".prj", ".qpj", ".cpg", ".qix", ".sbn", ".sbx")
@@ -28,12 +30,17 @@ class Outputs:
         self._drafts: dict[Path, Path] = {}
         self._scratch: list[Path] = []
         self._new_folders: set[Path] = set()
+        self._held: set[Path] = set()
 
     def protect(self, inputs: Iterable[PathLike]) -> None:
         """Refuse any output that would replace one of these files."""
         self._inputs += [part for path in inputs for part in _parts(path) if os.path.isfile(part)]
         for target in self._targets:
             self._refuse_input(target)
+
+    def allow_open(self, paths: Iterable[PathLike]) -> None:
+        """Take these outputs though they are open, as the caller will close them in time."""
+        self._held.update(map(_target, paths))
 
     def reserve(self, paths: Iterable[PathLike | None]) -> None:
         """Find out now, not after the work, whether these different files can be written."""
@@ -44,6 +51,8 @@ class Outputs:
             # A folder kept from now on would be left behind if the run were killed.
             self._claim(target)
             self._make_folder(target).rmdir()
+            for path in (*_parts(target), *_sidecars(target)):
+                require_replaceable(path, may_be_open=target in self._held)
 
     def reserve_shared(self, paths: Iterable[PathLike]) -> None:
         """Like `reserve`, for files that are added to, and so may be inputs too."""
@@ -51,6 +60,7 @@ class Outputs:
             if target in self._targets:
                 raise LandlearnError(f"Two outputs are set to {target}. Give each its own layer.")
             self._make_folder(target).rmdir()
+            require_replaceable(target, may_be_open=True)
 
     def draft(self, path: PathLike) -> Path:
         """Where to write `path`. Whatever is written beside the draft moves with it."""
@@ -66,6 +76,20 @@ class Outputs:
         self._scratch.append(self._make_folder(target) / target.name)
         return self._scratch[-1]
 
+    @contextmanager
+    def publishing(self) -> Iterator[None]:
+        """Move all the drafts into place, or none. They are taken back if the block fails."""
+        written = {target: draft for target, draft in self._drafts.items() if draft.exists()}
+        changes: dict[Path, Path | None] = {
+            stale: None for target in written for stale in _sidecars(target)
+        }
+        for target, draft in written.items():
+            changes |= {target.with_name(new.name): new for new in draft.parent.iterdir()}
+        for path in changes:
+            self._refuse_input(path)
+        with replacing(changes):
+            yield
+
     def _claim(self, target: Path) -> None:
         self._targets.add(target)
         with write_errors(target):
@@ -74,11 +98,9 @@ class Outputs:
     def _make_folder(self, target: Path) -> Path:
         with write_errors(target):
             if target.exists() and not target.is_file():
-                raise LandlearnError(f"The output {target} is not a file. Give a file name.")
+                raise LandlearnError(f"The output {target} is not a file. Give another name.")
             self._new_folders |= {parent for parent in target.parents if not parent.exists()}
-            # Not `mkdtemp`: on Windows, files keep its owner-only rights when they are moved out.
-            folder = target.with_name(f".landlearn-{os.urandom(6).hex()}")
-            folder.mkdir(parents=True)
+            folder = hidden_folder(target)
             try:
                 # Only the file system knows which names are too long or have forbidden characters.
                 (folder / target.name).touch()
@@ -89,20 +111,10 @@ class Outputs:
         return folder
 
     def _refuse_input(self, target: Path) -> None:
-        parts = [part for part in _parts(target) if part.exists()]
-        if any(part.samefile(path) for part in parts for path in self._inputs):
-            raise LandlearnError(f"The output {target} is also an input. Choose another file.")
-
-    def _publish(self) -> None:
-        written = {target: draft for target, draft in self._drafts.items() if draft.exists()}
-        for target, draft in written.items():
-            with write_errors(target):
-                # The main file goes first: if another program holds it, nothing has changed yet.
-                draft.replace(target)
-                for stale in _sidecars(target):
-                    stale.unlink(missing_ok=True)
-                for sidecar in draft.parent.iterdir():
-                    sidecar.replace(target.with_name(sidecar.name))
+        for part in filter(os.path.exists, (*_parts(target), *_sidecars(target))):
+            if any(part.samefile(path) for path in self._inputs):
+                what = target if part in _parts(target) else f"{target} would replace {part}, which"
+                raise LandlearnError(f"The output {what} is also an input. Choose another file.")
 
     def _discard(self) -> None:
         for draft in (*self._drafts.values(), *self._scratch):
@@ -124,7 +136,8 @@ def outputs(inputs: Iterable[PathLike] = ()) -> Iterator[Outputs]:
     token = _open.set(files)
     try:
         yield files
-        files._publish()
+        with files.publishing():
+            pass
     finally:
         _open.reset(token)
         files._discard()
@@ -135,18 +148,6 @@ def writing(path: PathLike) -> Iterator[Path]:
     """The draft of one file."""
     with outputs() as files, write_errors(path):
         yield files.draft(path)
-
-
-@contextmanager
-def write_errors(path: PathLike) -> Iterator[None]:
-    """Explain the system's refusal to write `path`."""
-    try:
-        yield
-    except OSError as error:
-        raise LandlearnError(
-            f"{path} cannot be written: {error.strerror or error}. Choose a folder that you may "
-            "write to and that has room, and close the file in other programs."
-        ) from error
 
 
 def _target(path: PathLike) -> Path:
