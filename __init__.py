@@ -9,6 +9,11 @@ if sys.version_info < (3, 12):  # noqa: UP036
         "Use a newer Python, or a build of QGIS that has one."
     )
 
+# On unloading a plugin, QGIS forgets only the modules that an import statement brought in. Those
+# left over would be mixed with the new ones.
+for _stale in [name for name in list(sys.modules) if name.startswith(f"{__name__}.")]:
+    del sys.modules[_stale]
+
 
 def classFactory(iface: object) -> object:
     """Return the plugin object that QGIS asks for."""

@@ -84,8 +84,9 @@ def require_writable(layer: FileLayer) -> None:
                 f"'{layer.name}' in {layer.path} is not a vector layer, and would be lost. Choose "
                 "another file, or name a layer as in 'file.gpkg|layername=samples'."
             )
-        database.ExecuteSQL("BEGIN IMMEDIATE")
-        database.ExecuteSQL("ROLLBACK TRANSACTION")  # GDAL keeps a bare ROLLBACK for its own
+        if layer.driver == "GPKG":  # the SQLite driver loses track of such a transaction
+            database.ExecuteSQL("BEGIN IMMEDIATE")
+            database.ExecuteSQL("ROLLBACK TRANSACTION")
 
 
 @contextmanager

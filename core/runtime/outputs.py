@@ -151,7 +151,7 @@ def writing(path: PathLike) -> Iterator[Path]:
 
 
 def _target(path: PathLike) -> Path:
-    if os.fspath(path).startswith("/vsi"):
+    if Path(path).as_posix().startswith("/vsi"):
         raise LandlearnError(f"The output {path} is not on a disk. Give an ordinary file name.")
     return Path(os.path.realpath(path))
 

@@ -47,7 +47,8 @@ is_written = os.path.exists(parameters["OUTPUT"])
 late = QgsProcessingFeedback()
 in_dialog.id()
 in_dialog.run(parameters, QgsProcessingContext(), late)
-_, again = load().run(parameters, QgsProcessingContext(), QgsProcessingFeedback())
+last = QgsProcessingFeedback()
+again = load().run(parameters, QgsProcessingContext(), last)[1] or last.textLog()
 print(json.dumps([ended, is_written, feedback.textLog(), late.textLog(), again]), flush=True)
 os._exit(0)
 """
@@ -64,6 +65,7 @@ def test_unloading_ends_a_run_and_the_plugin_loads_again(stripes, tmp_path, mome
     )
     assert done.returncode == 0, done.stderr
     ended, is_written, log, late_log, again = json.loads(done.stdout.splitlines()[-1])
-    assert (ended, is_written, again) == ([False], False, True)
+    assert (ended, is_written) == ([False], False)
+    assert again is True, again
     assert words in log and "Traceback" not in log
     assert "plugin was unloaded" in late_log

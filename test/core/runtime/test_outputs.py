@@ -1,5 +1,7 @@
 """Files appear whole or not at all."""
 
+import os
+
 import pytest
 
 from landlearn.core import LandlearnError
@@ -50,8 +52,10 @@ def test_new_sidecars_move_with_the_file_and_stale_ones_go(tmp_path):
 def test_an_input_is_never_replaced_under_any_spelling(tmp_path, is_known_first):
     image = tmp_path / "image.tif"
     image.write_text("input")
-    (tmp_path / "link.tif").symlink_to(image)
-    refusal = pytest.raises(LandlearnError, match=r"image\.tif is also an input")
+    link = tmp_path / "link.tif"
+    # Windows lets only some users make symbolic links.
+    (link.hardlink_to if os.name == "nt" else link.symlink_to)(image)
+    refusal = pytest.raises(LandlearnError, match=r"(image|link)\.tif is also an input")
     with refusal, outputs([image] if is_known_first else []) as files:
         files.reserve([tmp_path / "link.tif"])
         files.protect([image])
