@@ -118,6 +118,8 @@ class Algorithm(QgsProcessingAlgorithm):
     def checkParameterValues(
         self, parameters: Results, context: QgsProcessingContext
     ) -> tuple[bool, str]:
+        if not lifetime.is_usable(self):
+            return False, lifetime.UNLOADED
         parameters = normalised(self, parameters)
         is_valid, message = super().checkParameterValues(parameters, context)
         return is_valid, message and (rejection(self, parameters, context) or message)
@@ -144,15 +146,16 @@ class Algorithm(QgsProcessingAlgorithm):
     def processAlgorithm(
         self, parameters: Results, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> Results:
-        feedback, parameters = feedback or QgsProcessingFeedback(), normalised(self, parameters)
-        parameters = {
-            name: None if _is_blank(given) else given for name, given in parameters.items()
-        }
+        feedback = feedback or QgsProcessingFeedback()
         with lifetime.running(self, feedback), _processing_errors(self):
             from ...core.runtime.outputs import outputs
             from .run import Run
             from .styling import stack_on_loading
 
+            parameters = {
+                name: None if _is_blank(given) else given
+                for name, given in normalised(self, parameters).items()
+            }
             with outputs(self._layers.files) as files:
                 run = Run(self, parameters, context, feedback, self._layers, files)
                 run.destinations.reserve(self._loaded)

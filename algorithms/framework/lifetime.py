@@ -14,6 +14,7 @@ from qgis.core import QgsProcessingAlgorithm, QgsProcessingException, QgsProcess
 from qgis.PyQt import sip
 from qgis.PyQt.QtCore import QCoreApplication, QEventLoop
 
+UNLOADED = "The Landlearn plugin was unloaded. Enable it, and open the algorithm again."
 _POLL_SECONDS = 0.02
 _usable: WeakSet[QgsProcessingAlgorithm] = WeakSet()
 _runs: list[tuple[int, QgsProcessingFeedback]] = []
@@ -37,9 +38,7 @@ def running(algorithm: QgsProcessingAlgorithm, feedback: QgsProcessingFeedback) 
     run = threading.get_ident(), feedback
     with _lock:
         if not is_usable(algorithm):
-            raise QgsProcessingException(
-                "The Landlearn plugin was unloaded. Enable it, and open the algorithm again."
-            )
+            raise QgsProcessingException(UNLOADED)
         _runs.append(run)
     try:
         yield
