@@ -58,7 +58,7 @@ def categorical_bands() -> Parameter:
 
 
 def training() -> Parameter:
-    return declare.features(
+    return declare.table(
         "TRAINING",
         "Training features",
         "Labelled points, lines or polygons, in any CRS. A categorised style gives the map its "

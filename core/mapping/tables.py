@@ -23,6 +23,7 @@ from ..runtime.text import counted
 from ..samples.categories import count_unseen, report_unseen
 from ..samples.dataset import feature_matrix
 from ..samples.footprints import Footprints
+from ..samples.placing import placed
 from ..samples.reading import TableLike, read_table
 from ..samples.table import Table
 from ..samples.targets import most_probable
@@ -112,6 +113,7 @@ def paint_predictions(
     """
     job = job or Job()
     model, source = load_model(model, job), Source(grid)
+    table = placed(table, source.grid, job)
     if table.geometries is None:
         raise LandlearnError(
             f"'{table.name}' has no geometries to paint. Give a layer that has them."

@@ -54,7 +54,8 @@ def _check(
     strong, weak = _rescaled(given, trained, np.array(is_byte))
     odd = strong | weak
     shown = _compared(model, given, places, np.flatnonzero(odd))
-    if strong.sum() >= 3 or strong.mean() > 1 / 2 or (odd.sum() >= 3 and odd.mean() >= 3 / 4):
+    measured = len(model.features) - len(model.categories)
+    if strong.sum() >= 3 or strong.sum() > measured / 2 or odd.sum() >= max(3, 3 / 4 * measured):
         raise LandlearnError(
             f"The {noun} seem to be in other units than the model's samples: {shown}. Rescale "
             f"them, set any fill value as nodata, or train on these {noun}. To go ahead anyway, "

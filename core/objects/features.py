@@ -20,6 +20,7 @@ from ..runtime.options import OBJECT_STATISTICS
 from ..runtime.text import Names, counted, split_names
 from ..samples.categories import coded_fields_column
 from ..samples.labels import read_training
+from ..samples.placing import placed
 from ..samples.reading import TableLike, read_table
 from ..samples.table import Table, require_table_size
 from . import feature_request
@@ -98,7 +99,7 @@ def object_features(
     if segments is not None:
         objects = from_segments(segments, stack.grid, require_room, job.part(0, 0.3))
     elif zones is not None:
-        layer = read_table(zones, job=job)
+        layer = placed(read_table(zones, job=job), stack.grid, job)
         require_room(len(layer))
         objects = from_zones(layer, stack.grid, keep_fields, job.part(0, 0.3))
     _require_overlap(objects, stack, job)

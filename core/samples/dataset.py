@@ -28,6 +28,7 @@ from .categories import (
 )
 from .columns import choose_features
 from .groups import grouping_of, read_groups, regroup
+from .misspellings import report_misspellings
 from .reading import TableLike, read_table
 from .table import Table
 from .targets import Classes, Numeric, TargetType
@@ -247,10 +248,10 @@ def _features(
     """`choose_features`, with the `coded` fields among the default ones."""
     if not coded or split_names(wanted):
         return choose_features(table, wanted, taken, y, job)
-    found = choose_features(table, None, (*taken, *coded), y, job, allow_none=True)[0]
+    found, offered = choose_features(table, None, (*taken, *coded), y, job, allow_none=True)
     found |= {name: table.numbers(name) for name in coded}
     values = {name: found[name] for name in table.columns if name in found}
-    return values, [*values]
+    return values, [name for name in table.columns if name in found or name in offered]
 
 
 type SamplesLike = Samples | TableLike
@@ -270,6 +271,7 @@ def read_classes(table: Table, field: str, ignore: Names, job: Job) -> tuple[Arr
             f"There are no labelled rows in {where}. Check `class_field`, `ignore_classes` and the "
             "layer's filter and selection."
         )
+    report_misspellings(table, field, y, legend, job)
     return y, legend
 
 

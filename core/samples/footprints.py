@@ -135,7 +135,7 @@ class Outside(Feature):
         else:
             source = Source(mask)
             with outputs(source.files):
-                self.inputs = [Band(Resampler(source, grid, codes=True), 1)]
+                self.inputs = [Band(Resampler(source, grid, codes=True, nearest=True), 1)]
 
     @override
     def compute(self, window: Window, inputs: Sequence[Plane]) -> Plane:
