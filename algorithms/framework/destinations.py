@@ -251,9 +251,9 @@ class Destinations:
 
     def _fill(self, name: str, place: Any, features: sinks.Features, where: str, job: Job) -> str:
         shape = features.fields, features.geometry_type, features.crs
-        options = QgsFeatureSink.SinkFlags(), {}, [], formats.layer_options(features, where)
+        flags, options = QgsFeatureSink.SinkFlags(), formats.layer_options(features, where)
         sink, result = self._algorithm.parameterAsSink(
-            {name: place}, name, self._context, *shape, *options
+            {name: place}, name, self._context, *shape, flags, layerOptions=options
         )
         try:
             sinks.fill(sink, features, where, job)

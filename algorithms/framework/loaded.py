@@ -58,7 +58,8 @@ class _MainThread(QObject):
     def _run(self, work: Callable[[], None], future: Future[None]) -> None:
         if future.set_running_or_notify_cancel():
             try:
-                future.set_result(work())
+                work()
+                future.set_result(None)
             except Exception as error:
                 future.set_exception(error)
 
