@@ -53,6 +53,13 @@ def read_raster(path):
         return dataset.ReadAsArray().reshape(-1, dataset.RasterYSize, dataset.RasterXSize)
 
 
+def require_driver(name):
+    """A GDAL driver. If the wheel for Windows lacks it, the test is skipped."""
+    if os.name == "nt" and gdal.GetDriverByName(name) is None:
+        pytest.skip(f"this GDAL has no {name} driver")
+    return gdal.GetDriverByName(name)
+
+
 def write_vector(path, geometries=None, crs=UTM, layer=None, **columns):
     """A layer of WKT geometries, or of none, added to the file if that exists."""
     path = Path(path)
@@ -63,7 +70,7 @@ def write_vector(path, geometries=None, crs=UTM, layer=None, **columns):
         if path.exists():
             dataset = gdal.OpenEx(str(path), gdal.OF_VECTOR | gdal.OF_UPDATE)
         else:
-            dataset = gdal.GetDriverByName(driver[path.suffix]).Create(str(path), 0, 0, 0, 0)
+            dataset = require_driver(driver[path.suffix]).Create(str(path), 0, 0, 0, 0)
         system = reference(crs) if crs and geometries else None
         shape = ogr.wkbUnknown if geometries else ogr.wkbNone
         made = dataset.CreateLayer(layer or path.stem, system, shape)

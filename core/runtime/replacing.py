@@ -56,8 +56,8 @@ def _require_closed(path: Path) -> None:
             return
         time.sleep(pause)
     raise LandlearnError(
-        f"{path} cannot be written: it is open in a program, or you may not replace it. Close it, "
-        "or choose another file."
+        f"{path} cannot be written: it is open in a program, is also an input, or is not yours to "
+        "replace. Close it, or choose another file."
     )
 
 

@@ -76,7 +76,7 @@ def test_an_input_is_never_replaced_under_any_spelling(tmp_path, is_known_first)
 def test_a_bad_destination_is_refused_before_the_work(tmp_path, names, message):
     (tmp_path / "file").write_text("")
     with pytest.raises(LandlearnError, match=message), outputs() as files:
-        files.reserve([tmp_path / name for name in names])
+        files.reserve([name if name[0] == "/" else tmp_path / name for name in names])
     assert contents(tmp_path) == {"file": ""}
 
 
