@@ -44,9 +44,7 @@ class _PostProcessor(QgsProcessingLayerPostProcessorInterface):
     def postProcessLayer(
         self, layer: QgsMapLayer, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> None:
-        self._style(layer)
-        layer.triggerRepaint()
-        _show_classes(layer)
+        restyle(layer, self._style)
 
 
 def restyle(layer: QgsMapLayer, style: Styler) -> None:
@@ -56,6 +54,7 @@ def restyle(layer: QgsMapLayer, style: Styler) -> None:
     layer.setOpacity(opacity)
     layer.emitStyleChanged()
     layer.triggerRepaint()
+    _show_classes(layer)
 
 
 def _show_classes(layer: QgsMapLayer) -> None:
