@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
+from functools import cache
 from typing import NamedTuple
 
 from qgis import utils
@@ -64,13 +65,17 @@ class _MainThread(QObject):
                 future.set_exception(error)
 
 
-_main_thread = _MainThread()
+@cache
+def _main_thread() -> _MainThread:
+    """Not made on import, when there may be no application yet."""
+    return _MainThread()
 
 
 class LoadedLayers:
     """Make it on the main thread. `check` and `reloading` are for the thread of the run."""
 
     def __init__(self, context: QgsProcessingContext) -> None:
+        self._main_thread = _main_thread()
         self._project = context.project() or QgsProject.instance()
         self._at_start = [(source, layer.isEditable()) for layer, source in self._layers()]
         self._closed: dict[str, str] = {}
@@ -92,13 +97,13 @@ class LoadedLayers:
         """
         try:
             if any(map(self.check, results.values())):
-                closing = _main_thread.submit(lambda: self._close(results))
+                closing = self._main_thread.submit(lambda: self._close(results))
                 if wait([closing], _PATIENCE_SECONDS).done or not closing.cancel():
                     closing.result()
             yield
             self._results = dict(results)
         finally:
-            _main_thread.submit(self._reopen)
+            self._main_thread.submit(self._reopen)
 
     def finish(self, context: QgsProcessingContext) -> None:
         """Style the new results in the layers that show them, and have no second copy loaded."""

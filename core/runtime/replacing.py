@@ -1,5 +1,6 @@
 """Replacing several files so that all of them change or none."""
 
+import gc
 import os
 import shutil
 import time
@@ -54,6 +55,7 @@ def _require_closed(path: Path) -> None:
         with suppress(PermissionError):
             path.rename(path)  # changes nothing, but Windows refuses it for an open file
             return
+        gc.collect()  # an earlier run that read the file may have left it open in a cycle
         time.sleep(pause)
     raise LandlearnError(
         f"{path} cannot be written: it is open in a program, is also an input, or is not yours to "
