@@ -1,6 +1,7 @@
 """One run of an algorithm: its parameters as the core's values, its job and its outputs."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -69,11 +70,15 @@ class Run:
         return bool(self._parameters.get(name))
 
     def raster(self, name: str) -> Raster | None:
-        return self._layers.rasters.get(name, [None])[0]
+        return next(iter(self._rasters(name)), None)
+
+    def _rasters(self, name: str) -> list[Raster]:
+        detect_fill = self.get("DETECT_FILL") is not False
+        return [replace(own, detect_fill=detect_fill) for own in self._layers.rasters.get(name, [])]
 
     def stack(self) -> Stack:
         """The bands of RASTERS, on GRID, less EXCLUDE_BANDS."""
-        rasters = self._layers.rasters.get("RASTERS", [])
+        rasters = self._rasters("RASTERS")
         arguments = rasters, self.raster("GRID"), self["EXCLUDE_BANDS"], self.get("CATEGORICAL")
         stack = self.job.without_progress().call(lambda: Stack(*arguments))
         self._outputs.protect(stack.files)

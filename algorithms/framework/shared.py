@@ -24,7 +24,7 @@ _latest_model = ""
 
 
 def rasters() -> list[Parameter]:
-    """RASTERS, with GRID and EXCLUDE_BANDS."""
+    """RASTERS, with GRID, EXCLUDE_BANDS and DETECT_FILL."""
     layers = QgsProcessingParameterMultipleLayers(
         "RASTERS", "Rasters", Qgis.ProcessingSourceType.Raster
     )
@@ -41,11 +41,19 @@ def rasters() -> list[Parameter]:
         "default covers quality and date flags.",
         options.DEFAULT_EXCLUDED,
     )
-    about = (
-        "One or more rasters, whose bands are the features. They may differ in pixel size and "
-        "CRS: they are aligned on the fly, over the area that all of them cover."
+    fill = declare.switch(
+        "DETECT_FILL",
+        "Take untagged fill as missing",
+        "Fill is values such as -9999, a black or white margin, and a label raster's background. "
+        "Switch this off if they are data.",
+        True,
     )
-    return [declare.with_help(layers, about), *advanced(optional(grid), exclude)]
+    about = (
+        "One or more rasters, whose bands are the features; a folder or a pattern will do. They "
+        "may differ in pixel size and CRS: they are aligned on the fly, over the area that all of "
+        "them cover. Tiles with the same bands are merged."
+    )
+    return [declare.with_help(layers, about), *advanced(optional(grid), exclude, fill)]
 
 
 def categorical_bands() -> Parameter:

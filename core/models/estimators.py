@@ -12,6 +12,7 @@ from sklearn.utils import check_consistent_length, check_random_state, column_or
 from sklearn.utils.multiclass import check_classification_targets
 
 from ..rasters.legend import ClassStyle, ClassStyles, Legend, encode_labels, require_few_classes
+from ..rasters.missing import imputed
 from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError
 from ..runtime.fields import CLASS
@@ -50,6 +51,7 @@ class _Estimator(BaseEstimator, ABC):
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Tune, cross-validate and fit on (rows, features). Folds keep each of `groups` whole."""
+        vars(self).pop("model_", None)  # or a failed fit would leave it under the new labels
         name = getattr(y, "name", None)
         coded = _coded_columns(X)
         table, texts = with_numbered_names(_table_of(X, coded), coded)
@@ -103,15 +105,16 @@ class _Estimator(BaseEstimator, ABC):
             impute=self.impute,
         )
 
-    def _model_rows(self, X: Any) -> Array:
-        """Checked rows, with the columns in the model's order."""
+    def _outputs(self, X: Any) -> Array:
+        """The model's (outputs, rows), once `X` is checked."""
         validation.check_is_fitted(self, "model_")
         categories, columns = self.model_.categories, getattr(X, "columns", ())
         named = [name for name in columns if has_names(categories.get(name, ()))]
         cells = _table_of(X, named).columns
         numbers = Table("X", {name: name_indices(cells[name], categories[name]) for name in named})
         X = self._validated(_with_numbers(X, numbers), reset=False)
-        return _by_name(X, list(self.model_.sampled), list(self.model_.features))
+        X = _by_name(X, list(self.model_.sampled), list(self.model_.features))
+        return self.model_.predict_bands(imputed(X, self.model_.fill).T)
 
     def _validated(self, X: Any, **options: Any) -> Any:
         finite, options["dtype"] = "allow-nan" if self.impute else True, np.float32
@@ -150,14 +153,14 @@ class Classifier(ClassifierMixin, _Estimator):
 
     def predict(self, X: Any) -> Array:
         """One of `classes_` for each row. Ties go as in a map, to the first class of the legend."""
-        rows = self._model_rows(X)
-        return self.classes_[self._places()[self.model_.predict_proba(rows).argmax(axis=1)]]
+        outputs = self._outputs(X)
+        return self.classes_[self._places()[outputs.argmax(axis=0)]]
 
     def predict_proba(self, X: Any) -> Array:
         """Probabilities (rows, classes), in the order of `classes_`."""
-        rows = self._model_rows(X)
-        shares = np.zeros((len(rows), len(self.classes_)))
-        shares[:, self._places()] = self.model_.predict_proba(rows)
+        outputs = self._outputs(X)
+        shares = np.zeros((outputs.shape[1], len(self.classes_)))
+        shares[:, self._places()] = outputs.T
         return shares / shares.sum(axis=1, keepdims=True)
 
     def _places(self) -> Array:
@@ -194,8 +197,8 @@ class Regressor(RegressorMixin, _Estimator):
 
     def predict(self, X: Any) -> Array:
         """The value of each row."""
-        rows = self._model_rows(X)
-        return self.model_.predict(rows)
+        outputs = self._outputs(X)
+        return self.model_.target_type.predictions(outputs)
 
     def _encode(self, y: Array, job: Job) -> tuple[Array, TargetType]:
         return validation.check_array(y, ensure_2d=False, dtype=np.float64, copy=True), Numeric()

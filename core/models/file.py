@@ -58,6 +58,10 @@ def save_model(model: Model, path: PathLike, job: Job | None = None) -> None:
     >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class")
     >>> core.save_model(core.train(table, "naive_bayes").model, "model.landlearn")
     """
+    if not isinstance(model, Model):
+        raise LandlearnError(
+            "Only a `Model` can be saved. Give a result's or an estimator's model."
+        )
     arrays: dict[str, Array] = {}
 
     def scalars(part: Any, folder: str) -> dict[str, Any]:
@@ -90,7 +94,9 @@ def save_model(model: Model, path: PathLike, job: Job | None = None) -> None:
         zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
     ):
         with archive.open(_HEADER, "w") as member:
-            member.write(json.dumps(header, indent=1, allow_nan=False).encode())
+            member.write(
+                json.dumps(header, indent=1, allow_nan=False, default=np.generic.item).encode()
+            )
         for name, array in arrays.items():
             with archive.open(name, "w", force_zip64=True) as member:
                 np.lib.format.write_array(_Cancellable(member, job), array, allow_pickle=False)

@@ -110,9 +110,9 @@ class Model:
     def predict(self, X: Any) -> Array:
         """The label, or the value, of each row.
 
-        `X` is a `Table` or a data frame, whose columns are found by name, or (rows, features) in
-        the order of `features`. Missing values take the training medians if the model was trained
-        to impute them, and are refused otherwise.
+        `X` is a `Table` or a data frame, whose columns are found by name, or (rows, features) if
+        the samples had the order of `features`. Missing values take the training medians if the
+        model was trained to impute them, and are refused otherwise.
         """
         return self.target_type.labels(self.target_type.predictions(self._outputs(X)))
 
@@ -132,6 +132,13 @@ class Model:
         return apply_stages(self._fused, columns)
 
     def _outputs(self, X: Any) -> Array:
+        given = [name for name in self.sampled if name in self.features]
+        if not _column_names(X) and given != list(self.features):
+            raise LandlearnError(
+                f"`X` does not name its columns, which could be {listing(given, 5)} as in the "
+                f"samples, or {listing(self.features, 5)} as in the model. Give a data frame or a "
+                "`Table`."
+            )
         X = _feature_rows(X, list(self.features), self.categories)
         missing = ~np.isfinite(X)
         if self.fill is None and missing.any():
@@ -140,7 +147,7 @@ class Model:
             ]
             raise LandlearnError(
                 f"`X` has missing or infinite values of {listing(names)}, which the model does not "
-                "impute. Leave those rows out, or train with `missing='impute'`."
+                "impute. Leave those rows out, or train a model that imputes."
             )
         return self.predict_bands(imputed(X, self.fill, missing).T)
 
@@ -154,14 +161,17 @@ def field_values(instance: Any) -> dict[str, Any]:
     return {each.name: getattr(instance, each.name) for each in fields(instance)}
 
 
+def _column_names(X: Any) -> list[Any]:
+    names = list(getattr(X, "columns", ()))
+    return names if any(isinstance(name, str) for name in names) else []
+
+
 def _feature_rows(X: Any, features: list[str], categories: Categories) -> Array:
     """Float32 (rows, features), by name if `X` names its columns."""
     from ..samples.dataset import feature_matrix  # mapping rasters need not load the table readers
     from ..samples.table import Table
 
-    names = list(getattr(X, "columns", ()))
-    is_named = any(isinstance(name, str) for name in names)
-    if is_named and not isinstance(X, Table):
+    if (names := _column_names(X)) and not isinstance(X, Table):
         if len(set(names)) < len(names):
             raise LandlearnError("`X` has two columns of one name. Give each its own.")
         X = Table("X", {str(name): np.asarray(X[name]) for name in names})
@@ -169,8 +179,8 @@ def _feature_rows(X: Any, features: list[str], categories: Categories) -> Array:
         with np.errstate(over="ignore"):
             rows = (
                 feature_matrix(X, features, Job(), categories)
-                if is_named
-                else np.asarray(X, np.float32)
+                if names
+                else np.ma.filled(np.ma.asarray(X, np.float32), np.nan)
             )
     except (TypeError, ValueError) as error:
         raise LandlearnError(f"`X` must be a table of numbers ({error}).") from error

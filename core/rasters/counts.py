@@ -89,7 +89,9 @@ class MapCounts(PixelCounts):
         within: ClassMap | None = None,
     ) -> None:
         self.map, self.name, self.grid = classes, classes.name, classes.grid
-        self._within = within and Band(Resampler(within.source, self.grid, codes=True, nearest=True), 1)
+        self._within = within and Band(
+            Resampler(within.source, self.grid, codes=True, nearest=True), 1
+        )
         self._rows, self._columns = np.divmod([] if pixels is None else pixels, self.grid.width)
         self._left_out: list[int] = []
         self.found = np.full(len(self._rows), np.nan)

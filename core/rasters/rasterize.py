@@ -9,7 +9,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from osgeo import gdal, ogr, osr
@@ -198,8 +198,10 @@ class _Paths:
     def placed(self, grid: Grid, crs: str) -> _Paths:
         """In pixel coordinates."""
         with np.errstate(over="ignore", invalid="ignore"):
-            pixels = np.round(grid.to_pixels(self.xy, crs) * _STEPS) / _STEPS
-        return replace(self, xy=pixels + _NUDGE)
+            pixels, paths = grid.paths_to_pixels(self.xy, crs, self.sizes)
+            pixels = np.round(pixels * _STEPS) / _STEPS
+        columns = (each[paths] for each in (self.sizes, self.parts, self.rows, self.is_line))
+        return _Paths(pixels + _NUDGE, *columns)
 
     def take(self, kept: Array) -> _Paths:
         columns = (each[kept] for each in (self.sizes, self.parts, self.rows, self.is_line))

@@ -30,7 +30,8 @@ class Resampler:
     ) -> None:
         self.source, self.grid, self.codes = source, grid, codes
         middle = np.array([[0, 0], [1, 0], [0, 1]]) + np.array([grid.width, grid.height]) // 2
-        corner, across, down = source.grid.to_pixels(grid.to_map(middle), grid.crs)
+        pixels, _ = source.grid.paths_to_pixels(grid.to_map(middle), grid.crs, np.array([3]))
+        corner, across, down = pixels[:3]
         steps = np.nan_to_num([across - corner, down - corner], nan=1.0)
         self._ratio = float(np.sqrt(abs(np.linalg.det(steps))))
         self.is_finer = self._ratio * _FINER > 1
@@ -93,17 +94,22 @@ class Resampler:
             codes = np.unique(values)
             values = np.where(np.isnan(values), np.nan, codes.searchsorted(values))
         with gdal_errors(f"The raster '{self.source.name}' cannot be aligned", "Check its CRS."):
-            given = in_memory(values, own.crop(area), with_crs=not self._same_crs)
             target = in_memory(blank, self.grid.crop(cell), with_crs=not self._same_crs)
-            gdal.Warp(
-                target,
-                given,
-                resampleAlg=self._method,
-                srcNodata="nan",
-                dstNodata="nan",
-                errorThreshold=1e-4,
-                warpOptions=["UNIFIED_SRC_NODATA=NO"],
-            )
+            places = own.crop(area).repeats_over(self.grid.crop(cell))
+            if len(places) > 1:
+                # GDAL spreads a raster's edge into the next pixel, where its other end belongs.
+                values = np.pad(values, [(0, 0), (1, 1), (1, 1)], constant_values=np.nan)
+                places = [place.crop(place.window.grown(1)) for place in places]
+            for place in places:
+                gdal.Warp(
+                    target,
+                    in_memory(values, place, with_crs=not self._same_crs),
+                    resampleAlg=self._method,
+                    srcNodata="nan",
+                    dstNodata="nan",
+                    errorThreshold=1e-4,
+                    warpOptions=["UNIFIED_SRC_NODATA=NO"],
+                )
             warped = target.ReadAsArray().reshape(blank.shape)
         if codes is not None:
             known = ~np.isnan(warped)

@@ -165,7 +165,8 @@ class Source:
 
     def close(self) -> None:
         """Let go of the file, as Windows needs to rename it. Reading opens it again."""
-        self._idle.clear()
+        with self._lock:
+            self._idle.clear()
 
     def portable(self) -> Raster:
         """The raster as another process can open it, from any folder."""

@@ -16,6 +16,7 @@ from ..runtime.limits import MAX_FEATURES
 from ..runtime.options import DEFAULT_EXCLUDED
 from ..runtime.text import Names, counted, matches, natural_key, split_names
 from .alignment import common_grid, shared_part
+from .band_files import share_margins
 from .entries import expand
 from .features import Band, Feature, read_features
 from .grid import Window
@@ -52,6 +53,7 @@ class Stack:
         self.sources = _opened(self._entries.rasters)
         if not self.sources:
             raise LandlearnError("No raster was given. Choose at least one in `rasters`.")
+        share_margins(self.sources)
         self._images = images = join_tiles(self.sources)
         if (count := sum(len(image.bands) for image in images)) > MAX_FEATURES:
             raise LandlearnError(
@@ -61,7 +63,7 @@ class Stack:
         patterns = split_names(exclude_bands, [band.name for band in named])
         is_excluded = [_matches(band, patterns) or bool(_info(band).defect) for band in named]
         coded = _categorical(categorical, named)
-        template = None if grid is None else Source(grid)
+        template = None if grid is None else Source(grid, detect_fill=False)
         counts = Counter(b.source for b, out in zip(named, is_excluded, strict=True) if not out)
         self.grid = common_grid({image: counts[image] for image in images}, template)
         self._shared = max(shared_part(s.grid, self.grid) for s in (*images, template) if s)

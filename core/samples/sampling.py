@@ -140,7 +140,7 @@ def _pick_labels(request: _Request, raster: RasterLike, job: Job) -> _Picks:
     classes = MajorityClass(labels) if Resampler(labels.source, grid).is_finer else labels
     for note in labels.source.notes:
         job.info(note)
-    blocks, where = Blocks.fixed([classes], job), f"the raster '{labels.name}'"
+    blocks, where = Blocks.squares([classes], job.tile_size), f"the raster '{labels.name}'"
     counts = PixelCounts(blocks, job.part(0, 0.3), None, partial(require_few_classes, where=where))
     class_styles = labels.class_styles()
     ignored = ignored_keys(request.ignore_classes, counts.codes.tolist(), class_styles, job)
@@ -150,6 +150,7 @@ def _pick_labels(request: _Request, raster: RasterLike, job: Job) -> _Picks:
             f"'{labels.name}' has no labelled pixel on the rasters. Check its CRS, its nodata "
             "value and `ignore_classes`."
         )
+    labels.require_clear_background(legend.codes)
     wanted = np.isin(counts.codes, legend.codes)
     owner_classes = np.where(wanted, np.searchsorted(legend.codes, counts.codes), -1)
     pixels, codes = _draw(request, counts, owner_classes, True, job.part(0.3, 0.6))

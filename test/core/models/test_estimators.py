@@ -145,3 +145,18 @@ def test_the_example_of_the_manual_runs(tmp_path, monkeypatch):
     names = runpy.run_path("example.py", {"core": core, "image": image, "table": table})
     assert names["classifier"].training_.cv_accuracy > 0.9
     assert np.unique(read_raster("map.tif")).tolist() == [1, 2, 3, 4, 5, 6]
+
+
+def test_a_model_refuses_what_it_would_misread(tmp_path):
+    table = blobs()
+    frame = pd.DataFrame({name: table.columns[name] for name in ("f2", "f0", "f1")})
+    settings = {"reduction": "pca", "components": np.int64(2)}
+    fitted = core.Classifier("naive_bayes", **settings).fit(frame, table.columns["class"])
+    core.save_model(fitted.model_, tmp_path / "m.landlearn")
+    model = core.load_model(tmp_path / "m.landlearn")
+    assert (model.predict(frame) == fitted.predict(frame)).all()
+    with pytest.raises(core.LandlearnError, match="could be f2, f0, f1"):
+        model.predict(frame.to_numpy())
+    with pytest.raises(core.LandlearnError, match="missing or infinite values of f1"):
+        model = core.train(table, "naive_bayes").model
+        model.predict(np.ma.masked_equal([[0, -9999, 0, 0, 0]], -9999))

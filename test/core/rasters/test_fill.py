@@ -7,7 +7,6 @@ import pytest
 
 from builders import DATA, Log, needs_data, read_raster, scene, write_raster
 from landlearn.core import Raster, Stack, predict, sample_rasters, train
-from landlearn.core.rasters.band_files import share_margins
 
 
 def image(dtype=np.uint16, bands=3, side=40, low=20, high=200):
@@ -71,7 +70,6 @@ def test_band_files_share_a_margin_that_terrain_lacks(tmp_path):
     bands = [write_raster(tmp_path / f"b{n}.tif", band) for n, band in enumerate(values[:3])]
     terrain = [write_raster(tmp_path / f"{n}.tif", np.float32(values[3])) for n in ("z", "slope")]
     stack = Stack([*bands, *terrain])
-    share_margins(stack.sources)
     assert (missing(stack)[:3] == slanted()).all()
     assert not missing(stack)[3:].any()
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from osgeo import gdal
 
-from builders import Log, read_raster, write_raster
+from builders import NORTH, WEST, Log, read_raster, write_raster
 from landlearn.core import LandlearnError, Stack, sample_rasters, smooth_map
 from landlearn.core.rasters.classmap import ClassMap
 from landlearn.core.runtime.spatial import gdal_errors
@@ -77,13 +77,19 @@ def test_a_map_keeps_its_unclassified_area(tmp_path):
 
 
 def test_an_unmarked_background_is_refused(tmp_path, image):
-    grid = Stack(image).grid
     with pytest.raises(LandlearnError, match=r"'labels', 0 surrounds.*set it as nodata"):
-        ClassMap(labels(tmp_path), grid).require_clear_background([0, 1, 2, 3])
+        classes(image, labels(tmp_path))
     with pytest.raises(LandlearnError, match="#000000 surrounds"):
-        ClassMap(picture(tmp_path, PATCHES), grid).require_clear_background([1, 2, 3, 4])
-    ClassMap(labels(tmp_path), grid).require_clear_background([1, 2, 3])
-    ClassMap(labels(tmp_path, STRIPES - 1), grid).require_clear_background([0, 1, 2])
+        classes(image, picture(tmp_path, PATCHES))
+    assert len(sample_rasters(image, label_raster=labels(tmp_path), ignore_classes="0")) == 104
+
+
+def test_finer_labels_lose_their_background_and_keep_their_colours(tmp_path):
+    coarse = (WEST, 20, 0, NORTH, 0, -20)
+    image = write_raster(tmp_path / "a.tif", np.arange(225.0).reshape(15, 15), transform=coarse)
+    assert set(classes(image, labels(tmp_path, palette=CLEAR))) == {1, 2, 3}
+    found = classes(image, picture(tmp_path), "class_rgb")
+    assert found == {"#008000": 75, "#ff0000": 75, "#0000ff": 75}
 
 
 def test_names_and_colours_come_from_an_attribute_table(tmp_path, image):
