@@ -89,7 +89,7 @@ def test_unseen_codes_are_mapped_counted_and_outside_the_area(rasters, table, tm
     model, log = core.train(table, "logistic").model, Log()
     soil = SOIL.copy()
     soil[:3] = 60_000
-    write_raster(rasters[1], soil, ["soil"])
+    rasters = [rasters[0], write_raster(tmp_path / "later.tif", soil, ["soil"])]
     assert core.predict(model, rasters, tmp_path / "map.tif", job=log.job()).mapped == SOIL.size
     assert "never saw, in: soil (72 pixels)" in str(log)
     assert "Check the units" not in str(log)
