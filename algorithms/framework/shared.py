@@ -41,7 +41,7 @@ def rasters() -> list[Parameter]:
         "default covers quality and date flags.",
         options.DEFAULT_EXCLUDED,
     )
-    fill = declare.switch(
+    fill = declare.boolean(
         "DETECT_FILL",
         "Take untagged fill as missing",
         "Fill is values such as -9999, a black or white margin, and a label raster's background. "

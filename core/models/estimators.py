@@ -51,7 +51,7 @@ class _Estimator(BaseEstimator, ABC):
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Tune, cross-validate and fit on (rows, features). Folds keep each of `groups` whole."""
-        vars(self).pop("model_", None)  # or a failed fit would leave it under the new labels
+        self.__dict__.pop("model_", None)  # or a failed fit would leave it under the new labels
         name = getattr(y, "name", None)
         coded = _coded_columns(X)
         table, texts = with_numbered_names(_table_of(X, coded), coded)
