@@ -18,6 +18,7 @@ from qgis.core import (
 )
 from qgis.PyQt.QtCore import QDate, QDateTime, Qt, QTime, QVariant
 
+from ...core.rasters.datasets import file_name, public_name
 from ...core.rasters.legend import ClassStyle, ClassStyles, Key, label_key
 from ...core.runtime.errors import listing
 from ...core.runtime.job import Job
@@ -39,7 +40,8 @@ class Vector:
     def __init__(
         self, source: QgsProcessingFeatureSource, layer: QgsVectorLayer, given: Any
     ) -> None:
-        self.source, self.name = source, layer.name()
+        self.source = source
+        self.name = public_name(layer.name(), layer.source()) or file_name(layer.source())
         self.ids: list[int] = []
         parts = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source())
         path = parts.get("path") or ""
@@ -70,7 +72,7 @@ class Vector:
         """All of them as a table."""
         if not self._path:
             return self._read(job, with_geometry)
-        is_whole, name = self._is_whole, os.path.basename(self._path)
+        is_whole, name = self._is_whole, file_name(self._path)
         # QGIS would take a sheet's title for its header.
         if (
             is_whole
@@ -107,7 +109,7 @@ class Vector:
         geometries: list[bytes | None] = []
         # Made first, as QGIS tries out a filter on GDAL and copes if that fails.
         features = self.features(with_geometry)
-        with vector_files.damage_errors(os.path.basename(self._path) or self.name):
+        with vector_files.damage_errors(file_name(self._path) or self.name):
             for feature in features:
                 if len(rows) % 1000 == 0:
                     job.check()

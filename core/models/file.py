@@ -60,7 +60,7 @@ def save_model(model: Model, path: PathLike, job: Job | None = None) -> None:
     """
     if not isinstance(model, Model):
         raise LandlearnError(
-            "Only a `Model` can be saved. Give a result's or an estimator's model."
+            "Only a model can be saved. Give that of the result or of the estimator."
         )
     arrays: dict[str, Array] = {}
 

@@ -137,7 +137,7 @@ class Model:
             raise LandlearnError(
                 f"`X` does not name its columns, which could be {listing(given, 5)} as in the "
                 f"samples, or {listing(self.features, 5)} as in the model. Give a data frame or a "
-                "`Table`."
+                "table."
             )
         X = _feature_rows(X, list(self.features), self.categories)
         missing = ~np.isfinite(X)

@@ -15,6 +15,7 @@ from osgeo import gdal
 
 from ..runtime.errors import LandlearnError, listing, without_credentials
 from ..runtime.limits import MAX_FEATURES
+from ..runtime.outputs import PathLike
 from ..runtime.spatial import gdal_errors, gdal_text
 from .georeferencing import on_grid, warped_from
 from .truncation import read_bytes, require_size, require_whole
@@ -57,6 +58,11 @@ def public_name(name: str, path: str) -> str:
     is_secret = any(name in form(path) and name not in form(public) for form in (str, unquote))
     is_prefix = ':"' in name and path.startswith(name)  # as in NETCDF:"rain
     return "" if is_secret or is_prefix else without_credentials(name)
+
+
+def file_name(path: PathLike) -> str:
+    """The last part of a path, without a URL's query."""
+    return PurePath(_public_path(os.fspath(path))).name
 
 
 def _public_path(path: str) -> str:

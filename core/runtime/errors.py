@@ -6,6 +6,8 @@ from collections.abc import Iterable
 _USER = re.compile(r"(?<=://)[^\s/?\"]*@")
 # The query ends where the quotes or the punctuation of the sentence around it begin.
 _QUERY = re.compile(r"""((?:://|/vsicurl\w*)[^\s?"]*)\?[^\s"]*?(?=['`.,:;)]*(?:[\s"]|$))""")
+# GDAL also cites a file by the last part of its URL.
+_BARE_QUERY = re.compile(r"""(?<=\w)[?&][\w.-]+=[^\s"]*?(?=['`.,:;)]*(?:[\s"]|$))""")
 _PASSWORD = re.compile(r"""\b(password|pwd)=('[^']*'|[^\s,;"']+)""", re.IGNORECASE)
 
 
@@ -38,4 +40,5 @@ def require_choice(argument: str, value: str, choices: Iterable[str]) -> None:
 
 def without_credentials(text: str) -> str:
     """The text less the query, user and password of each URL in it, and a database's password."""
-    return _PASSWORD.sub(r"\1=...", _QUERY.sub(r"\1", _USER.sub("", text)))
+    text = _BARE_QUERY.sub("", _QUERY.sub(r"\1", _USER.sub("", text)))
+    return _PASSWORD.sub(r"\1=...", text)

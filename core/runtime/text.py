@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\u200b\ufeff]")
 FORMULA_START = re.compile(r"\s*[=+@-]")
@@ -19,6 +20,7 @@ def tidy(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
 
 
+@lru_cache(maxsize=1 << 16)
 def folded(text: str) -> str:
     """The form in which two spellings of a name are equal."""
     return tidy(text).casefold()

@@ -135,14 +135,16 @@ def _counts_rows(table: Table, name: str, values: Array) -> bool:
     """Whether a column numbers the rows, which may have been sorted or thinned since."""
     if folded(name) in _ROW_NUMBERS:
         return True
-    count = len(values)
+    rows = np.flatnonzero(~np.isnan(values))
+    values, count = values[rows], len(rows)
     if count < 10 or (values != np.round(values)).any():
         return False
     steps, span = np.diff(values), np.ptp(values) + 1
     if GROUP in table.columns:  # a band may rise from each sampled pixel to the next
-        return bool(values[0] in (0, 1) and (steps == 1).all())
+        return bool(values[0] in (0, 1) and (steps == np.diff(rows)).all())
     if (steps > 0).all():
-        return bool(span <= 5 * count)
+        # A measurement that the table is sorted by rises too, but starts anywhere.
+        return bool(span <= 5 * count and (values[0] <= span or (steps == 1).mean() > 0.9))
     # So many measurements in so small a range would repeat a value.
     return bool(span <= (2 if count >= 30 else 1) * count and len(np.unique(values)) == count)
 

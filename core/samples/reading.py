@@ -3,12 +3,11 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 from osgeo import ogr
 
-from ..rasters.datasets import dependencies
+from ..rasters.datasets import dependencies, file_name
 from ..runtime.arrays import Array
 from ..runtime.job import Job
 from ..runtime.outputs import PathLike, outputs
@@ -56,7 +55,7 @@ def read_table(source: TableLike, layer: str | None = None, *, job: Job | None =
 
 
 def _read_file(path: str, layer: str | None, job: Job) -> Table:
-    name = Path(path).name
+    name = file_name(path)
     with open_vector(path) as dataset:
         layers = chosen_layers(dataset, name, layer)
         tables = [_read_layer(each, job) for each in layers]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -11,7 +12,7 @@ from ..rasters.blocks import Blocks, values_at
 from ..rasters.classmap import ClassMap
 from ..rasters.counts import PixelCounts
 from ..rasters.drawing import draw_pixels, equal_quotas
-from ..rasters.features import Kind
+from ..rasters.features import Kind, sources
 from ..rasters.legend import (
     ClassStyles,
     Legend,
@@ -137,6 +138,14 @@ def _pick_labels(request: _Request, raster: RasterLike, job: Job) -> _Picks:
 
     grid = request.stack.grid
     labels = ClassMap(raster, grid, job.without_progress())
+    if os.path.exists(path := labels.source.path) and any(
+        os.path.exists(source.path) and os.path.samefile(source.path, path)
+        for source in sources(request.stack.features)
+    ):
+        raise LandlearnError(
+            f"'{labels.name}' is both `label_raster` and one of `rasters`, so the model would be "
+            "given its answers. Take it out of `rasters`, or out of that folder."
+        )
     classes = MajorityClass(labels) if Resampler(labels.source, grid).is_finer else labels
     for note in labels.source.notes:
         job.info(note)

@@ -17,6 +17,7 @@ from typing import NamedTuple, TextIO
 import numpy as np
 from osgeo import gdal
 
+from ..rasters.datasets import file_name
 from ..runtime.errors import LandlearnError, listing
 from ..runtime.job import Job, checkpoint
 from ..runtime.outputs import PathLike
@@ -63,7 +64,7 @@ def read_sheet(path: PathLike, sheet: str | None, job: Job) -> Table:
 
 def _sheet_table(path: PathLike, sheet: str | None) -> tuple[Table, list[int]]:
     """The table, and the numbers of the filled rows that are no part of it."""
-    name, is_text = Path(path).name, Path(path).suffix.lower() in _TEXT
+    name, is_text = file_name(path), Path(path).suffix.lower() in _TEXT
     rows = _text_rows(path) if is_text else _workbook_rows(path, sheet)
     start = _header_index(rows)
     if start is None or start + 1 == len(rows):
@@ -97,7 +98,7 @@ def _sheet_table(path: PathLike, sheet: str | None) -> tuple[Table, list[int]]:
 
 
 def _text_rows(path: PathLike) -> list[_Row]:
-    name = Path(path).name
+    name = file_name(path)
     try:
         with _opened(path) as file:
             start = file.read(_SNIFFED)
@@ -147,7 +148,7 @@ def _consistency(text: str, separator: str) -> tuple[int, int]:
 
 
 def _workbook_rows(path: PathLike, sheet: str | None) -> list[_Row]:
-    name = Path(path).name
+    name = file_name(path)
     errors = gdal_errors(f"'{name}' cannot be read", "Check that it is a whole workbook.")
     with errors, gdal.config_options(_AS_TYPED):
         book = gdal.OpenEx(os.fspath(path), gdal.OF_VECTOR)

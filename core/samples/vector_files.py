@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from osgeo import gdal, ogr
 
+from ..rasters.datasets import file_name
 from ..rasters.legend import Key, label_key
 from ..runtime.errors import LandlearnError, listing
 from ..runtime.spatial import gdal_errors
@@ -42,7 +43,7 @@ def damage_errors(name: str) -> Iterator[None]:
 @contextmanager
 def open_vector(path: str, options: Sequence[str] = ()) -> Iterator[gdal.Dataset]:
     """The dataset, under `damage_errors`."""
-    with damage_errors(os.path.basename(path)):
+    with damage_errors(file_name(path)):
         # With exceptions, a failure that does not stop the opening would pass unseen.
         with gdal.ExceptionMgr(useExceptions=False):
             flags = gdal.OF_VECTOR | gdal.OF_VERBOSE_ERROR

@@ -25,7 +25,8 @@ def with_layers(path, *names):
             layer.CreateField(ogr.FieldDefn("cost", ogr.OFTInteger))
             feature = ogr.Feature(layer.GetLayerDefn())
             feature["cost"] = 7
-            feature.SetGeometry(ogr.CreateGeometryFromWkt("POINT (1 2)"))
+            if feature.GetGeomFieldCount():  # a sheet has none
+                feature.SetGeometry(ogr.CreateGeometryFromWkt("POINT (1 2)"))
             layer.CreateFeature(feature)
     return path
 

@@ -131,7 +131,7 @@ import sys
 import numpy as np
 from landlearn import core
 
-table = core.Table("t", {"class": np.arange(40) % 2 + 1, "a": np.arange(40.0)})
+table = core.Table("t", {"class": np.arange(40) % 2 + 1, "a": np.arange(40) ** 0.5})
 for method in "naive_bayes", "cart":
     core.write_report(core.train(table, method, folds=2), sys.argv[1])
     print("matplotlib" in sys.modules, "matplotlib.pyplot" in sys.modules)

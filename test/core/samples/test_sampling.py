@@ -257,3 +257,9 @@ def test_neighbours_share_out_the_pixel_centres_on_their_edges(image):
     wkts = [box(0.5 + x, 0.5 + y, 4, 4) for x in (0, 4) for y in (0, 4)]
     samples = sample_rasters(image, layer(wkts, "abcd"), "class")
     assert np.unique(samples.columns["class"], return_counts=True)[1].tolist() == [16] * 4
+
+
+def test_labels_in_the_folder_of_rasters_are_refused_as_a_feature(tmp_path, image):
+    labels = write_raster(tmp_path / "labels.tif", (INDEX % 3 + 1).astype(np.uint8))
+    with pytest.raises(LandlearnError, match="both `label_raster` and one of `rasters`"):
+        sample_rasters(tmp_path, label_raster=labels)
