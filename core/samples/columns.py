@@ -143,8 +143,7 @@ def _counts_rows(table: Table, name: str, values: Array) -> bool:
     if GROUP in table.columns:  # a band may rise from each sampled pixel to the next
         return bool(values[0] in (0, 1) and (steps == np.diff(rows)).all())
     if (steps > 0).all():
-        # A measurement that the table is sorted by rises too, but starts anywhere.
-        return bool(span <= 5 * count and (values[0] <= span or (steps == 1).mean() > 0.9))
+        return bool(span <= 5 * count)
     # So many measurements in so small a range would repeat a value.
     return bool(span <= (2 if count >= 30 else 1) * count and len(np.unique(values)) == count)
 

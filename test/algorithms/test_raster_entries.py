@@ -112,7 +112,7 @@ def test_no_output_replaces_a_file_two_vrts_down(run, stripes, parameter):
         run("predict", MODEL=stripes.model, **given, OUTPUT=image)
 
 
-def test_no_output_replaces_a_file_behind_vector_vrts(run, stripes, tmp_path):
+def test_no_output_replaces_a_file_behind_vector_vrts(qgis_process, tmp_path):
     write_vector("a.csv", **{"class": [1, 2] * 9, "x": range(18)})
     for name, source in ("b.vrt", "a.csv"), ("c.vrt", "b.vrt"):
         Path(name).write_text(
@@ -120,8 +120,9 @@ def test_no_output_replaces_a_file_behind_vector_vrts(run, stripes, tmp_path):
             "</SrcDataSource></OGRVRTLayer></OGRVRTDataSource>"
         )
     outputs = {"OUTPUT_TRAIN": tmp_path / "a.csv", "OUTPUT_TEST": tmp_path / "test.csv"}
-    with pytest.raises(QgsProcessingException, match="also an input"):
-        run("splitsamples", SAMPLES=tmp_path / "c.vrt", **outputs)
+    # In a process of its own: GDAL crashes at exit if QGIS still holds a chain of vector VRTs.
+    done = qgis_process("splitsamples", SAMPLES=tmp_path / "c.vrt", **outputs)
+    assert done.code == 1 and "also an input" in done.messages
 
 
 @pytest.mark.parametrize(

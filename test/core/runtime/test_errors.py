@@ -31,3 +31,8 @@ def test_the_traceback_of_a_gdal_error_holds_no_credentials():
         raise RuntimeError(f"{url}: no such file")
     assert str(caught.value).startswith("https://example.org/a.tif cannot be read")
     assert "secret" not in "".join(traceback.format_exception(caught.value))
+
+
+def test_the_query_of_a_file_that_gdal_cites_by_name_is_removed():
+    message = "cut.tif?sv=1&sig=SECRET, band 1: IReadBlock failed"
+    assert without_credentials(message) == "cut.tif, band 1: IReadBlock failed"
