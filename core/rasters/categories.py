@@ -6,6 +6,7 @@ Call these under `gdal_errors`.
 from __future__ import annotations
 
 import re
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,10 @@ type Colour = tuple[int, ...]
 # A ramp has at least so many colours, and nine in ten are this close to the one before.
 _RAMP_COLOURS = 16
 _RAMP_STEP = 20
+# A ramp in steps gives most of its colours to at least so many values in a row.
+_STEP_VALUES = 4
+# The codes from here on often flag clouds or gaps in a band of measurements.
+_FIRST_FLAG = 250
 _COLOUR_ROLES = gdal.GFU_Red, gdal.GFU_Green, gdal.GFU_Blue, gdal.GFU_Alpha
 # Esri's tables, and many others, give their columns a name but no usage.
 _ROLES = {
@@ -32,6 +37,9 @@ _ROLES = {
     "alpha": gdal.GFU_Alpha,
     "opacity": gdal.GFU_Alpha,
 }
+_STATISTIC_COLUMN = re.compile(
+    r"oid|objectid|rowid|fid|(shape_)?area(_?(ha|k?m2|sq_?k?m))?|ha|hectares|acres|percent(age)?|pct"
+)
 _NAME_COLUMN = re.compile("name|class|label|cover|categ|legend|descr", re.IGNORECASE)
 
 
@@ -41,7 +49,12 @@ def has_categories(band: gdal.Band) -> bool:
     if table.has_attributes or any(band.GetCategoryNames() or ()):
         return True
     colours = class_colours(band)
-    return len(set(colours.values())) > 1 and not _is_ramp([colours[c] for c in sorted(colours)])
+    # Some programs fill the unused entries of a palette with a grey ramp.
+    chosen = {code: colour for code, colour in colours.items() if colour[:3] != (code,) * 3}
+    if len({colour for code, colour in chosen.items() if code < _FIRST_FLAG}) > 1:
+        colours = chosen
+    ordered = [colours[code] for code in sorted(colours)]
+    return len(set(ordered)) > 1 and not (_is_ramp(ordered) or _is_stepped(ordered))
 
 
 def class_names(band: gdal.Band) -> dict[int, str]:
@@ -63,6 +76,11 @@ def _is_ramp(colours: list[Colour]) -> bool:
     return len(steps) + 1 >= _RAMP_COLOURS and bool(np.mean(steps <= _RAMP_STEP) >= 0.9)
 
 
+def _is_stepped(colours: list[Colour]) -> bool:
+    steps = {colour for colour, run in groupby(colours) if len([*run]) >= _STEP_VALUES}
+    return len(steps) >= 3 and len(steps) > len(set(colours)) / 2
+
+
 class _AttributeTable:
     """A band's raster attribute table. It is empty unless each row stands for one code."""
 
@@ -78,10 +96,10 @@ class _AttributeTable:
 
     @property
     def has_attributes(self) -> bool:
-        """Whether it says more of its codes than how many pixels they have, and in what colour."""
+        """Whether it says more of its codes than their pixel count, area and colour."""
         return bool(self._codes) and any(
             role in (gdal.GFU_Name, gdal.GFU_Generic)
-            and title.lower() not in ("oid", "objectid", "rowid", "fid")
+            and not _STATISTIC_COLUMN.fullmatch(title.lower())
             for role, title in zip(self._roles, self._titles, strict=True)
         )
 

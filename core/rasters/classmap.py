@@ -82,12 +82,13 @@ class ClassMap(Feature):
         """Refuse labels if one of the classes to be sampled may just as well be their background.
 
         That is a 0 or 255, or a black or white, with no name, that surrounds several other classes.
+        For 0 and black, it is enough to hold most of both the edge and the pixels.
         """
         source, styles = self.source, self.class_styles()
         band = source.bands[1]
         if len(codes) < 3 or band.nodata is not None or band.has_mask or source.alpha:
             return
-        if isinstance(source, ColourLabels):
+        if has_colours := isinstance(source, ColourLabels):
             doubtful = [code for code in codes if styles[code].colour in ("#000000", "#ffffff")]
         else:
             doubtful = [c for c in codes if c in (0, 255) and not _is_named(c, styles)]
@@ -95,8 +96,10 @@ class ClassMap(Feature):
             return
         survey = Survey(partial(source.read, numbers=[1]), source.grid.window, 1)
         for code in doubtful:
-            if survey.edge_of(code, [0]).mean() >= 0.9:
-                label = styles[code].name if isinstance(source, ColourLabels) else code
+            edge = survey.edge_of(code, [0]).mean()
+            is_zero = code == 0 or (has_colours and styles[code].colour == "#000000")
+            if edge >= 0.9 or (is_zero and min(edge, survey.share_of(code, 0)) > 0.5):
+                label = styles[code].name if has_colours else code
                 raise LandlearnError(
                     f"In '{self.name}', {label} surrounds the other classes, and the file does not "
                     f"say whether it is a class. If it means unlabelled, {_SET_NODATA}. If it is a "

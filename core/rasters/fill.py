@@ -22,6 +22,8 @@ FILL_VALUES = (
 LIKELY_FILL_VALUES = (-999, 32767, 65535)
 """Fill if the windows show them far from all other values."""
 
+MASK_VALUES = (0, 1, 255)
+
 # Black, and white at each usual bit depth.
 _MARGIN_VALUES = (0, 255, 1023, 2047, 4095, 16383, 32767, 65535)
 _PROBED_VALUES = 1 << 20
@@ -81,13 +83,17 @@ class Survey:
         return found
 
     def edge_of(self, value: int, indices: Sequence[int]) -> Array:
-        """Which of the edge pixels have this value, not tagged as missing, in all these bands."""
-        found = np.ones(np.count_nonzero(self._is_edge), bool)
-        for index in indices:
-            if found.any():
-                found &= self._valid[index][self._is_edge]
-                found &= self._values[index][self._is_edge].astype(np.float64) == value
-        return found
+        """Which of the edge pixels have this value in all of these bands that are not missing."""
+        edge = self._is_edge
+        return holding(value, [(self._values[i][edge], ~self._valid[i][edge]) for i in indices])
+
+    def share_of(self, value: int, index: int) -> float:
+        """The share of all surveyed pixels that have this value in a band."""
+        return float(holding(value, [(self._values[index], ~self._valid[index])]).mean())
+
+    def holds_only(self, value: int, indices: Sequence[int]) -> bool:
+        """Whether no other value was seen in these bands."""
+        return all((self._values[index][self._valid[index]] == value).all() for index in indices)
 
     def margins(self, indices: Sequence[int]) -> dict[int, Array]:
         """The values that these bands have along enough of the edge, each with its `edge_of`."""
@@ -104,9 +110,22 @@ class Survey:
         bands = [self._values[index][self._valid[index]] for index in indices]
         if value and any((band > value).any() for band in bands):
             return False
-        if all((band == value).all() for band in bands):
+        if self.holds_only(value, indices):
             return bands[0].itemsize > 1 or len(bands) == 3
-        return not all(np.isin(band, (0, 1, 255)).all() for band in bands)
+        return not all(np.isin(band, MASK_VALUES).all() for band in bands)
+
+
+def holding(value: int, planes: Sequence[tuple[Array, Array | None]]) -> Array:
+    """Where some band has the value, and every other band has it too or is missing."""
+    some, every = np.zeros(planes[0][0].shape, bool), np.ones(planes[0][0].shape, bool)
+    for values, missing in planes:
+        gaps = np.False_ if missing is None else missing
+        equal = values.astype(np.float64) == value
+        some |= equal & ~gaps
+        every &= equal | gaps
+        if not every.any():
+            break
+    return some & every
 
 
 def can_hold(stored: np.dtype, value: float) -> bool:

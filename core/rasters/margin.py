@@ -21,6 +21,8 @@ _SIDE = 512
 class Margin:
     """Where all bands of the `readers` hold `value`, joined to the edge of `area` by such pixels.
 
+    A band that is missing at a pixel counts as holding it.
+
     It is traced once, tile by tile from the edge inwards, when a window first needs it. A pixel's
     answer therefore does not depend on the window.
     """
@@ -86,8 +88,10 @@ class Margin:
     def _coloured(self, tile: Window) -> Array:
         found = np.ones(tile.shape, bool)
         for read in self._readers:
-            for values, _ in read(tile) if found.any() else ():
-                found &= values == self.value
+            for values, missing in read(tile) if found.any() else ():
+                found &= (
+                    values == self.value if missing is None else missing | (values == self.value)
+                )
         return found
 
     def _tiles_under(self, window: Window) -> list[Window]:

@@ -26,6 +26,7 @@ from .datasets import checked_files, identify, open_raster, read_errors
 from .fill import Survey, can_hold
 from .georeferencing import assumptions, grid_of, on_grid
 from .grid import Window
+from .imagery import image_bands
 from .legend import ClassStyles
 from .margin import Margin
 
@@ -123,7 +124,8 @@ class Source:
     """An opened raster that several threads may read at once. `notes` say what was assumed.
 
     `fill_met` holds the fill values that reading has met since, which `notes` do not name. `edges`
-    maps black or white to the surveyed edge pixels that have it, if those could be a margin.
+    maps black or white to the surveyed edge pixels that have it in all `image_bands`, if those
+    could be a margin. `is_blank` says that the survey saw no other value.
     """
 
     def __init__(self, raster: RasterLike, *, detect_fill: bool = True) -> None:
@@ -155,13 +157,23 @@ class Source:
             colours = {
                 n for n in numbers if dataset.GetRasterBand(n).GetColorInterpretation() in _COLOURS
             }
+            is_tagged = bool(self.alpha) or any(
+                dataset.GetRasterBand(n).GetMaskFlags() & ~gdal.GMF_PER_DATASET
+                not in (gdal.GMF_ALL_VALID, gdal.GMF_ALPHA)
+                for n in numbers
+            )
+        measured = {
+            n: b.description for n, b in self.bands.items() if not (b.defect or b.has_categories)
+        }
+        self.image_bands = image_bands(self.name, measured)
+        self.is_blank = False
         self.edges: dict[int, Array] = {}
         self.fill_met: set[float] = set()
         self._fill_noted: set[float] = set()
         self._margins: list[Margin] = []
         # Whoever switches a nodata value off has said that fill is data.
         if detect_fill and self.raster.detect_fill and not self.raster.ignore_nodata:
-            self._detect_fill(colours)
+            self._detect_fill(colours, is_tagged)
 
     def close(self) -> None:
         """Let go of the file, as Windows needs to rename it. Reading opens it again."""
@@ -217,7 +229,7 @@ class Source:
         readers = [
             partial(file.read_stored, numbers=numbers)
             for file in files
-            for numbers in batched(file._measured(), _BANDS_AT_ONCE)
+            for numbers in batched(file.image_bands, _BANDS_AT_ONCE)
         ]
         margin = Margin(readers, value, self.grid.window, self.is_striped)
         for file in files:
@@ -298,11 +310,7 @@ class Source:
                 gaps.append(_within(values, low, high, band))
         return Plane(values, union([stored.missing, *(gap for gap in gaps if gap.any())]))
 
-    def _measured(self) -> list[int]:
-        """The bands that a margin has to be black or white in."""
-        return [n for n, band in self.bands.items() if not (band.defect or band.has_categories)]
-
-    def _detect_fill(self, colours: set[int]) -> None:
+    def _detect_fill(self, colours: set[int], is_tagged: bool) -> None:
         numbers = [*self.bands]
         survey = Survey(partial(self.read_stored, numbers=numbers), self.grid.window, len(numbers))
         for index, (number, band) in enumerate(self.bands.items()):
@@ -312,11 +320,12 @@ class Source:
             self._fill_noted.update(value for value in fill if found[value])
         if self._fill_noted:
             self.notes.append(fill_note(self.name, self._fill_noted))
-        if measured := self._measured():
-            self.edges = survey.margins([numbers.index(number) for number in measured])
-        for value in self.edges if len(measured) > 1 else ():
-            if value not in self.bands[measured[0]].fill:
-                self.add_margin(value)
+        # A file that marks its missing pixels has said that the others are data.
+        if self.image_bands and not is_tagged:
+            indices = [numbers.index(number) for number in self.image_bands]
+            fill = self.bands[self.image_bands[0]].fill
+            self.edges = {v: edge for v, edge in survey.margins(indices).items() if v not in fill}
+            self.is_blank = any(survey.holds_only(value, indices) for value in self.edges)
 
     def _describe(self, dataset: gdal.Dataset, number: int, is_bad: bool) -> BandInfo:
         band = dataset.GetRasterBand(number)

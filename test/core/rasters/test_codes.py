@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+from osgeo import gdal
 
 from builders import NORTH, WEST, Log, box, read_raster, write_raster, write_vector
 from landlearn import core
 from landlearn.core import Stack
+from landlearn.core.runtime.spatial import gdal_errors
 
 FINE = (WEST, 5, 0, NORTH, 0, -5)
 SOIL = np.tile(np.repeat([10, 50, 30, 70], 6), (24, 1))
@@ -122,3 +124,33 @@ def test_objects_get_their_majority(stack, rasters, tmp_path, tile_size):
     assert list(model.categories) == ["soil_majority"]
     again = core.object_features(Stack(rasters, rasters[0]), model=model, **options)
     assert again.columns["soil_majority"].tolist() == [10, 50, 30, 70]
+
+
+GREYS = {code: (code,) * 3 for code in range(256)}
+COLOURS = [(255, 0, 0), (0, 255, 0), (0, 0, 255), (255, 255, 0), (0, 255, 255)]
+
+
+@pytest.mark.parametrize(
+    ("palette", "columns", "is_coded"),
+    [
+        ({value: COLOURS[min(value // 20, 4)] for value in range(101)}, (), False),
+        (GREYS | dict(enumerate(COLOURS[:3], 1)), (), True),
+        (GREYS | dict(enumerate(COLOURS[:2], 254)), (), False),
+        (dict(zip(range(10, 60, 10), COLOURS, strict=True)), (), True),
+        ({}, ("Value", "Count", "Area"), False),
+        ({}, ("Value", "Count", "Soil"), True),
+    ],
+)
+def test_which_palettes_and_tables_mark_codes(tmp_path, palette, columns, is_coded):
+    path = write_raster(tmp_path / "a.tif", np.uint8(SOIL))
+    colours, table = gdal.ColorTable(), gdal.RasterAttributeTable()
+    with gdal_errors("writing"), gdal.Open(path, gdal.GA_Update) as dataset:
+        for code, colour in palette.items():
+            colours.SetColorEntry(code, colour)
+        for column, title in enumerate(columns):
+            table.CreateColumn(title, gdal.GFT_Integer, gdal.GFU_Generic)
+            for row in range(101):
+                table.SetValueAsInt(row, column, row)
+        band = dataset.GetRasterBand(1)
+        band.SetColorTable(colours) if palette else band.SetDefaultRAT(table)
+    assert Stack(path).bands[0].info.has_categories == is_coded

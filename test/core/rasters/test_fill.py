@@ -121,3 +121,64 @@ def test_real_scenes_have_no_untagged_fill():
     folders = "naip_urban", "slovenia_s2_timeseries", "amazon_landsat5", "indian_pines"
     for path in (path for folder in folders for path in (DATA / folder).glob("*.tif")):
         assert (missing(path) == missing(Raster(path, detect_fill=False))).all(), path
+
+
+def coastal(bands, dtype=np.uint8):
+    values = image(dtype, bands, high=100)
+    values[:, slanted()] = 0
+    return values
+
+
+@pytest.mark.parametrize(
+    ("name", "marks"),
+    [
+        ("a", {"names": ["elev", "slope", "tpi"]}),
+        ("a", {"names": ["tree_cover", "shrub_cover", "grass_cover"]}),
+        ("fractions", {}),
+        ("a", {"nodata": 255}),
+    ],
+)
+def test_zeros_are_data_by_name_or_beside_a_nodata_tag(tmp_path, name, marks):
+    assert not missing(write_raster(tmp_path / f"{name}.tif", coastal(3), **marks)).any()
+
+
+def test_zeros_of_a_layer_are_data_where_the_image_has_data(tmp_path):
+    def files(stem, values):
+        return [write_raster(tmp_path / f"{stem}{n}.tif", band) for n, band in enumerate(values)]
+
+    images = [write_raster(tmp_path / "a.tif", image(bands=4))], files("a", image(bands=4))
+    for own in images:
+        for layers in [write_raster(tmp_path / "x.tif", coastal(2))], files("x", coastal(3)):
+            assert not missing([*own, *layers]).any()
+
+
+def test_a_smaller_image_keeps_a_shared_margin_or_one_of_named_bands(tmp_path):
+    shared = [write_raster(tmp_path / f"{n}.tif", coastal(n)) for n in (3, 4)]
+    assert (missing(shared) == slanted()).all()
+    named = write_raster(tmp_path / "a.tif", coastal(2), ["red", "nir"])
+    whole = write_raster(tmp_path / "x.tif", image(bands=4))
+    assert (missing([named, whole])[:2] == slanted()).all()
+
+
+def test_a_blank_survey_needs_measurements_elsewhere(tmp_path):
+    assert not missing(write_raster(tmp_path / "a.tif", np.zeros((3, 40, 40), np.uint8))).any()
+    values = np.zeros((2, 1000, 1000), np.float32)
+    values[0, 150:200, 150:200] = 1
+    assert not missing(write_raster(tmp_path / "b.tif", values)).any()
+    values[:, 150:200, 150:200] = image(bands=2, side=50)
+    assert (missing(write_raster(tmp_path / "c.tif", values)) == (values == 0)).all()
+
+
+@pytest.mark.parametrize(("width", "is_margin"), [(70, False), (150, False), (600, True)])
+def test_a_white_corner_is_a_margin_only_if_long(tmp_path, width, is_margin):
+    values = image(np.uint8, side=1000)
+    values[:, :40, :width] = 255
+    assert (missing(write_raster(tmp_path / "a.tif", values)) == (values == 255) * is_margin).all()
+
+
+@pytest.mark.parametrize(("name", "value"), [("QA_PIXEL", 1), ("NDVI", np.nan)])
+def test_a_quality_band_or_a_missing_one_hides_no_margin(tmp_path, name, value):
+    values = coastal(4, np.float32)
+    values[3, slanted()] = value
+    path = write_raster(tmp_path / "a.tif", values, ["B2", "B3", "B4", name])
+    assert (missing(path)[:3] == slanted()).all()

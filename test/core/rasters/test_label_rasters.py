@@ -133,3 +133,13 @@ def test_blended_and_jpeg_colours_are_refused(tmp_path, image):
     for path in (jpeg, lossy, *others):
         with pytest.raises(LandlearnError, match="without antialiasing or JPEG"):
             classes(image, path)
+
+
+def test_a_background_is_refused_though_labels_reach_the_edge(tmp_path, image):
+    codes = PATCHES.copy()
+    codes[:3] = 1
+    with pytest.raises(LandlearnError, match="0 surrounds"):
+        classes(image, labels(tmp_path, codes))
+    with pytest.raises(LandlearnError, match="#000000 surrounds"):
+        classes(image, picture(tmp_path, codes))
+    assert classes(image, labels(tmp_path, np.uint8(codes > 0))) == {0: 706, 1: 194}
