@@ -14,6 +14,7 @@ from osgeo import gdal
 from ..runtime.errors import LandlearnError, listing, without_credentials
 from ..runtime.text import counted, natural_key
 from .datasets import dependencies, identify, read_errors
+from .legend import METADATA_KEY
 from .source import Raster, RasterLike
 
 _SIDECARS = (
@@ -33,6 +34,7 @@ _CONTAINERS = (".nc", ".nc4", ".h5", ".he5", ".hdf", ".hdf5", ".zarr")
 class _File(NamedTuple):
     is_placed: bool
     is_virtual: bool
+    is_output: bool
     files: list[str]
 
 
@@ -86,11 +88,13 @@ def _listed(entry: str, found: Entries) -> list[str]:
         for part in (dependencies(path) if file.is_virtual else file.files)
         if os.path.realpath(part) != os.path.realpath(path)
     }
-    is_placed = any(file.is_placed for file in rasters.values())
-    used, others, folders, unplaced, behind = (list[str]() for _ in range(5))
+    is_placed = any(file.is_placed and not file.is_output for file in rasters.values())
+    used, others, folders, unplaced, behind, outputs = (list[str]() for _ in range(6))
     for path in paths:
         if owner := parts.get(os.path.realpath(path)):
             behind += [path] * (rasters[owner].is_virtual and path in rasters)
+        elif path in rasters and rasters[path].is_output:
+            outputs.append(path)
         elif path in rasters:
             (used if rasters[path].is_placed or not is_placed else unplaced).append(path)
         elif os.path.isdir(path):
@@ -98,6 +102,11 @@ def _listed(entry: str, found: Entries) -> list[str]:
         else:
             (used if path.lower().endswith(_RASTERS) else others).append(path)
     inside = "Give a pattern such as folder/**/*.tif for the rasters in folders."
+    by_name = "To use one as a feature, give its own path."
+    if outputs and not used:
+        raise LandlearnError(
+            f"'{entry}' gives only Landlearn's own outputs: {_names(outputs)}. {by_name}"
+        )
     if not used:
         remedy = inside if folders else "Check the path."
         raise LandlearnError(f"No raster is found at '{entry}'. {remedy}")
@@ -106,10 +115,11 @@ def _listed(entry: str, found: Entries) -> list[str]:
         (found.notes, others, "as they are no rasters"),
         (found.notes, behind, "as a virtual raster there reads them"),
         (found.warnings, unplaced, "as they have no georeferencing"),
+        (found.warnings, outputs, "as they are Landlearn's own outputs"),
         (found.warnings, folders, "as they are folders"),
     ):
         if skipped:
-            remedy = f" {inside}" if skipped is folders else ""
+            remedy = f" {inside}" if skipped is folders else f" {by_name}" * (skipped is outputs)
             log.append(f"Skipped in '{entry}', {reason}: {_names(skipped)}.{remedy}")
     return used
 
@@ -127,7 +137,8 @@ def _look_at(path: str) -> _File | None:
             or dataset.GetGCPCount()
             or dataset.GetMetadata("RPC")
         )
-        return _File(is_placed, driver == "VRT", dataset.GetFileList() or [])
+        is_output = dataset.GetMetadataItem(METADATA_KEY) is not None
+        return _File(is_placed, driver == "VRT", is_output, dataset.GetFileList() or [])
 
 
 def _variables(path: str) -> list[str]:

@@ -21,13 +21,14 @@ MOST_OPEN_FILES = 32
 class Mosaic:
     """`tiles` in order of precedence, on a `grid` that covers them all.
 
-    Its bands are numbered as those of the first tile.
+    Its bands are numbered as those of the first tile. `warnings` are for the log.
     """
 
     def __init__(self, tiles: Sequence[Source], grid: Grid, location: tuple[str, ...]) -> None:
         self.tiles, self.grid, self.location, self.name = tiles, grid, location, location[-1]
-        self.numbers = [dict(zip(_in_order(tiles[0]), _in_order(t), strict=True)) for t in tiles]
+        self.numbers = [dict(zip(in_order(tiles[0]), in_order(t), strict=True)) for t in tiles]
         self.bands = {number: self._describe(number) for number in tiles[0].bands}
+        self.warnings: list[str] = []
 
     def _describe(self, number: int) -> BandInfo:
         """A band holds codes if any tile says so, and has a defect only if it has in all."""
@@ -92,6 +93,6 @@ def resampler_of(image: Image, grid: Grid, *, codes: bool = False) -> Resampler 
     return Resampler(image, grid, codes=codes)
 
 
-def _in_order(tile: Source) -> list[int]:
+def in_order(tile: Source) -> list[int]:
     """Band numbers by description, so that tiles may hold their bands in any order."""
     return sorted(tile.bands, key=lambda number: folded(tile.bands[number].description))

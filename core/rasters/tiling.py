@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import cache, reduce
 from operator import and_
+from typing import NamedTuple
 
 import numpy as np
 
 from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError, listing
+from ..runtime.job import checkpoint
 from ..runtime.text import folded
 from .alignment import by_resolution, covered, reference_raster
 from .filenames import Parts, band_numbers, parts_of
 from .grid import UNPLACED, Grid, Window
-from .mosaic import Image, Mosaic, tiles_of
+from .mosaic import Image, Mosaic, in_order, tiles_of
 from .resampling import Resampler
 from .source import Source
 
@@ -25,10 +28,27 @@ _SAME_PLACE = 0.75
 _NEIGHBOURS = 0.6
 _MARGIN = 0.15
 _PROBE_SIDE = 64
+_MOST_PAIRS = 32
+_ENOUGH_VALUES = 100
+_OTHER_MAGNITUDE = 100
+# What ERDAS, ENVI and ArcGIS call a band that has no name.
+_DEFAULT_DESCRIPTION = re.compile(r"((band|layer)[ _]?\d+)?")
 _REMEDY = (
     "To merge them, give one virtual raster of them (Build virtual raster). To stack them, clip "
     "them to the same extent."
 )
+
+
+class _Overlap(NamedTuple):
+    """How the values of two rasters compare where both have some.
+
+    They `agree` if they were cut from one image. Constant values neither agree nor `differ`.
+    """
+
+    agree: bool = False
+    differ: bool = False
+    have_disjoint_ranges: bool = False
+    have_other_magnitudes: bool = False
 
 
 def join_tiles(sources: Sequence[Source]) -> list[Image]:
@@ -44,7 +64,7 @@ def _alike(sources: Sequence[Source]) -> list[list[Source]]:
     for source in sorted(sources, key=lambda source: source.location):
         if source.grid.transform != UNPLACED:
             names = sorted(folded(band.description) for band in source.bands.values())
-            key = tuple(names), all(names) or _types(source)
+            key = tuple(names), _is_described(source) or _types(source)
             sets.setdefault(key, []).append(source)
     return [
         alike
@@ -71,10 +91,21 @@ def _mosaics(alike: list[Source]) -> list[Mosaic]:
     # Nothing says that single bands with no description hold the same quantity.
     are_anonymous = len(kept[0].bands) == 1 and not _is_described(kept[0])
     together = shares > _NEIGHBOURS if are_anonymous else shares >= _SAME_PLACE
+    overlap = cache(lambda one, other: _compare(kept[one], kept[other]))
     # Pieces of one image are tiles however far they overlap.
     pairs = np.argwhere(np.triu(shares > _NEIGHBOURS, 1))
-    if all(shares[i, j] < 0.99 and _agree(kept[i], kept[j]) for i, j in pairs):
+    if all(shares[i, j] < 0.99 and overlap(i, j).agree for i, j in pairs):
         together, shares = np.eye(len(kept), dtype=bool), np.minimum(shares, _NEIGHBOURS)
+    else:
+        for i, j in pairs:
+            together[i, j] = together[j, i] = together[i, j] or not overlap(i, j).agree
+    neighbours = sorted(np.argwhere(np.triu(~together & (shares > 0))), key=lambda p: -shares[*p])
+    neighbours = neighbours[:_MOST_PAIRS]
+    for i, j in () if _is_described(kept[0]) else neighbours:
+        # In a narrow overlap, haze over water is enough to part the ranges of two scenes.
+        is_wide, found = shares[i, j] > _MARGIN, overlap(i, j)
+        if found.have_disjoint_ranges and (is_wide or found.have_other_magnitudes):
+            together[i, j] = together[j, i] = True
     if together.all():
         return []
     place = together.argmax(axis=1)
@@ -90,9 +121,23 @@ def _mosaics(alike: list[Source]) -> list[Mosaic]:
         if len(numbers) > 1 and all(numbers):
             return []
         for one, other in np.argwhere(np.triu(shares > _MARGIN, 1)):
-            if not _agree(kept[one], kept[other]):
+            if not overlap(one, other).agree:
                 raise _unclear(kept[one], kept[other], shares[one, other])
-    return [_mosaic(tiles, key) for key, tiles in _paired(places).items()]
+    mosaics = [_mosaic(tiles, key) for key, tiles in _paired(places).items()]
+    for mosaic in mosaics:
+        if differing := [
+            f"'{kept[i].name}' and '{kept[j].name}' ({shares[i, j]:.0%})"
+            for i, j in neighbours
+            if shares[i, j] > _MARGIN
+            and {kept[i], kept[j]} <= {*mosaic.tiles}
+            and overlap(i, j).differ
+        ]:
+            mosaic.warnings.append(
+                "Merged as tiles of one image, though their values differ where they overlap: "
+                f"{listing(differing, 3)}. If they are different dates or variables, clip them to "
+                "the same extent to stack them."
+            )
+    return mosaics
 
 
 def _paired(places: list[list[Source]]) -> dict[Parts, list[Source]]:
@@ -166,20 +211,35 @@ def _are_far_apart(boxes: Array) -> bool:
     return bool(bounds > (len(boxes) + 2) * (boxes[:, 2:] - boxes[:, :2]).prod(axis=1).sum())
 
 
-def _agree(one: Source, other: Source) -> bool:
-    """Whether two rasters were cut from one image: the middle of their overlap is the same."""
-    area = covered(one.grid, other.grid)
-    middle = Window(area.column + area.width // 2, area.row + area.height // 2, 0, 0)
-    if not (window := middle.grown(_PROBE_SIDE // 2).overlap(area)).size:
-        return False
-    first = np.array([plane.floats() for plane in one.read(window, [*one.bands])])
-    planes = Resampler(other, one.grid).read(window, [*other.bands])
-    second = np.array([plane.floats() for plane in planes])
+def _compare(one: Source, other: Source) -> _Overlap:
+    """Values are compared in the middle of the overlap, and ranges also towards two corners."""
+    checkpoint()
+    if not (area := covered(one.grid, other.grid)).size:
+        return _Overlap()
+    readers, probes = (one.read, Resampler(other, one.grid).read), []
+    numbers = in_order(one), in_order(other)
+    for quarters in (2,) if _is_described(one) else (2, 1, 3):
+        column, row = area.width * quarters // 4, area.height * quarters // 4
+        window = Window(area.column + column, area.row + row, 0, 0).grown(_PROBE_SIDE // 2)
+        planes = [read(window.overlap(area), n) for read, n in zip(readers, numbers, strict=True)]
+        probes.append(np.array([[plane.floats().ravel() for plane in own] for own in planes]))
     for source in one, other:
         source.close()
-    both = ~np.isnan(first + second)
-    varies = any(len(np.unique(band[own])) > 1 for band, own in zip(first, both, strict=True))
-    return varies and np.array_equal(first[both], second[both])
+    middle = _in_both(probes[0])
+    differ = any((first != second).any() for first, second in middle)
+    agree = not differ and any(len(np.unique(first)) > 1 for first, _ in middle)
+    are_disjoint = are_far = False
+    for pair in _in_both(np.concatenate(probes, axis=2)):
+        if pair.shape[1] >= _ENOUGH_VALUES and np.ptp(pair, axis=1).all():
+            sizes = np.abs(pair).max(axis=1)
+            are_disjoint |= bool(pair.min(axis=1).max() > pair.max(axis=1).min())
+            are_far |= bool(sizes.max() > _OTHER_MAGNITUDE * sizes.min())
+    return _Overlap(agree, differ, are_disjoint, are_far)
+
+
+def _in_both(values: Array) -> list[Array]:
+    """For each band of (2, bands, pixels), the pixels that neither raster lacks."""
+    return [pair[:, ~np.isnan(pair).any(axis=0)] for pair in values.swapaxes(0, 1)]
 
 
 def _unclear(one: Source, other: Source, share: float) -> LandlearnError:
@@ -190,7 +250,8 @@ def _unclear(one: Source, other: Source, share: float) -> LandlearnError:
 
 
 def _is_described(source: Source) -> bool:
-    return all(band.description for band in source.bands.values())
+    names = (folded(band.description) for band in source.bands.values())
+    return not any(map(_DEFAULT_DESCRIPTION.fullmatch, names))
 
 
 def _types(source: Source) -> Hashable:

@@ -70,10 +70,40 @@ def test_the_first_scene_with_a_value_wins_and_gaps_are_missing():
         assert_array_equal(values(Stack(order)), expected)
 
 
-@pytest.mark.parametrize("shift", [0, 1, 3])
+@pytest.mark.parametrize("shift", [0, 1, 3, 7])
 def test_two_dates_of_one_place_are_stacked(shift):
     stack = Stack([cut("may", MAY, 0, 30 - shift), cut("june", JUNE, shift)])
     assert_array_equal(values(stack), np.vstack([MAY, JUNE])[..., shift : 30 - shift])
+
+
+def test_three_dates_that_drift_are_stacked():
+    dates = MAY, JUNE, MAY[::-1] + 1
+    stack = Stack([cut(f"d{n}", date, 3 * n, 20 + 3 * n) for n, date in enumerate(dates)])
+    assert_array_equal(values(stack), np.vstack(dates)[..., 6:20])
+
+
+@pytest.mark.parametrize("names", [("Band_1",), ("Layer 1",), (), ("", "", "")])
+@pytest.mark.parametrize(("end", "start"), [(20, 10), (16, 14)])
+def test_variables_with_disjoint_ranges_are_stacked(names, end, start):
+    count = len(names) or 1
+    optical, terrain = MAY[:count] / 2000, JUNE[:count] + 200.0
+    rasters = cut("optical", optical, 0, end, names=names), cut("dem", terrain, start, names=names)
+    assert_array_equal(values(Stack(rasters)), np.vstack([optical, terrain])[..., start:end])
+
+
+def test_a_default_description_does_not_merge_pixel_sizes():
+    coarse = WEST + 100, 30, 0, NORTH, 0, -30
+    heights = write_raster("dem.tif", JUNE[:1, :10, :7], ["Layer_1"], transform=coarse)
+    assert len(Stack([cut("ndvi", MAY[:1], 0, 20, names=["Layer_1"]), heights]).names) == 2
+
+
+def test_tiles_that_differ_in_a_wide_overlap_earn_a_warning():
+    def warnings(east, start):
+        stack = Stack([cut("a", MAY, 0, 30 - start), cut("b", east, start)])
+        return " ".join(stack.bands[0].image.warnings)
+
+    assert "'a' and 'b' (50%)" in warnings(JUNE, 10)
+    assert warnings(MAY, 10) == warnings(JUNE, 14) == ""
 
 
 def test_tiles_of_two_dates_stack_with_heights():
@@ -118,7 +148,6 @@ def test_scenes_in_two_zones_are_merged():
 @pytest.mark.parametrize(
     ("tiles", "message"),
     [
-        ([("a", MAY, 0, 23), ("b", JUNE, 7)], "'a' and 'b'.*overlap by 70%"),
         ([("a", MAY, 0, 15), ("b", MAY, 15), ("c", JUNE, 15)], "which tiles belong together"),
         ([("a", MAY, 0, 15), ("b", MAY / 1e4, 15)], "different data types"),
         ([("a", MAY, 0, 2, 0, 2), ("b", MAY, 28, 30, 28)], "no area in common"),
@@ -181,3 +210,16 @@ def test_a_folder_gives_its_rasters_and_names_the_rest():
 def test_a_categorical_name_must_fit_a_band():
     with pytest.raises(LandlearnError, match=r"`categorical`: no band is named 'soil'.*B2"):
         Stack(cut("a", MAY), categorical="B2; soil")
+
+
+def test_maps_in_a_folder_are_no_features(tmp_path):
+    image, training, _ = scene(tmp_path)
+    cut("in/image", read_raster(image), 0, 36, 0, 40, ())
+    model = core.train(core.sample_rasters("in", training, "class")).model
+    core.predict(model, "in", "in/map.tif")
+    for entry in "in", "in/*.tif":
+        assert Stack(entry).names == list(model.features)
+        assert "own outputs: map.tif" in log_of(Stack(entry))
+    assert len(Stack(["in/image.tif", "in/map.tif"]).names) == len(model.features) + 1
+    with pytest.raises(LandlearnError, match=r"only Landlearn's own outputs: map\.tif"):
+        Stack("in/m*.tif")
