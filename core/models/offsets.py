@@ -21,6 +21,8 @@ _OFFSETS = (1000.0, 0.1)
 _BAND = re.compile(
     r"(?<![a-z])(b(and)?[ _]?\d+a?|blue|green|red(.?edge)?\d?|nir\d*|swir\d*)(?![a-z])"
 )
+# With fewer than three bands, one must be visible: in the infrared alone, forest looks offset.
+_VISIBLE_SENTINEL_BAND = re.compile(r"(?<![a-z\d])b0[234](?![a-z\d])")
 _INDEX = re.compile(r"nd[a-z]{1,2}i|evi|savi|nbr")
 
 
@@ -55,13 +57,15 @@ def find_offset(
     """
     names = [name.lower() for name in names]
     known = np.isfinite(given[:, 0]) & [not _INDEX.search(name) for name in names]
+    is_visible = np.array([bool(_VISIBLE_SENTINEL_BAND.search(name)) for name in names])
     for offset in _OFFSETS:
         values = np.hstack([given, trained]) / offset
         # Reflectance reaches from about 0 to 10, and clouds to 20.
         plausible = known & (values[:, 3] > -1) & (values[:, 4] > 0.002) & (values[:, 4] < 30)
         for scene in _scenes(names, files):
             own = np.flatnonzero(scene & plausible)
-            if len(own) >= 3 and np.median(values[own, 4]) > 0.6:
+            is_enough = len(own) >= 3 or is_visible[own].any()
+            if is_enough and np.median(values[own, 4]) > 0.6:
                 bands = _Bands(*values[own].T)
                 if sign := _has_gained(bands) - _has_lost(bands):
                     return Offset(sign * offset, own)

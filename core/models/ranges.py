@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import islice
 
 import numpy as np
 
+from ..rasters.alignment import covered
 from ..rasters.blocks import probes
-from ..rasters.features import Feature, sources
+from ..rasters.features import Band, Feature, sources
 from ..rasters.fill import FILL_VALUES, LIKELY_FILL_VALUES
 from ..rasters.grid import Window
+from ..rasters.mosaic import Mosaic
+from ..rasters.resampling import Resampler
 from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError, listing
 from ..runtime.job import Job
@@ -17,7 +21,9 @@ from .model import Model
 from .offsets import PERCENTILES, find_offset
 
 _ENOUGH_PROBES = 9
-_PERCENTILES = (1, 50, 99, 100, *PERCENTILES)
+# The tiles of a mosaic share these, but each gets at least two.
+_PROBES_OF_TILES = 72
+_PERCENTILES = (1, 50, 99, 100)
 # How many times larger or smaller than in training values must be to count against a band.
 _FAR = 500
 _BRIGHTER = 8
@@ -31,6 +37,9 @@ def require_training_units(model: Model, bands: Sequence[Feature], area: Window,
         places = list(map(str, bands))
         _check(model, given, [band.is_byte for band in bands], places, "rasters", job)
         _check_offset(model, given, [tuple(sources([band])) for band in bands], places, "rasters")
+        images = dict.fromkeys(band.image for band in bands if isinstance(band, Band))
+        for mosaic in (image for image in images if isinstance(image, Mosaic)):
+            _check_tiles(model, mosaic, bands, area, job)
 
 
 def require_table_units(model: Model, X: Array, name: str, job: Job) -> None:
@@ -56,13 +65,40 @@ def _check(
     shown = _compared(model, given, places, np.flatnonzero(odd))
     measured = len(model.features) - len(model.categories)
     if strong.sum() >= 3 or strong.sum() > measured / 2 or odd.sum() >= max(3, 3 / 4 * measured):
-        raise LandlearnError(
-            f"The {noun} seem to be in other units than the model's samples: {shown}. Rescale "
-            f"them, set any fill value as nodata, or train on these {noun}. To go ahead anyway, "
-            "switch `check_ranges` off."
-        )
+        raise _other_units(noun, shown)
     if odd.any():
         job.warn(f"Check the units, or expect a poor map: {shown}.")
+
+
+def _check_tiles(
+    model: Model, mosaic: Mosaic, bands: Sequence[Feature], area: Window, job: Job
+) -> None:
+    """Check each tile alone, as the others hide it in the percentiles of the mosaic.
+
+    A tile may hold nothing but water, so nearly all its bands must be far off to refuse it.
+    """
+    trained, doubts = _training_ranges(model), []
+    is_byte = np.array([band.is_byte for band in bands])
+    for name, given in job.call(lambda: list(_probe_tiles(mosaic, bands, area))):
+        places = [f"in the tile '{name}' it"] * len(bands)
+        strong, weak = _rescaled(given, trained, is_byte)
+        odd, count = strong | weak, np.isfinite(given[:, 0]).sum()
+        shown = _compared(model, given, places, np.flatnonzero(odd))
+        if strong.sum() >= max(3, 3 / 4 * count):
+            raise _other_units("rasters", shown)
+        _check_offset(model, given, [name] * len(bands), places, "rasters")
+        if strong.sum() >= 3 or odd.sum() == count > 0:
+            doubts.append(_compared(model, given, places, np.flatnonzero(odd)[:1]))
+    if doubts:
+        job.warn(f"Check the units, or expect a poor map: {listing(doubts, 3)}.")
+
+
+def _other_units(noun: str, shown: str) -> LandlearnError:
+    return LandlearnError(
+        f"The {noun} seem to be in other units than the model's samples: {shown}. Rescale "
+        f"them, set any fill value as nodata, or train on these {noun}. To go ahead anyway, "
+        "switch `check_ranges` off."
+    )
 
 
 def _check_offset(
@@ -119,19 +155,41 @@ def _rescaled(given: Array, trained: Array, is_byte: Array) -> tuple[Array, Arra
     return comparable & (far | cut_to_bytes), comparable & (grown_from_bytes | brighter | darker)
 
 
-def _probe(bands: Sequence[Feature], area: Window) -> Array:
+def _probe_tiles(
+    mosaic: Mosaic, bands: Sequence[Feature], area: Window
+) -> Iterator[tuple[str, Array]]:
+    """The name and percentiles of each tile in the area; NaN for the bands of other rasters."""
+    rows = {
+        row: b.number for row, b in enumerate(bands) if isinstance(b, Band) and b.image is mosaic
+    }
+    enough = min(_ENOUGH_PROBES, max(2, _PROBES_OF_TILES // len(mosaic.tiles)))
+    for tile, numbers in zip(mosaic.tiles, mosaic.numbers, strict=True):
+        if (part := covered(tile.grid, bands[0].grid.crop(area))).size:
+            resampler = Resampler(tile, tile.grid)
+            own = [Band(resampler, numbers[number]) for number in rows.values()]
+            given = np.tile(_percentiles([]), (len(bands), 1))
+            given[[*rows]] = _probe(own, part, enough, 3 * enough)
+            tile.close()
+            yield tile.name, given
+
+
+def _probe(
+    bands: Sequence[Feature], area: Window, enough: int = _ENOUGH_PROBES, most: int | None = None
+) -> Array:
     """The percentiles of each band in some windows with data; NaN if none is found."""
     found: list[list[Array]] = [[] for _ in bands]
-    for probe in probes(bands, area):
+    for probe in islice(probes(bands, area), most):
         for parts, known in zip(found, probe, strict=True):
             if len(known):
                 # An odd step does not keep to the same few columns.
                 parts.append(known[:: len(known) // 2000 | 1].astype(np.float64))
-        if min(map(len, found)) >= _ENOUGH_PROBES:
+        if min(map(len, found)) >= enough:
             break
     return np.array([_percentiles(parts) for parts in found])
 
 
 def _percentiles(parts: list[Array]) -> Array:
     values = np.hstack([np.zeros(0), *parts])
-    return np.percentile(values if len(values) else [np.nan], _PERCENTILES)
+    # Zero stays the fill value where an offset is added, so it would pass for the darkest ground.
+    sets = (values, _PERCENTILES), (values[values != 0], PERCENTILES)
+    return np.hstack([np.percentile(own if len(own) else [np.nan], ranks) for own, ranks in sets])

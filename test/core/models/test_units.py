@@ -1,10 +1,13 @@
 """Rasters in other units than the samples are refused; merely different scenes are not."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from sklearn.tree import DecisionTreeClassifier
 
-from builders import DATA, Log, needs_data, read_raster, write_raster
+from builders import DATA, NORTH, WEST, Log, needs_data, read_raster, write_raster
+from landlearn import core
 from landlearn.core import LandlearnError, Legend, Model, predict
 from landlearn.core.models.predictors.forest import ForestVotes
 
@@ -166,3 +169,61 @@ def test_a_real_offset(check, file, bands):
         check(samples, image + 1000)
     with pytest.raises(LandlearnError, match="1000 lower"):
         check(samples + 1000, image)
+
+
+def test_a_hole_of_zeros_does_not_hide_an_offset(check):
+    holed = LAND + 1000
+    holed[:, 8:11, 8:11] = 0
+    with pytest.raises(LandlearnError, match="1000 higher"):
+        check(LAND, holed)
+
+
+@pytest.fixture
+def halves(tmp_path):
+    """Trains on some bands of the example, and maps its left half and a changed right half."""
+    example = Path(__file__).parents[3] / "examples" / "virginia"
+    stack = core.Stack(example / "sentinel2.tif")
+
+    def run(change, names=stack.names, tiles=("left", "right")):
+        own = core.Stack(example / "sentinel2.tif", exclude_bands=[*{*stack.names} - {*names}])
+        samples = core.sample_rasters(own, example / "training.geojson", "class", max_per_class=150)
+        model = core.train(samples, core.Method("maximum_likelihood")).model
+        image, log = np.array([plane.floats(np.float32) for plane in own.read()]), Log()
+        parts = {"left": (image[..., :300], 0), "right": (change(image[..., 300:]), 3000)}
+        paths = [
+            write_raster(
+                tmp_path / f"{tile}.tif", values, names, transform=(WEST + x, 10, 0, NORTH, 0, -10)
+            )
+            for tile, (values, x) in parts.items()
+            if tile in tiles
+        ]
+        predict(model, paths, tmp_path / "map.tif", job=log.job())
+        return str(log)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [(lambda values: values + 1000, "1000 higher"), (lambda values: values / 1e4, "other units")],
+)
+def test_one_tile_on_another_scale_is_refused_by_name(halves, change, message):
+    with pytest.raises(LandlearnError, match=f"{message}.*tile 'right'"):
+        halves(change)
+
+
+@pytest.mark.parametrize("cover", [np.argmin, np.argmax], ids=["water", "forest"])
+def test_a_tile_of_one_cover_is_mapped(halves, cover):
+    def only(values):
+        pixels = values.reshape(len(values), -1)
+        spectrum = pixels[:, cover(pixels[6] - pixels[2]), None, None]
+        return spectrum * np.random.default_rng(0).uniform(0.9, 1.1, values.shape).astype("f4")
+
+    assert "Mapped 276,000 pixels" in halves(only)
+
+
+@pytest.mark.parametrize("names", [["B04"], ["B04", "B08"]])
+def test_an_offset_is_found_in_one_or_two_sentinel_bands(halves, names):
+    assert "Mapped" in halves(lambda values: values, names)
+    with pytest.raises(LandlearnError, match="1000 higher"):
+        halves(lambda values: values + 1000, names, ["right"])
