@@ -113,6 +113,8 @@ class Stack:
                 f"bands. Where they overlap, the first with a value is used: "
                 f"{listing((repr(tile.name) for tile in mosaic.tiles), 10)}."
             )
+            for warning in mosaic.warnings:
+                job.warn(warning)
         if by_name := [b.name for b in self.bands if b in self.excluded and not b.info.defect]:
             job.info(f"Left out by `exclude_bands`: {listing(by_name)}.")
         for warning in (*self._entries.warnings, *self._defects()):
