@@ -108,16 +108,17 @@ class Band(Feature):
 def margins(features: Sequence[Feature]) -> dict[Feature, int]:
     """These features and all that they need, inputs first, and how far around a window each is."""
     needed: dict[Feature, int] = {}
-
-    def visit(feature: Feature, margin: int) -> None:
-        if needed.get(feature, -1) < margin:
-            for source in feature.inputs:
-                visit(source, margin + feature.margin)
-            needed[feature] = margin
-
     for feature in features:
-        visit(feature, 0)
+        _add_needed(feature, 0, needed)
     return needed
+
+
+def _add_needed(feature: Feature, margin: int, needed: dict[Feature, int]) -> None:
+    # Not a closure: one that calls itself would keep files open until garbage is collected.
+    if needed.get(feature, -1) < margin:
+        for source in feature.inputs:
+            _add_needed(source, margin + feature.margin, needed)
+        needed[feature] = margin
 
 
 def stored_bands(features: Sequence[Feature]) -> list[Band]:
