@@ -142,3 +142,9 @@ class Log(list):
 
     def __str__(self):
         return "\n".join(self)
+
+
+def vector_memory():
+    """An empty vector dataset in memory. GDAL 3.11 renamed the driver."""
+    driver = "MEM" if int(gdal.VersionInfo()) >= 3_11_00_00 else "Memory"
+    return gdal.GetDriverByName(driver).Create("", 0, 0, 0, gdal.GDT_Unknown)

@@ -42,12 +42,6 @@ def gdal_text(text: str | bytes) -> str:
     return raw.decode(errors="backslashreplace")
 
 
-def vector_memory() -> gdal.Dataset:
-    """An empty vector dataset in memory. GDAL 3.11 renamed the driver."""
-    driver = "MEM" if int(gdal.VersionInfo()) >= 3_11_00_00 else "Memory"
-    return gdal.GetDriverByName(driver).Create("", 0, 0, 0, gdal.GDT_Unknown)
-
-
 def reference(crs: str) -> osr.SpatialReference:
     """The reference system for WKT or a code such as EPSG:4326, with x before y."""
     with gdal_errors(f"'{crs[:60]}' is not a coordinate reference system"):

@@ -6,11 +6,23 @@ from numpy.testing import assert_array_equal
 from osgeo import gdal, ogr
 from scipy import ndimage
 
-from builders import DATA, NORTH, UTM, WEST, Log, box, needs_data, point, write_raster, write_vector
+from builders import (
+    DATA,
+    NORTH,
+    UTM,
+    WEST,
+    Log,
+    box,
+    needs_data,
+    point,
+    vector_memory,
+    write_raster,
+    write_vector,
+)
 from landlearn.core import Job, LandlearnError, Raster, Table, sample_rasters
 from landlearn.core.rasters.drawing import equal_quotas
 from landlearn.core.rasters.legend import ClassStyle
-from landlearn.core.runtime.spatial import gdal_errors, transformation, vector_memory
+from landlearn.core.runtime.spatial import gdal_errors, transformation
 
 HEIGHT, WIDTH = 30, 37
 INDEX = np.arange(HEIGHT * WIDTH, dtype=np.int32).reshape(HEIGHT, WIDTH)
