@@ -12,7 +12,6 @@ from ..models.model import Model
 from ..models.predictors.stage import Columns
 from ..models.ranges import require_table_units, require_training_units
 from ..models.recipe import one_hot
-from ..models.results import HELD_OUT
 from ..rasters.blocks import Blocks
 from ..rasters.classmap import class_profile
 from ..rasters.grid import Box, Extent, extent_window
@@ -38,7 +37,7 @@ from ..samples.categories import is_unseen
 from ..samples.dataset import Samples, feature_matrix, read_classes
 from ..samples.folds import make_folds
 from ..samples.footprints import open_mask
-from ..samples.groups import read_groups, regroup
+from ..samples.groups import HELD_OUT, read_groups, regroup
 from ..samples.reading import TableLike, read_table
 from ..samples.table import Table
 from .dissimilarity import Dissimilarity

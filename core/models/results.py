@@ -12,6 +12,7 @@ from ..metrics.scores import Confusion, Residuals
 from ..runtime.arrays import Array
 from ..samples.dataset import Samples
 from ..samples.folds import Folds
+from ..samples.groups import HELD_OUT
 from .model import Model
 from .out_of_bag import OutOfBag
 from .recipe import Recipe
@@ -21,11 +22,6 @@ from .search import Search
 NOT_MAP_ACCURACY = (
     "This is not the map's accuracy, which needs an independent probability sample of the map."
 )
-HELD_OUT = {
-    "groups": "whole groups held out",
-    "blocks": "whole spatial blocks held out",
-    "rows": "single samples held out",
-}
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,8 +21,8 @@ from ..runtime.versions import require_supported, versions
 from ..samples.dataset import Samples, SamplesLike, as_samples
 from ..samples.folds import Folds, make_folds
 from ..samples.subsampling import quota_draw
+from .export import export_model
 from .learner import Fitted
-from .model import Model
 from .predictors.kernels import SupportVectors
 from .recipe import Method, MethodLike, Pipeline, Recipe, as_method
 from .results import CrossValidation, Regression, RegressionValidation, Trained, Training
@@ -104,7 +104,7 @@ def _run(
         tested = job.without_progress().call(lambda: pipeline.predict(held.X))
     lost = job.without_progress().call(lambda: _lost_classes(pipeline, samples, folds, predicted))
     trained = Trained(
-        model=_model(pipeline, fitted, samples),
+        model=export_model(pipeline, fitted, samples),
         samples=samples,
         recipe=plan.final,
         projections=pipeline.preparation.projections,
@@ -180,25 +180,6 @@ def _fit_all(
         temperature = job.without_progress().call(lambda: fit_temperature(margins, samples.y))
         fitted = fitted._replace(stage=replace(fitted.stage, temperature=temperature))
     return pipeline, fitted, predicted, seconds
-
-
-def _model(pipeline: Pipeline, fitted: Fitted, samples: Samples) -> Model:
-    preparation = pipeline.preparation
-    X = samples.X[:, preparation.columns]
-    features = [samples.features[column] for column in preparation.columns]
-    ranges = np.nan_to_num([np.fmin.reduce(X), np.fmax.reduce(X)]).T.copy()
-    ranges[samples.is_categorical[preparation.columns]] = 0
-    return Model(
-        features=features,
-        target_type=samples.target_type,
-        stages=(*preparation.stages, fitted.stage),
-        sampled=samples.sampled,
-        ranges=ranges,
-        fill=preparation.fill,
-        target=samples.target,
-        target_range=samples.target_type.value_range(samples.y),
-        categories={name: own for name, own in samples.categories.items() if name in features},
-    )
 
 
 def _lost_classes(

@@ -15,6 +15,7 @@ from ..models.results import (
 from ..rasters.legend import Legend
 from ..runtime.arrays import ratio
 from ..runtime.text import counted
+from ..samples.groups import HOLDING_OUT
 from .charts import prediction_error_chart
 from .formats import UNDEFINED, decimals_for, number, percent, points, quoted
 from .model import model_sections
@@ -32,20 +33,6 @@ from .tables import (
     table,
 )
 
-_HOLDING_OUT = {
-    "groups": (
-        "Whole groups (such as polygons) were held out, so no sample was judged by a model that "
-        "had seen another from its group."
-    ),
-    "blocks": (
-        "Whole spatial blocks were held out, so no sample was judged by a model that had seen "
-        "another from its block."
-    ),
-    "rows": (
-        "Single samples were held out at random. If samples lie close together, like the pixels "
-        "of one polygon, the model had seen their neighbours and the figures are too good."
-    ),
-}
 _BINS, _LEAST_IN_A_BIN = 5, 5
 _MOST_POINTS, _WORST_POINTS = 2000, 20
 
@@ -177,7 +164,7 @@ def _accuracy_findings(validation: CrossValidation, grouping: str) -> list[Block
         f"The model gave the right class to {percent(validation.accuracy)} of the samples that it "
         f"had not been trained on. To find that out, the samples were split into "
         f"{counted(len(folds), 'part')} (folds), and each was predicted by a model trained on the "
-        f"rest. {_HOLDING_OUT[grouping]}"
+        f"rest. {HOLDING_OUT[grouping]}"
     )
     spread = (
         f"The folds scored from {percent(folds.min())} to {percent(folds.max())} (standard "
@@ -334,7 +321,7 @@ def _error_findings(
         )
     yield paragraph(
         f"The samples were split into {counted(len(folds), 'part')} (folds), and each was "
-        f"predicted by a model trained on the rest. {_HOLDING_OUT[grouping]} The folds’ RMSEs run "
+        f"predicted by a model trained on the rest. {HOLDING_OUT[grouping]} The folds’ RMSEs run "
         f"from {number(folds.min())} to {number(folds.max())}; the wider that range, the less "
         "certain the figure.",
         "How steady is that?",

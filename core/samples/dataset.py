@@ -15,6 +15,7 @@ from ..runtime.fields import CLASS
 from ..runtime.job import Job
 from ..runtime.options import MISSING
 from ..runtime.text import Names, counted, natural_key, split_names
+from .cap import read_weights
 from .categories import (
     Categories,
     by_frequency,
@@ -44,6 +45,7 @@ class TestSet:
     X: Array
     y: Array
     names: list[str]
+    weights: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +99,7 @@ class Samples:
     `y` holds the field `target` as `target_type` encodes it: indices into the legend, or values.
     `grouping` says what `groups` numbers: "groups", "blocks" or "rows". `rows` indexes the table.
     `categories` has the codes or the names of each feature that is no measurement.
+    `weights` gives the number of labelled pixels that each row stands for, if not all were taken.
 
     >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class")
     >>> samples = core.prepare_samples(table)
@@ -117,6 +120,7 @@ class Samples:
     impute: bool = False
     test: TestSet | None = None
     categories: Categories = field(default_factory=dict)
+    weights: Array | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -154,9 +158,8 @@ class Samples:
 
     def take(self, rows: Array) -> Self:
         """Some of the rows, with the same legend."""
-        return replace(
-            self, X=self.X[rows], y=self.y[rows], groups=self.groups[rows], rows=self.rows[rows]
-        )
+        parts = {name: getattr(self, name) for name in ("X", "y", "groups", "rows", "weights")}
+        return replace(self, **{name: own[rows] for name, own in parts.items() if own is not None})
 
 
 def prepare_samples(
@@ -231,6 +234,7 @@ def prepare_samples(
         rows=rows,
         impute=missing == "impute",
         categories=categories,
+        weights=read_weights(table, rows, job),
     )
     if test_samples is None:
         return samples
@@ -368,14 +372,14 @@ def held_out_rows(
     X = feature_matrix(table, features, job, categories)
     rows = usable_rows(table.name, X, y, features, own, impute, job)
     if not trained.is_classification:
-        return TestSet(table.name, X[rows], y[rows], [])
+        return TestSet(table.name, X[rows], y[rows], [], read_weights(table, rows, job))
     legend, names = own.legend, trained.legend.names
     index = np.array([trained.legend.find(label) for label in legend.labels])
     for new in np.intersect1d(np.flatnonzero(index < 0), y[rows]):
         job.warn(f"The test class '{legend.names[new]}' is not trained: its rows count as errors.")
         index[new] = len(names)
         names.append(legend.names[new])
-    return TestSet(table.name, X[rows], index[y[rows]], names)
+    return TestSet(table.name, X[rows], index[y[rows]], names, read_weights(table, rows, job))
 
 
 def feature_matrix(

@@ -12,6 +12,27 @@ from ..runtime.options import VALIDATIONS
 from ..runtime.spatial import geocentric, reference
 from .table import Table
 
+# For each grouping, a phrase for headlines and a sentence for reports.
+HELD_OUT = {
+    "groups": "whole groups held out",
+    "blocks": "whole spatial blocks held out",
+    "rows": "single samples held out",
+}
+HOLDING_OUT = {
+    "groups": (
+        "Whole groups (such as polygons) were held out, so no sample was judged by a model that "
+        "had seen another from its group."
+    ),
+    "blocks": (
+        "Whole spatial blocks were held out, so no sample was judged by a model that had seen "
+        "another from its block."
+    ),
+    "rows": (
+        "Single samples were held out at random. If samples lie close together, like the pixels "
+        "of one polygon, the model had seen their neighbours and the figures are too good."
+    ),
+}
+
 
 def in_order_of_appearance(ids: Array) -> Array:
     """The same partition, numbered from 1 as the rows meet it."""

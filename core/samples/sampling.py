@@ -11,7 +11,6 @@ import numpy as np
 from ..rasters.blocks import Blocks, values_at
 from ..rasters.classmap import ClassMap
 from ..rasters.counts import PixelCounts
-from ..rasters.drawing import draw_pixels, equal_quotas
 from ..rasters.features import Kind, sources
 from ..rasters.legend import (
     ClassStyles,
@@ -25,23 +24,23 @@ from ..rasters.source import RasterLike
 from ..rasters.stack import Stack, StackLike, as_stack
 from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError, listing
-from ..runtime.fields import GROUP, SOURCE_PREFIX
+from ..runtime.fields import GROUP, SOURCE_PREFIX, WEIGHT
 from ..runtime.job import Job
 from ..runtime.text import Names, counted, split_names
+from .cap import Cap
 from .categories import coded_fields_column
 from .footprints import CONTESTED, Footprints
 from .groups import in_order_of_appearance
 from .labels import class_columns, read_labels, read_training, report_unused, user_groups
 from .reading import TableLike
-from .table import Table, point_geometries, require_table_size
+from .table import Table, point_geometries
 
 
 @dataclass(frozen=True)
 class _Request:
     stack: Stack
     ignore_classes: Names
-    max_per_class: int
-    seed: int
+    cap: Cap
 
 
 @dataclass(frozen=True)
@@ -54,6 +53,7 @@ class _Picks:
     groups: Array
     legend: Legend
     class_styles: ClassStyles
+    weights: Array | None
     attributes: dict[str, Array] = field(default_factory=dict)
 
 
@@ -83,7 +83,7 @@ def sample_rasters(
     job, stack = job or Job(), as_stack(rasters)
     stack.require_bands()
     stack.describe(job)
-    request = _Request(stack, ignore_classes, max_per_class, seed)
+    request = _Request(stack, ignore_classes, Cap(max_per_class, seed, len(stack.features)))
     if training is not None and label_raster is None:
         table = read_training(training, stack.grid, job)
         picks = _pick_features(
@@ -99,6 +99,7 @@ def sample_rasters(
     columns = {
         **class_columns(picks.legend, picks.class_styles, picks.classes),
         GROUP: picks.groups,
+        **({} if picks.weights is None else {WEIGHT: picks.weights}),
         **picks.attributes,
         **dict(zip(stack.names, values, strict=True)),
         **coded_fields_column(coded, len(picks.pixels)),
@@ -125,12 +126,14 @@ def _pick_features(
     owner_classes = np.where(counts.codes == CONTESTED, -1, classes[counts.codes.clip(0)])
     # Unlabelled points have no class to cap, and whoever samples them wants them all.
     capped = bool(class_field or (footprints.dimensions > 0).any())
-    pixels, rows = _draw(request, counts, owner_classes, capped, job.part(0.6, 1))
+    pixels, rows, weights = request.cap.draw(counts, owner_classes, capped, job.part(0.6, 1))
     groups = in_order_of_appearance(np.where(footprints.dimensions[rows] == 0, -1 - pixels, rows))
     if group_field:
         groups = user_groups(table.columns[group_field][rows], groups)
     attributes = {SOURCE_PREFIX + name: table.columns[name][rows] for name in kept}
-    return _Picks(table.name, pixels, classes[rows], groups, legend, class_styles, attributes)
+    return _Picks(
+        table.name, pixels, classes[rows], groups, legend, class_styles, weights, attributes
+    )
 
 
 def _pick_labels(request: _Request, raster: RasterLike, job: Job) -> _Picks:
@@ -162,28 +165,17 @@ def _pick_labels(request: _Request, raster: RasterLike, job: Job) -> _Picks:
     labels.require_clear_background(legend.codes)
     wanted = np.isin(counts.codes, legend.codes)
     owner_classes = np.where(wanted, np.searchsorted(legend.codes, counts.codes), -1)
-    pixels, codes = _draw(request, counts, owner_classes, True, job.part(0.3, 0.6))
+    pixels, codes, weights = request.cap.draw(counts, owner_classes, True, job.part(0.3, 0.6))
     groups = in_order_of_appearance(patch_ids(blocks, pixels, job.part(0.6, 1)))
     return _Picks(
-        labels.name, pixels, np.searchsorted(legend.codes, codes), groups, legend, class_styles
+        labels.name,
+        pixels,
+        np.searchsorted(legend.codes, codes),
+        groups,
+        legend,
+        class_styles,
+        weights,
     )
-
-
-def _draw(
-    request: _Request, counts: PixelCounts, owner_classes: Array, capped: bool, job: Job
-) -> tuple[Array, Array]:
-    quotas = np.where(owner_classes >= 0, counts.counts, 0)
-    available = int(quotas.sum())
-    if capped and request.max_per_class > 0:
-        rng = np.random.default_rng(request.seed)
-        for index in np.unique(owner_classes[owner_classes >= 0]):
-            own = owner_classes == index
-            quotas[own] = equal_quotas(quotas[own], request.max_per_class, rng)
-    drawn, stack = int(quotas.sum()), request.stack
-    require_table_size(drawn, len(stack.features), "Sampling would give", "Lower `max_per_class`.")
-    if drawn < available:
-        job.info(f"`max_per_class` keeps {drawn:,} of the {available:,} labelled pixels.")
-    return draw_pixels(counts, quotas, request.seed, job)
 
 
 def _report(picks: _Picks, stack: Stack, missing: Array, job: Job) -> None:
