@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import override
+from typing import Any, Protocol, override
 
 import numpy as np
 
@@ -60,8 +60,33 @@ class Feature(ABC):
         return read_features([self], window)[0]
 
 
+class Reader(Protocol):
+    """Gives several features at less cost than one by one: a file, a scene or a composite."""
+
+    grid: Grid
+
+    def read(self, window: Window, keys: Sequence[Any], /) -> list[Plane]:
+        """A plane for each key, over a window inside the grid."""
+
+
+class SharedFeature(Feature):
+    """A feature that its `reader` gives for `key`, in one request with the others that it has."""
+
+    reader: Reader
+    key: Any
+
+    @property
+    @abstractmethod
+    def sources(self) -> Sequence[Source]:
+        """The rasters that it is read from."""
+
+    @override
+    def compute(self, window: Window, inputs: Sequence[Plane]) -> Plane:
+        return self.reader.read(window, [self.key])[0]
+
+
 @dataclass(eq=False)
-class Band(Feature):
+class Band(SharedFeature):
     """A stored band of a raster or a mosaic, resampled to a grid."""
 
     resampler: Resampler | MosaicResampler
@@ -70,7 +95,7 @@ class Band(Feature):
     aliases: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        self.grid = self.resampler.grid
+        self.reader, self.key, self.grid = self.resampler, self.number, self.resampler.grid
         self.kind = Kind.CATEGORICAL if self.resampler.codes else Kind.CONTINUOUS
 
     def __str__(self) -> str:
@@ -100,9 +125,10 @@ class Band(Feature):
         as_stored = self.resampler.is_direct and not self.info.is_scaled
         return self.info.stored.itemsize if as_stored else 8
 
+    @property
     @override
-    def compute(self, window: Window, inputs: Sequence[Plane]) -> Plane:
-        return self.resampler.read(window, [self.number])[0]
+    def sources(self) -> Sequence[Source]:
+        return tiles_of(self.image)
 
 
 def margins(features: Sequence[Feature]) -> dict[Feature, int]:
@@ -127,9 +153,9 @@ def stored_bands(features: Sequence[Feature]) -> list[Band]:
 
 
 def sources(features: Sequence[Feature]) -> list[Source]:
-    """The rasters that hold those bands."""
-    images = dict.fromkeys(band.image for band in stored_bands(features))
-    return [tile for image in images for tile in tiles_of(image)]
+    """The rasters that these features are computed from."""
+    shared = (feature for feature in margins(features) if isinstance(feature, SharedFeature))
+    return [*dict.fromkeys(source for feature in shared for source in feature.sources)]
 
 
 def read_features(features: Sequence[Feature], window: Window) -> list[Plane]:
@@ -137,13 +163,13 @@ def read_features(features: Sequence[Feature], window: Window) -> list[Plane]:
     needed = margins(features)
     found: dict[Feature, tuple[Window, Plane]] = {}
     # The bands of a file are read in one request, which decodes an interleaved block only once.
-    by_file: dict[Resampler | MosaicResampler, list[Band]] = {}
+    by_reader: dict[Reader, list[SharedFeature]] = {}
     for band in needed:
-        if isinstance(band, Band):
-            by_file.setdefault(band.resampler, []).append(band)
-    for resampler, bands in by_file.items():
-        area = window.grown(max(map(needed.__getitem__, bands))).overlap(resampler.grid.window)
-        planes = resampler.read(area, [band.number for band in bands])
+        if isinstance(band, SharedFeature):
+            by_reader.setdefault(band.reader, []).append(band)
+    for reader, bands in by_reader.items():
+        area = window.grown(max(map(needed.__getitem__, bands))).overlap(reader.grid.window)
+        planes = reader.read(area, [band.key for band in bands])
         found.update((band, (area, plane)) for band, plane in zip(bands, planes, strict=True))
     for feature, margin in needed.items():
         if feature not in found:

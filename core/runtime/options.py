@@ -2,6 +2,10 @@
 
 ALLOCATIONS = ("minimum", "proportional", "equal")
 BAND_MATCHINGS = ("name", "position")
+COMPOSITE_STATISTICS = (
+    *("median", "p10", "p25", "p75", "p90", "min", "max", "mean", "stddev"),
+    *("medoid", "best_pixel", "harmonic"),
+)
 CRITERIA = ("accuracy", "cos")
 DEFAULT_CLASSIFIERS = ("random_forest", "svm", "cart", "knn")
 DEFAULT_EXCLUDED = (
@@ -18,6 +22,7 @@ OBJECT_STATISTICS = (
     *("min", "max", "range", "mean", "stddev", "variance", "sum"),
     *("q1", "median", "q3", "cv"),
 )
+PERIODS = ("all", "quarter", "month")
 PROBABILITY_TYPES = ("byte", "float32")
 PROJECTIONS = ("pca", "kpca", "lda")
 RASTER_EXTENSIONS = ("tif", "tiff")

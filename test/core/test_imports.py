@@ -8,8 +8,8 @@ from builders import ROOT
 from landlearn import core
 
 FOLDERS = (
-    *("runtime", "rasters", "features", "samples", "metrics", "models", "inspection"),
-    *("selection", "mapping", "maps", "objects", "assessment", "reports"),
+    *("runtime", "rasters", "scenes", "features", "samples", "metrics", "models"),
+    *("inspection", "selection", "mapping", "maps", "objects", "assessment", "reports"),
 )
 PATHS = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts): path

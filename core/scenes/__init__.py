@@ -1,0 +1,1 @@
+"""Satellite products and dated rasters: their bands, quality masks and composites."""
