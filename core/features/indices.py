@@ -1,4 +1,4 @@
-"""Spectral indices."""
+"""Spectral indices as features."""
 
 from collections.abc import Sequence
 from typing import override
@@ -8,21 +8,18 @@ import numpy as np
 from ..rasters.features import Feature
 from ..rasters.grid import Window
 from ..rasters.source import Plane, union
+from ..scenes.spectral import Index
 
 
-class NormalisedDifference(Feature):
-    """(first - second) / (first + second), from -1 to 1, and 0 where their sum is."""
+class IndexFeature(Feature):
+    """An index of some bands, whose values times `scale` are reflectance. It is float64."""
 
-    def __init__(self, name: str, first: Feature, second: Feature) -> None:
-        self.name, self.grid, self.inputs = name, first.grid, (first, second)
+    def __init__(self, name: str, index: Index, bands: Sequence[Feature], scale: float = 1) -> None:
+        self.name, self.grid, self.inputs = name, bands[0].grid, tuple(bands)
+        self.index, self.scale = index, scale
 
     @override
     def compute(self, window: Window, inputs: Sequence[Plane]) -> Plane:
-        first, second = (plane.values for plane in inputs)
         with np.errstate(invalid="ignore", over="ignore"):  # missing pixels hold any value
-            total = np.add(first, second, dtype=np.float64)
-            index = np.subtract(first, second, dtype=np.float64)
-            total[total == 0] = np.inf
-            index /= total
-        # Reflectances just under 0, as over water, would give indices of any size.
-        return Plane(index.clip(-1, 1, out=index), union([plane.missing for plane in inputs]))
+            bands = [np.multiply(plane.values, self.scale, dtype=np.float64) for plane in inputs]
+        return Plane(self.index.compute(*bands), union([plane.missing for plane in inputs]))

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..features.indices import NormalisedDifference
+from ..features.indices import IndexFeature
 from ..models.matching import match_bands
 from ..models.model import Model
 from ..rasters.features import Feature, Kind
@@ -23,12 +23,13 @@ from ..runtime.errors import LandlearnError, listing, require_choice
 from ..runtime.job import Job
 from ..runtime.options import OBJECT_STATISTICS
 from ..runtime.text import folded
+from ..scenes import spectral
 
 SHAPES = ("area", "perimeter", "compact_circle", "compact_square", "fractal_dimension")
 TEXTURES = ("contrast", "homogeneity", "entropy")
 NEIGHBOURS = "neighbours"
 MAJORITY = "majority"
-INDICES = {"ndvi": ("nir", "red"), "ndwi": ("green", "nir")}
+INDICES = {name: spectral.INDICES[name].bands for name in ("ndvi", "ndwi")}
 
 _PLAIN = re.compile(rf"(.+)_({'|'.join((*OBJECT_STATISTICS, NEIGHBOURS, MAJORITY))})", re.I)
 _TEXTURE = re.compile(rf"(.+)_({'|'.join(TEXTURES)})_(\d+(?:p\d+)?)", re.I)
@@ -193,7 +194,7 @@ def _index(name: str, stack: Stack, roles: Mapping[str, str | int | None], job: 
     if first is second:
         raise LandlearnError(f"`{'` and `'.join(INDICES[name])}` are both {first}. Name two bands.")
     job.info(f"{name.upper()}: ({first.name} - {second.name}) / ({first.name} + {second.name}).")
-    return NormalisedDifference(name, first, second)
+    return IndexFeature(name, spectral.INDICES[name], (first, second))
 
 
 def _band(stack: Stack, role: str, name: str) -> Feature:
