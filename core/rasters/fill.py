@@ -91,6 +91,10 @@ class Survey:
         """The share of all surveyed pixels that have this value in a band."""
         return float(holding(value, [(self._values[index], ~self._valid[index])]).mean())
 
+    def values(self, index: int) -> Array:
+        """The surveyed values of a band that are not missing."""
+        return self._values[index][self._valid[index]]
+
     def holds_only(self, value: int, indices: Sequence[int]) -> bool:
         """Whether no other value was seen in these bands."""
         return all((self._values[index][self._valid[index]] == value).all() for index in indices)
