@@ -268,7 +268,9 @@ def _scene(key: _Key, bands: dict[str, DatedBand], fills: dict[str, tuple[float,
             info, parts = source.bands[number], parts_of(name)
             aliases = tuple("_".join(parts[start:]) for start in range(1, len(parts)))
             fill = fills.get(name, ())
-            assets[name] = Asset(source.raster, number, info.scale, info.offset, fill, False, aliases)
+            assets[name] = Asset(
+                source.raster, number, info.scale, info.offset, fill, False, aliases
+            )
     patterns = split_names(DEFAULT_EXCLUDED)
     optional = frozenset(name for name in assets if any(matches(name, p) for p in patterns))
     source = next(iter(bands.values())).source
