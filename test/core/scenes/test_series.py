@@ -14,8 +14,8 @@ DAY = date(2023, 8, 15)
 PLANE = np.full((4, 4), 500, np.uint16)
 
 
-def write(folder, names, values=PLANE, **options):
-    return [Raster(write_raster(folder / f"{name}.tif", values, **options)) for name in names]
+def write(folder, stems, values=PLANE, **options):
+    return [Raster(write_raster(folder / f"{name}.tif", values, **options)) for name in stems]
 
 
 def summary(scenes):
