@@ -19,8 +19,8 @@ WAVELENGTHS = {
     "red": (625, 660, 690),
     "rededge1": (695, 705, 727),
     "rededge2": (730, 740, 755),
-    "rededge3": (770, 783, 790),
-    "nir": (780, 842, 900),
+    "rededge3": (770, 783, 787),
+    "nir": (788, 842, 900),
     "nir08": (850, 865, 880),
     "nir09": (930, 945, 960),
     "cirrus": (1355, 1375, 1395),
@@ -151,6 +151,11 @@ def difference_pairs(name: str) -> list[tuple[str, str]]:
     return [("_".join(words[:cut]), "_".join(words[cut:])) for cut in cuts]
 
 
+def difference_operands(text: str) -> list[str]:
+    """The names inside each `nd(a,b)` of a text."""
+    return [name.strip() for pair in _CALL.findall(text) for name in pair]
+
+
 def split_with_indices(names: Names, known: Iterable[str] = ()) -> list[str]:
     """`split_names`, with each `nd(a,b)` kept whole as `nd_a_b`."""
     items = [names] if isinstance(names, str) else () if names is None else names
@@ -197,7 +202,9 @@ def _sensor(written: dict[str, str], file_name: str) -> dict[int, str]:
     # Bands that count up from 1 may be numbered by their place in the file.
     is_count = len(numbers) > 1 and numbers == set(range(1, len(numbers) + 1))
     if len(named) == 1:
-        return named[0] if not is_count or (len(numbers) == 7 and named[0] is not _MSI) else {}
+        is_whole = len(numbers) >= 7 and named[0] is not _MSI
+        is_native = all(re.search(r"\d{7}|sr_b", key) for key in written)
+        return named[0] if not is_count or is_whole or is_native else {}
     if named or any("refl_b" in key for key in written):  # MODIS has its own order
         return {}
     if any(key.endswith(("sr_b6", "st_b10")) for key in written):
