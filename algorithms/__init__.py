@@ -4,6 +4,7 @@ from .applicability import Applicability
 from .assess_accuracy import AssessAccuracy
 from .classify_image import ClassifyImage
 from .compare_classifiers import CompareClassifiers
+from .derive_features import DeriveFeatures
 from .design_sample import DesignSample
 from .explain_model import ExplainModel
 from .explore_samples import ExploreSamples
@@ -24,6 +25,7 @@ from .train_svm import TrainSvm
 
 ALGORITHMS = (
     ClassifyImage,
+    DeriveFeatures,
     SampleRasters,
     SplitSamples,
     ExploreSamples,

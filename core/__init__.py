@@ -31,6 +31,7 @@ _HOMES = {
     "inspection.applicability": ("Applicability", "applicability"),
     "rasters.grid": ("Extent",),
     "mapping.components": ("Components", "reduce_dimensions"),
+    "mapping.derive": ("DerivedFeatures", "derive_features"),
     "mapping.predict": ("predict",),
     "mapping.tables": ("paint_predictions", "predict_features"),
     "maps.smoothing": ("smooth_map",),

@@ -22,7 +22,7 @@ from ..scenes.spectral import (
 )
 from .indices import IndexFeature, NormalisedDifference
 from .roles import DEM, BandFinder
-from .scales import grey_range, reflectance_scale, sampled
+from .scales import reflectance_scale, sampled, usual_range
 from .terrain import TERRAIN, doubt, terrain
 from .texture import LEVELS, MOST_LEVELS, TEXTURES, GreyLevels, Texture
 from .windows import STATISTICS, WindowStatistic
@@ -347,7 +347,7 @@ def _measured(definitions: Sequence[Definition], finder: BandFinder) -> list[Def
         ]
         names = [*dict.fromkeys(own.inputs[0] for own in ready)]
         ranges = dict(
-            zip(names, map(grey_range, sampled([features[n] for n in names])), strict=True)
+            zip(names, map(usual_range, sampled([features[n] for n in names])), strict=True)
         )
         for own in ready:
             low, high = ranges[own.inputs[0]]

@@ -16,20 +16,21 @@ _BRIGHTEST = 2
 _STORED = 10_000
 
 
-def sampled(bands: Sequence[Feature]) -> list[Array]:
-    """Some values of each band, the same on every run."""
-    is_cheap = all(isinstance(f, Band) for f in margins(bands) if isinstance(f, SharedFeature))
+def sampled(bands: Sequence[Feature], enough: float = np.inf) -> list[Array]:
+    """Some values of each band, the same on every run. It stops once each has `enough`."""
+    # A window of a composite reads every date.
+    if not all(isinstance(f, Band) for f in margins(bands) if isinstance(f, SharedFeature)):
+        enough = min(enough, _ENOUGH_VALUES)
     found: list[list[Array]] = [[np.zeros(0)] for _ in bands]
     for probe in probes(bands, bands[0].grid.window):
         for own, values in zip(found, probe, strict=True):
             own.append(values[:: 7 if len(values) > 1000 else 1].astype(np.float64))
-        # A window of a composite reads every date.
-        if not is_cheap and min(sum(map(len, own)) for own in found) >= _ENOUGH_VALUES:
+        if min(sum(map(len, own)) for own in found) >= enough:
             break
     return [np.concatenate(own) for own in found]
 
 
-def grey_range(values: Array) -> tuple[float, float]:
+def usual_range(values: Array) -> tuple[float, float]:
     """From the 2nd to the 98th percentile or, where those are equal, over all the values."""
     lowest, low, high, highest = np.percentile(values if len(values) else 0, [0, 2, 98, 100])
     if low == high:

@@ -56,6 +56,11 @@ def quick(stripes, coded, tmp_path):
         "predict": {"MODEL": stripes.model, "RASTERS": [stripes.image], **maps},
         "trainclassifier": {**table, "CLASSIFIER": "knn", "REDUCTION": "pca_lda"},
         "trainregressor": {**table, **FEW_TREES, "TARGET_FIELD": "nir"},
+        "derivefeatures": {
+            "RASTERS": [stripes.image],
+            "DERIVE": "ndvi; nir_entropy5",
+            "OUTPUT": maps["OUTPUT"],
+        },
         "reducedimensions": {
             "RASTERS": [stripes.image],
             "OUTPUT": maps["OUTPUT"],

@@ -64,6 +64,7 @@ INTERFACE = {
         "SAMPLES",
         "OUTPUT_TRAIN OUTPUT_TEST",
     ),
+    "derivefeatures": (f"{RASTERS} DERIVE BAND_ROLES THREADS", "RASTERS DERIVE", "OUTPUT"),
     "reducedimensions": (
         f"{RASTERS} METHOD COMPONENTS TRAINING CLASS_FIELD LABEL_RASTER SEED THREADS",
         "RASTERS",
