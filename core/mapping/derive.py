@@ -69,12 +69,13 @@ def derive_features(
         built = build(definitions, {band.name: band for band in (*stack.features, *stack.excluded)})
         names = [own.name for own in definitions if not own.is_intermediate]
         features = [built[name] for name in names]
-        (shown,) = job.without_progress().call(lambda: sampled(features[:1], _STYLE_VALUES))
+        (shown,) = job.part(0, 0.05).call(lambda: sampled(features[:1], _STYLE_VALUES))
         profile = Profile(names, np.float32, np.nan, ramp_style(*usual_range(shown)))
         # Each intermediate feature is held beside the output.
         held = profile.pixel_bytes + 8 * (len(definitions) - len(names))
         blocks = Blocks.of(features, job, area=area, mask=outside, work_bytes=held)
-        coverage = Coverage(*np.sum(blocks.write(_compute, {output: profile}, job), 0).tolist())
+        counts = blocks.write(_compute, {output: profile}, job.part(0.05, 1))
+        coverage = Coverage(*np.sum(counts, axis=0).tolist())
         if not coverage.wanted:
             raise LandlearnError("`mask` leaves no pixel of the rasters. Check it and its CRS.")
     for source in blocks.sources:
