@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..metrics.scores import Confusion, Residuals
+from ..metrics.scores import Confusion, Residuals, weights_of
 from ..runtime.arrays import Array
 from ..samples.dataset import Samples
 from ..samples.folds import Folds
@@ -42,13 +42,17 @@ class CrossValidation:
     def of(cls, samples: Samples, folds: Folds, predicted: Array) -> CrossValidation:
         """Score the held-out predictions."""
         names, scored = samples.legend.names, folds.scored
-        right = predicted == samples.y
         held = [folds.split(fold)[1] for fold in range(folds.count)]
+
+        def confusion(rows: Array) -> Confusion:
+            weights = weights_of(samples.weights, rows)
+            return Confusion.of(names, predicted[rows], samples.y[rows], weights)
+
         return cls(
             predicted=predicted,
             scored=scored,
-            confusion=Confusion.of(names, predicted[scored], samples.y[scored]),
-            fold_accuracies=np.array([right[rows].mean() for rows in held if len(rows)]),
+            confusion=confusion(scored),
+            fold_accuracies=np.array([confusion(rows).accuracy for rows in held if len(rows)]),
             unassessed=[names[index] for index in np.unique(samples.y[~scored])],
             held_out=HELD_OUT[samples.grouping],
         )
@@ -94,9 +98,10 @@ class RegressionValidation:
     def of(cls, samples: Samples, folds: Folds, predicted: Array) -> RegressionValidation:
         """Score the held-out predictions."""
         held = [folds.split(fold)[1] for fold in range(folds.count)]
+        residuals = Residuals(predicted, samples.y, samples.weights)
         return cls(
-            Residuals(predicted[folds.scored], samples.y[folds.scored]),
-            np.array([Residuals(predicted[rows], samples.y[rows]).rmse for rows in held]),
+            residuals.take(folds.scored),
+            np.array([residuals.take(rows).rmse for rows in held]),
             HELD_OUT[samples.grouping],
         )
 

@@ -63,14 +63,15 @@ def fit_plan(plan: Plan, method: Method, samples: Samples, folds: Folds, job: Jo
     """Tune a classifier's plan, validate the recipes of the folds, and fit the final one."""
     trained, predicted, tested = _run(plan, method, samples, folds, job)
     validation = CrossValidation.of(samples, folds, predicted) if folds.is_assessable else None
-    test = Confusion.of(samples.test.names, tested, samples.test.y) if samples.test else None
+    held = samples.test
+    test = Confusion.of(held.names, tested, held.y, held.weights) if held else None
     return _recorded(Training(**vars(trained), validation=validation, test=test), method, job)
 
 
 def _regress(plan: Plan, method: Method, samples: Samples, folds: Folds, job: Job) -> Regression:
     trained, predicted, tested = _run(plan, method, samples, folds, job)
     validation = RegressionValidation.of(samples, folds, predicted) if folds.is_assessable else None
-    test = Residuals(tested, samples.test.y) if samples.test else None
+    test = Residuals(tested, samples.test.y, samples.test.weights) if samples.test else None
     return _recorded(Regression(**vars(trained), validation=validation, test=test), method, job)
 
 

@@ -9,9 +9,9 @@ GROUP = "group_id"
 PREDICTED = "predicted"
 SEGMENT = "segment_id"
 SOURCE_PREFIX = "src_"
-WEIGHT = "src_weight"
+WEIGHT = "cap_weight"
 _IDENTIFIERS = ("fid", "id", "ogc_fid", "objectid", "oid", "geom", "geometry", "wkt")
-_OWN = (CLASS, CLASS_NAME, CLASS_COLOUR, GROUP, PREDICTED, SEGMENT)
+_OWN = (CLASS, CLASS_NAME, CLASS_COLOUR, GROUP, PREDICTED, SEGMENT, WEIGHT)
 
 
 def is_bookkeeping(name: str) -> bool:

@@ -8,9 +8,13 @@ import numpy as np
 from ..rasters.counts import PixelCounts
 from ..rasters.drawing import draw_pixels, equal_quotas
 from ..runtime.arrays import Array
+from ..runtime.errors import LandlearnError
 from ..runtime.fields import WEIGHT
 from ..runtime.job import Job
+from ..runtime.text import counted
 from .table import Table, require_table_size
+
+_LEAST_WEIGHT, _MOST_WEIGHT = 1e-3, 1e12
 
 
 class Drawn(NamedTuple):
@@ -40,11 +44,46 @@ class Cap:
                 quotas[own] = equal_quotas(quotas[own], self.max_per_class, rng)
         drawn = int(quotas.sum())
         require_table_size(drawn, self.n_features, "Sampling would give", "Lower `max_per_class`.")
-        if drawn < available:
-            job.info(f"`max_per_class` keeps {drawn:,} of the {available:,} labelled pixels.")
-        return Drawn(*draw_pixels(counts, quotas, self.seed, job), None)
+        pixels, owners = draw_pixels(counts, quotas, self.seed, job)
+        if drawn == available:
+            return Drawn(pixels, owners, None)
+        job.info(
+            f"`max_per_class` keeps {drawn:,} of the {available:,} labelled pixels. The field "
+            f"'{WEIGHT}' gives the pixels that each stands for, so classes keep their shares."
+        )
+        weights = _pixels_per_row(counts.counts, quotas, owner_classes)
+        return Drawn(pixels, owners, weights[counts.codes.searchsorted(owners)])
+
+
+def _pixels_per_row(counts: Array, quotas: Array, classes: Array) -> Array:
+    """For each code, the pixels that one of its rows stands for. A class's add up to its pixels.
+
+    Where a class has more features than rows, those that were drawn stand for the others too.
+    """
+    index = classes + 1
+    whole, drawn = np.bincount(index, counts), np.bincount(index, counts * (quotas > 0))
+    return counts / quotas.clip(1) * (whole / drawn.clip(1))[index]
 
 
 def read_weights(table: Table, rows: Array, job: Job) -> Array | None:
-    """The sampling weights of these rows; None if the table has none."""
-    return table.numbers(found)[rows] if (found := table.find(WEIGHT)) else None
+    """The sampling weights of these rows; None if the table has none, or all are 1.
+
+    An empty cell counts as 1: merging in a table that no cap has cut leaves such cells.
+    """
+    if not (found := table.find(WEIGHT)):
+        return None
+    weights = table.stored_numbers(found)[rows]
+    if len(wrong := np.flatnonzero((weights < _LEAST_WEIGHT) | (weights > _MOST_WEIGHT))):
+        raise LandlearnError(
+            f"The field '{found}' of '{table.name}' is {weights[wrong[0]]:g} in "
+            f"{table.row_name(rows[wrong[0]])}. It is the number of pixels that a sample stands "
+            f"for, from {_LEAST_WEIGHT:g} to {_MOST_WEIGHT:g}. Correct it, delete the row, or "
+            "delete the field to count all samples the same."
+        )
+    if (is_empty := np.isnan(weights)).any():
+        job.warn(
+            f"'{found}' is empty in {counted(int(is_empty.sum()), 'sample')} of '{table.name}'. "
+            "Each counts as one pixel."
+        )
+        weights = np.where(is_empty, 1.0, weights)
+    return None if (weights == 1).all() else weights

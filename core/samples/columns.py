@@ -6,7 +6,7 @@ import numpy as np
 
 from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError, listing
-from ..runtime.fields import GROUP, PREDICTED, SEGMENT, is_bookkeeping
+from ..runtime.fields import GROUP, PREDICTED, SEGMENT, WEIGHT, is_bookkeeping
 from ..runtime.job import Job
 from ..runtime.limits import MAX_FEATURES
 from ..runtime.text import Names, folded, matches, split_names
@@ -123,9 +123,10 @@ def _resolve(table: Table, entry: str, offered: list[str], taken: Collection[str
     if not table.find(entry) and (fitting := [name for name in offered if matches(name, entry)]):
         return fitting
     name = table.require(entry, "features")
-    if name in taken:
+    if name in taken or folded(name) == WEIGHT:
+        held = "the labels or the groups" if name in taken else "the sampling weights"
         raise LandlearnError(
-            f"The field '{name}' of '{table.name}' holds the labels or the groups, so it cannot "
+            f"The field '{name}' of '{table.name}' holds {held}, so it cannot "
             "be a feature too. Take it out of `features`."
         )
     return [name]

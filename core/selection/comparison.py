@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..metrics.scores import LEVEL, p_value
+from ..metrics.scores import LEVEL, p_value, weights_of
 from ..models.learner import split_settings
 from ..models.learners import CLASSIFIERS
 from ..models.model import Model
@@ -187,13 +187,14 @@ def choose_winner(
 ) -> tuple[int, float]:
     """The winner, and the accuracy of letting the other folds pick one for each fold."""
     right, fold_of = np.array([entry.right for entry in entries]), folds.fold[0][folds.scored]
-    rule, hits = (len(samples.features), criterion, weight), 0
+    pixels = np.ones(len(fold_of)) if samples.weights is None else samples.weights[folds.scored]
+    rule, hits = (len(samples.features), criterion, weight), 0.0
     for fold in range(folds.count):
         used = np.array([entry.fold_features[fold] for entry in entries])
-        others = right[:, fold_of != fold].sum(axis=1)
-        hits += int(right[_best(others, used, *rule), fold_of == fold].sum())
-    used = np.array([entry.row.n_features for entry in entries])
-    return _best(right.sum(axis=1), used, *rule), hits / right.shape[1]
+        others = np.array([pixels[own & (fold_of != fold)].sum() for own in right])
+        hits += pixels[right[_best(others, used, *rule)] & (fold_of == fold)].sum()
+    accuracies, used = np.transpose([(e.row.accuracy, e.row.n_features) for e in entries])
+    return _best(accuracies, used, *rule), float(hits / pixels.sum())
 
 
 def tested_rows(
@@ -201,6 +202,7 @@ def tested_rows(
 ) -> list[Row]:
     """The rows with their COS and their tests."""
     groups, available = samples.groups[folds.scored], len(samples.features)
+    pixels = weights_of(samples.weights, folds.scored)
     accuracies, used = np.transpose([(e.row.accuracy, e.row.n_features) for e in entries])
     best = entries[_best(accuracies, used, available, "accuracy", weight)]
     whole = [e for e in entries if e.row.method == "none" and e.row.n_features == available]
@@ -209,7 +211,7 @@ def tested_rows(
         return (
             None
             if other is None or other is entry
-            else p_value(entry.right, other.right, groups, seed)
+            else p_value(entry.right, other.right, groups, seed, pixels)
         )
 
     def reference(row: Row) -> Candidate | None:
