@@ -29,7 +29,7 @@ class Predict(Algorithm):
     def declare(self) -> list[Any]:
         return [
             shared.model(),
-            *shared.rasters(),
+            *shared.rasters(for_learning=False),
             *shared.map_area(),
             *advanced(
                 *shared.band_matching(),

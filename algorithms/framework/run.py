@@ -80,7 +80,8 @@ class Run:
         """The bands of RASTERS, on GRID, less EXCLUDE_BANDS."""
         rasters = self._rasters("RASTERS")
         arguments = rasters, self.raster("GRID"), self["EXCLUDE_BANDS"], self.get("CATEGORICAL")
-        stack = self.job.without_progress().call(lambda: Stack(*arguments))
+        options = self.options("ALLOW_PREDICTIONS")
+        stack = self.job.without_progress().call(lambda: Stack(*arguments, **options))
         self._outputs.protect(stack.files)
         return stack
 

@@ -23,8 +23,8 @@ _MODEL_FILES = f"Landlearn models (*.{options.MODEL_EXTENSION})"
 _latest_model = ""
 
 
-def rasters() -> list[Parameter]:
-    """RASTERS, with GRID, EXCLUDE_BANDS and DETECT_FILL."""
+def rasters(*, for_learning: bool = True) -> list[Parameter]:
+    """RASTERS, with GRID, EXCLUDE_BANDS, DETECT_FILL and, for learning, ALLOW_PREDICTIONS."""
     layers = QgsProcessingParameterMultipleLayers(
         "RASTERS", "Rasters", Qgis.ProcessingSourceType.Raster
     )
@@ -48,12 +48,19 @@ def rasters() -> list[Parameter]:
         "Switch this off if they are data.",
         True,
     )
+    allow = declare.boolean(
+        "ALLOW_PREDICTIONS",
+        "Allow earlier predictions as features",
+        "Landlearn's own maps, probabilities and uncertainty are refused among the rasters, as "
+        "they give a model its answers. Switch this on if they were made from other labels.",
+    )
     about = (
         "One or more rasters, whose bands are the features; a folder or a pattern will do. They "
         "may differ in pixel size and CRS: they are aligned on the fly, over the area that all of "
         "them cover. Tiles with the same bands are merged."
     )
-    return [declare.with_help(layers, about), *advanced(optional(grid), exclude, fill)]
+    rare = [optional(grid), exclude, fill, *([allow] if for_learning else [])]
+    return [declare.with_help(layers, about), *advanced(*rare)]
 
 
 def categorical_bands() -> Parameter:

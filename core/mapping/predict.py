@@ -34,6 +34,8 @@ from ..samples.footprints import open_mask
 from ..samples.reading import TableLike
 from ..samples.targets import most_probable
 
+_prediction = partial(Profile, is_prediction=True)
+
 
 def predict(
     model: ModelLike,
@@ -142,10 +144,10 @@ def probability_layers(legend: Legend, kind: str) -> OutputRaster:
     names, metadata = [f"p_{name}" for name in legend.names], {METADATA_KEY: legend.to_json()}
     if kind == "byte":
         return OutputRaster(
-            Profile(names, np.uint8, 255, ramp_style(0, 100, " %"), metadata), _percent
+            _prediction(names, np.uint8, 255, ramp_style(0, 100, " %"), metadata), _percent
         )
     return OutputRaster(
-        Profile(names, np.float32, FLOAT_NODATA, ramp_style(0, 1), metadata), np.asarray
+        _prediction(names, np.float32, FLOAT_NODATA, ramp_style(0, 1), metadata), np.asarray
     )
 
 
@@ -153,13 +155,13 @@ def uncertainty_layers() -> OutputRaster:
     """The lead of the best class over the second, and the entropy as a share of its maximum."""
     style = ramp_style(0, 1, colours=("#7f0000", "#d7301f", "#fc8d59", "#fdd49e", "#fff7ec"))
     return OutputRaster(
-        Profile(["margin", "entropy"], np.float32, FLOAT_NODATA, style), _uncertainty
+        _prediction(["margin", "entropy"], np.float32, FLOAT_NODATA, style), _uncertainty
     )
 
 
 def value_layer(name: str, index: int, low: float, high: float) -> OutputRaster:
     """One of a regressor's outputs, styled from `low` to `high`."""
-    profile = Profile([name], np.float32, np.nan, ramp_style(low, high))
+    profile = _prediction([name], np.float32, np.nan, ramp_style(low, high))
     return OutputRaster(profile, partial(np.take, indices=[index], axis=0))
 
 

@@ -201,7 +201,8 @@ def class_profile(legend: Legend) -> Profile:
     )
     colours = {entry.code: entry.colour for entry in legend.classes if dtype is np.uint8}
     metadata = {METADATA_KEY: legend.to_json()}
-    return Profile(["class"], dtype, nodata, class_style(legend), metadata, colours)
+    style = class_style(legend)
+    return Profile(["class"], dtype, nodata, style, metadata, colours, is_prediction=True)
 
 
 class Probabilities:

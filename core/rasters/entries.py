@@ -14,7 +14,7 @@ from osgeo import gdal
 from ..runtime.errors import LandlearnError, listing, without_credentials
 from ..runtime.text import counted, natural_key
 from .datasets import dependencies, identify, read_errors
-from .legend import METADATA_KEY
+from .predictions import marked_bands
 from .source import Raster, RasterLike
 
 _SIDECARS = (
@@ -102,7 +102,7 @@ def _listed(entry: str, found: Entries) -> list[str]:
         else:
             (used if path.lower().endswith(_RASTERS) else others).append(path)
     inside = "Give a pattern such as folder/**/*.tif for the rasters in folders."
-    by_name = "To use one as a feature, give its own path."
+    by_name = "To use one as a feature, give its own path and set `allow_predictions=True`."
     if outputs and not used:
         raise LandlearnError(
             f"'{entry}' gives only Landlearn's own outputs: {_names(outputs)}. {by_name}"
@@ -137,7 +137,7 @@ def _look_at(path: str) -> _File | None:
             or dataset.GetGCPCount()
             or dataset.GetMetadata("RPC")
         )
-        is_output = dataset.GetMetadataItem(METADATA_KEY) is not None
+        is_output = 0 < len(marked_bands(dataset)) == dataset.RasterCount
         return _File(is_placed, driver == "VRT", is_output, dataset.GetFileList() or [])
 
 

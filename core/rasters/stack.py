@@ -22,6 +22,7 @@ from .features import Band, Feature, read_features
 from .grid import Window
 from .mosaic import MOST_OPEN_FILES, Mosaic, resampler_of, tiles_of
 from .naming import BandName, name_bands
+from .predictions import refuse_predictions, warn_of_predictions
 from .source import BandInfo, Plane, RasterLike, Source
 from .tiling import join_tiles
 
@@ -34,6 +35,7 @@ class Stack:
     An entry of `rasters` may be a folder or a pattern. Tiles with the same bands are one mosaic.
     `grid` is a raster whose pixels to use. `exclude_bands` lists names or patterns of bands that
     are not features, and `categorical` of those that hold codes though their file does not say so.
+    Landlearn's own predictions are refused as features to learn from, unless `allow_predictions`.
 
     >>> stack = core.Stack("sentinel2.tif", exclude_bands="B0*")
     >>> stack.names
@@ -46,7 +48,10 @@ class Stack:
         grid: RasterLike | None = None,
         exclude_bands: Names = DEFAULT_EXCLUDED,
         categorical: Names = None,
+        *,
+        allow_predictions: bool = False,
     ) -> None:
+        self._allow_predictions = allow_predictions
         several = isinstance(rasters, Iterable) and not isinstance(rasters, str | gdal.Dataset)
         given: Any = rasters if several else [rasters]
         self._entries = expand(given)
@@ -88,8 +93,10 @@ class Stack:
         """Sorted by name, as those of samples are, so that the order of inputs changes nothing."""
         return sorted(self.features, key=lambda feature: natural_key(feature.name))
 
-    def require_bands(self) -> None:
-        """Refuse a stack whose bands are all excluded."""
+    def require_bands(self, *, for_learning: bool = True) -> None:
+        """Refuse a stack whose bands are all excluded, or predictions to be learnt from."""
+        if for_learning and not self._allow_predictions:
+            refuse_predictions(self._feature_bands())
         if not self.features and (defects := self._defects()):
             raise LandlearnError(f"No band is left. {' '.join(defects)} Add other rasters.")
         if not self.features:
@@ -119,6 +126,8 @@ class Stack:
             job.info(f"Left out by `exclude_bands`: {listing(by_name)}.")
         for warning in (*self._entries.warnings, *self._defects()):
             job.warn(warning)
+        if self._allow_predictions:
+            warn_of_predictions(self._feature_bands(), job)
         unplaced = [repr(source.name) for source in self.sources if not source.grid.crs]
         if 0 < len(unplaced) < len(self.sources):
             job.warn(f"No CRS is set for {listing(unplaced)}, so that of the others is assumed.")
@@ -137,6 +146,9 @@ class Stack:
     def read(self, window: Window | None = None) -> list[Plane]:
         """One (rows, columns) plane a feature, over a window or the whole grid."""
         return read_features(self.features, window or self.grid.window)
+
+    def _feature_bands(self) -> list[Band]:
+        return [band for band in self.bands if band not in self.excluded]
 
     def _defects(self) -> list[str]:
         """A sentence for each reason why bands are left out."""

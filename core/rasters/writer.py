@@ -20,6 +20,7 @@ from ..runtime.spatial import gdal_errors
 from .grid import Grid, Window
 from .legend import Legend
 
+PREDICTION_KEY = "LANDLEARN_PREDICTION"
 _BLOCK = 256
 _OVERVIEWS_FROM = 2048
 _OPTIONS = ["TILED=YES", "COMPRESS=DEFLATE", "ZLEVEL=1", "INTERLEAVE=BAND", "BIGTIFF=IF_SAFER"]
@@ -56,7 +57,10 @@ minimumValue="{{ low }}" maximumValue="{{ high }}">
 
 @dataclass(frozen=True)
 class Profile:
-    """What an output raster holds, and the QGIS style that goes beside it."""
+    """What an output raster holds, and the QGIS style that goes beside it.
+
+    Each band of a prediction is tagged as one, since GDAL's tools keep a band's tags with it.
+    """
 
     descriptions: Sequence[str]
     dtype: type[np.generic]
@@ -64,6 +68,7 @@ class Profile:
     style: str
     metadata: Mapping[str, str] = field(default_factory=dict)
     colours: Mapping[int, str] = field(default_factory=dict)
+    is_prediction: bool = False
 
     @property
     def pixel_bytes(self) -> int:
@@ -161,6 +166,8 @@ def _create(draft: Path, grid: Grid, profile: Profile, factors: list[int]) -> gd
     for number, description in enumerate(profile.descriptions, 1):
         dataset.GetRasterBand(number).SetDescription(description)
         dataset.GetRasterBand(number).SetNoDataValue(profile.nodata)
+        if profile.is_prediction:
+            dataset.GetRasterBand(number).SetMetadataItem(PREDICTION_KEY, "YES")
     if profile.colours and profile.dtype is np.uint8:
         table = gdal.ColorTable()
         for code, colour in profile.colours.items():
