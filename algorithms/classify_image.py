@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, override
 
 from .. import core
@@ -72,13 +73,15 @@ class ClassifyImage(Algorithm):
             table, features=stack.names, job=job, **run.options(*steps.VALIDATION)
         )
         fitting = {"job": job.part(0.1, 0.6), **run.options("FOLDS", "SEED")}
+        selection = None
         if run["SELECTION"] == "none":
-            training = result = core.train(samples, method, **fitting)
+            training = core.train(samples, method, **fitting)
         else:
-            result = core.select_features(samples, run["SELECTION"], method, **fitting)
-            training = result.training
+            selection = core.select_features(samples, run["SELECTION"], method, **fitting)
+            training = selection.training
         own_bands = {"band_matching": "position", "check_ranges": False}
-        return {
-            **steps.save_results(run, training, result),
-            **steps.predict(run, training.model, stack, job.part(0.6, 1), **own_bands),
-        }
+        mapped = steps.predict(run, training.model, stack, job.part(0.6, 0.99), **own_bands)
+        # The model keeps the field of the sample table, which the user of this report never sees.
+        training = replace(training, samples=replace(training.samples, target=run["CLASS_FIELD"]))
+        reported = replace(selection, training=training) if selection else training
+        return {**steps.save_results(run, training, reported), **mapped}

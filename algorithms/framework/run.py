@@ -1,7 +1,8 @@
 """One run of an algorithm: its parameters as the core's values, its job and its outputs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from ...core.rasters.stack import Stack
 from ...core.runtime.arrays import Array
 from ...core.runtime.errors import listing, without_credentials
 from ...core.runtime.job import Job
+from ...core.runtime.options import DEFAULT_EXCLUDED
 from ...core.runtime.outputs import Outputs
 from ...core.samples.table import Table
 from ...provider.settings import allows_numba
@@ -32,7 +34,10 @@ from .vectors import crs_of
 
 
 class Run:
-    """`run["NAME"]` is a plain parameter's value, or None if it is unset."""
+    """`run["NAME"]` is a plain parameter's value, or None if it is unset.
+
+    `warnings` holds those of the run so far, in the core's words.
+    """
 
     def __init__(
         self,
@@ -46,7 +51,8 @@ class Run:
         self._algorithm, self._parameters, self._context = algorithm, parameters, context
         self._layers, self._outputs = layers, outputs
         self._values = read_values(algorithm, parameters, context)
-        self.job = job_for(algorithm, feedback, self.get("THREADS") or 0)
+        self.warnings: list[str] = []
+        self.job = job_for(algorithm, feedback, self.get("THREADS") or 0, self.warnings.append)
         self._log_settings()
         self.destinations = Destinations(algorithm, parameters, context, outputs, layers.sources)
 
@@ -118,6 +124,10 @@ class Run:
         features = sinks.Features.of(layer) if isinstance(layer, Table) else layer
         self.destinations.write(name, features, style, self.job.part(0.9, 1))
 
+    def worded(self, message: str) -> str:
+        """A message of the core as the log shows it."""
+        return _worded(message, self._algorithm)
+
     def _log_settings(self) -> None:
         """QGIS ignores a misspelt parameter without a word."""
         known = [definition.name() for definition in self._algorithm.parameterDefinitions()]
@@ -126,14 +136,24 @@ class Run:
                 f"Ignored, as there is no such parameter: {listing(unknown)}. "
                 f"There are: {listing(known, 50)}."
             )
-        settings = (f"{name}={value}" for name, value in self._values.items() if value is not None)
+        values = {name: value for name, value in self._values.items() if value is not None}
+        if values.get("EXCLUDE_BANDS") == DEFAULT_EXCLUDED:
+            values["EXCLUDE_BANDS"] = "(default)"
+        settings = (f"{name}={value}" for name, value in values.items())
         self.job.info(f"Settings in force: {', '.join(settings)}")
 
 
 def job_for(
-    algorithm: QgsProcessingAlgorithm, feedback: QgsProcessingFeedback, threads: int
+    algorithm: QgsProcessingAlgorithm,
+    feedback: QgsProcessingFeedback,
+    threads: int,
+    on_warning: Callable[[str], None] = lambda message: None,
 ) -> Job:
-    """A job tied to QGIS's log, Cancel button and progress bar. Its progress never falls."""
+    """A job tied to QGIS's log, Cancel button and progress bar. Its progress never falls.
+
+    Each message is logged once, though several steps may give it. `on_warning` takes the core's own
+    text of each warning.
+    """
     is_command_line = QgsApplication.platform() == "qgis_process"
     # Not `feedback.progress()`: in a model or a batch, that starts where the last run ended.
     reached = 0.0
@@ -148,10 +168,17 @@ def job_for(
             QCoreApplication.processEvents()  # Ctrl-C arrives as an event
         return bool(feedback.isCanceled())
 
+    @cache
     def info(message: str) -> None:
-        feedback.pushInfo(translated(without_credentials(message), algorithm))
+        feedback.pushInfo(_worded(message, algorithm))
 
+    @cache
     def warn(message: str) -> None:
-        feedback.pushWarning(translated(without_credentials(message), algorithm))
+        on_warning(message)
+        feedback.pushWarning(_worded(message, algorithm))
 
     return Job(threads, info, warn, on_progress, is_cancelled, numba=allows_numba())
+
+
+def _worded(message: str, algorithm: QgsProcessingAlgorithm) -> str:
+    return translated(without_credentials(message), algorithm)

@@ -73,9 +73,10 @@ def class_style(run: Run, table: Table) -> Styler | None:
 
 
 def report(run: Run, result: object) -> None:
-    """Write REPORT if it was asked for."""
+    """Write REPORT if it was asked for. Do so after the steps whose warnings it should hold."""
     if path := run.path("REPORT"):
-        core.write_report(result, path, job=run.job.without_progress())
+        job = run.job.without_progress()
+        core.write_report(result, path, warnings=run.warnings, wording=run.worded, job=job)
 
 
 def predict(run: Run, model: Any, stack: Any, job: Job, **options: Any) -> dict[str, Any]:

@@ -34,6 +34,7 @@ from ..samples.footprints import open_mask
 from ..samples.reading import TableLike
 from ..samples.targets import most_probable
 
+_TOLERATED_UNMAPPED = 0.01
 _prediction = partial(Profile, is_prediction=True)
 
 
@@ -98,7 +99,8 @@ def predict(
 
         end = 0.95 if model.categories else 1
         watched = replace(job, on_progress=on_progress).part(0.02, end)
-        coverage = write_pixels(blocks, partial(_predict, model, jit), wanted, watched, model.fill)
+        apply = partial(_predict, model, jit)
+        coverage = write_pixels(blocks, apply, wanted, watched, model.fill, _TOLERATED_UNMAPPED)
         report_unseen_pixels(model, blocks, job.part(end, 1))
         return coverage
 
@@ -136,7 +138,7 @@ def _outputs(
 def class_map(legend: Legend) -> OutputRaster:
     """The code of the most probable class."""
     profile = class_profile(legend)
-    return OutputRaster(profile, partial(_codes, np.array(legend.codes, profile.dtype)))
+    return OutputRaster(profile, partial(_codes, np.array(legend.codes, profile.dtype)), legend)
 
 
 def probability_layers(legend: Legend, kind: str) -> OutputRaster:

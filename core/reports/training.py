@@ -1,30 +1,27 @@
-"""The report of a trained classifier or regressor, in words that need no statistics."""
+"""The report of a trained classifier, in words that need no statistics."""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ..metrics.scores import Confusion, Residuals
+from ..metrics.scores import Confusion
 from ..models.results import (
     NOT_MAP_ACCURACY,
     CrossValidation,
     Regression,
-    RegressionValidation,
     Training,
 )
 from ..rasters.legend import Legend
 from ..runtime.arrays import ratio
 from ..runtime.text import counted
 from ..samples.groups import HOLDING_OUT
-from .charts import prediction_error_chart
-from .formats import UNDEFINED, decimals_for, number, percent, points, quoted
+from .formats import UNDEFINED, number, percent, points, quoted
 from .model import model_sections
-from .page import Block, Headline, Page, Section, facts, headlines, paragraph, warning
+from .page import Block, Headline, Page, Section, headlines, paragraph, warning
 from .tables import (
     DENSE_COLUMNS,
     Cell,
     Header,
-    bars,
     class_cells,
     column_table,
     count_bars,
@@ -33,20 +30,11 @@ from .tables import (
     table,
 )
 
-_BINS, _LEAST_IN_A_BIN = 5, 5
-_MOST_POINTS, _WORST_POINTS = 2000, 20
 
-
-def page(result: Training | Regression) -> Page:
+def page(training: Training) -> Page:
     """The summary and the evidence behind it."""
-    title = result.recipe.learner.title
-    if isinstance(result, Training):
-        summary, evidence = classifier_summary(result), classifier_sections(result)
-    else:
-        title += f": {result.samples.target}"
-        summary = list(_regressor_summary(result))
-        evidence = [*_errors(result), *model_sections(result, _target_statistics(result))]
-    return Page(title, subtitle(result), [Section("Summary", summary), *evidence])
+    sections = [Section("Summary", classifier_summary(training)), *classifier_sections(training)]
+    return Page(training.recipe.learner.title, subtitle(training), sections)
 
 
 def subtitle(training: Training | Regression) -> str:
@@ -113,15 +101,17 @@ def classifier_summary(training: Training, *first: Block, is_selected: bool = Fa
     blocks = [headlines(list(_accuracy_headlines(training))), *first]
     if validation:
         blocks += _accuracy_findings(validation, training.samples.grouping)
+    blocks += weighting_note(training)
     blocks += map(warning, training.remarks)
     if training.oob_error is not None:
         result = f"and {percent(training.oob_error)} came out wrong"
-        blocks.append(_out_of_bag(training, result, is_selected))
+        blocks.append(out_of_bag_note(training, result, is_selected))
     if test and training.samples.test:
         text = (
             f"The final model was right on {percent(test.accuracy)} of the "
-            f"{counted(int(test.support.sum()), 'sample')} of {quoted(training.samples.test.name)}"
-            ", which played no part in training or in any choice."
+            f"{counted(len(training.samples.test.y), 'sample')} of "
+            f"{quoted(training.samples.test.name)}, which played no part in training or in any "
+            "choice."
         )
         blocks.append(paragraph(text, "Test samples."))
     if confusion := validation.confusion if validation else test:
@@ -139,7 +129,7 @@ def _accuracy_headlines(training: Training) -> Iterator[Headline]:
         yield Headline(
             percent(validation.accuracy),
             "Cross-validated accuracy",
-            f"± {points(validation.spread)} points over folds; {validation.held_out}",
+            f"{validation.held_out}; ± {points(validation.spread)} points over folds",
         )
         balanced = percent(validation.confusion.balanced_accuracy)
         yield Headline(balanced, "Balanced accuracy", "every class counts the same")
@@ -154,7 +144,7 @@ def _accuracy_headlines(training: Training) -> Iterator[Headline]:
             f"{note}; usually optimistic" if is_grouped else note,
         )
     if test := training.test:
-        note = f"on {counted(int(test.support.sum()), 'separate sample')}"
+        note = f"on {counted(int(test.class_rows.sum()), 'separate sample')}"
         yield Headline(percent(test.accuracy), "Test accuracy", note)
 
 
@@ -175,7 +165,21 @@ def _accuracy_findings(validation: CrossValidation, grouping: str) -> list[Block
     return [paragraph(overall, "How good is it?"), paragraph(spread, "How steady is that?")]
 
 
-def _out_of_bag(training: Training | Regression, result: str, is_selected: bool = False) -> Block:
+def weighting_note(training: Training | Regression) -> list[Block]:
+    """That samples are weighted, if they are."""
+    if training.samples.weights is None:
+        return []
+    text = (
+        "Only some of the labelled pixels were sampled, so each sample counts for the pixels that "
+        "it stands for, both in fitting the model and in these figures."
+    )
+    return [paragraph(text, "Weighted samples.")]
+
+
+def out_of_bag_note(
+    training: Training | Regression, result: str, is_selected: bool = False
+) -> Block:
+    """What a forest's out-of-bag `result` is worth."""
     grouping = training.samples.grouping
     text = f"A forest also tests each sample on the trees that did not draw it, {result}. "
     if grouping == "rows":
@@ -211,6 +215,7 @@ def _weak_points(confusion: Confusion) -> str:
     weakest = int(np.nanargmin(confusion.f1))
     predicted, true = np.unravel_index(errors.argmax(), errors.shape)
     precision = confusion.precision[weakest]
+    unit = "pixel" if confusion.is_weighted else "sample"
     given = (
         "the model never predicted it"
         if np.isnan(precision)
@@ -219,14 +224,14 @@ def _weak_points(confusion: Confusion) -> str:
     return (
         f"The weakest class is {names[weakest]}: {percent(confusion.recall[weakest])} of its "
         f"samples were recognised, and {given}. The commonest confusion is {names[true]} taken for "
-        f"{names[predicted]} ({counted(int(errors.max()), 'sample')}, "
+        f"{names[predicted]} ({counted(int(errors.max()), unit)}, "
         f"{percent(errors.max() / errors.sum(), 0)} of all errors)."
     )
 
 
 def _accuracy_by_class(confusion: Confusion, classes: Sequence[Cell], absent: str) -> Block:
     measures = confusion.precision, confusion.recall, confusion.f1
-    support = confusion.support
+    support = confusion.class_rows
     labels = (c if n else c._replace(note=absent) for c, n in zip(classes, support, strict=True))
     rows = zip(labels, *map(share_bars, measures), (f"{n:,}" for n in support), strict=True)
     caption = (
@@ -248,6 +253,8 @@ def _confusion_matrix(confusion: Confusion, classes: Sequence[Cell]) -> Block:
         "diagonal are right and red ones are mistakes; the darker, the larger their share of the "
         "column. Empty cells are zero."
     )
+    if confusion.is_weighted:
+        caption += " The counts are of the pixels that the samples stand for."
     if is_dense and counts.max() >= 1000:
         caption += " Thousands are rounded, as in 2k."
     return error_matrix(
@@ -264,162 +271,3 @@ def _short_count(count: int, is_dense: bool) -> str:
     if is_dense and count >= 1000:
         return f"{count / 1000:.0f}k"
     return f"{count:,}" if count else ""
-
-
-def _regressor_summary(regression: Regression) -> Iterator[Block]:
-    validation, test, samples = regression.validation, regression.test, regression.samples
-    yield headlines(list(_error_headlines(regression)))
-    if validation:
-        yield from _error_findings(validation, samples.target, samples.grouping)
-    yield from map(warning, regression.remarks)
-    if regression.oob_error is not None:
-        yield _out_of_bag(regression, f"which gives an RMSE of {number(regression.oob_error)}")
-    if test and samples.test:
-        text = (
-            f"The final model has an RMSE of {number(test.rmse)} and an R² of "
-            f"{number(test.r2, 3)} on the {counted(len(test.true), 'sample')} of "
-            f"{quoted(samples.test.name)}, which played no part in training or in any choice."
-        )
-        yield paragraph(text, "Test samples.")
-    text = (
-        f"These figures describe samples like yours, with values from {number(samples.y.min())} "
-        f"to {number(samples.y.max())}; do not trust the model beyond them. {NOT_MAP_ACCURACY}"
-    )
-    yield paragraph(text, "Before you quote it.")
-
-
-def _error_headlines(regression: Regression) -> Iterator[Headline]:
-    if validation := regression.validation:
-        errors = validation.residuals
-        yield Headline(number(errors.rmse), "Cross-validated RMSE", validation.held_out)
-        yield Headline(number(errors.mae), "MAE", "the average miss")
-        yield Headline(number(errors.r2, 3), "R²", "1 is perfect; 0 is no better than the mean")
-        yield Headline(_bias(errors), "Bias", "predicted less observed, on average")
-    else:
-        yield Headline(UNDEFINED, "Cross-validated RMSE", "not assessable")
-    if test := regression.test:
-        note = f"on {counted(len(test.true), 'separate sample')}"
-        yield Headline(number(test.rmse), "Test RMSE", note)
-
-
-def _error_findings(
-    validation: RegressionValidation, target: str, grouping: str
-) -> Iterator[Block]:
-    errors, folds = validation.residuals, validation.fold_rmses
-    yield paragraph(
-        f"On samples that it had not been trained on, the model missed {quoted(target)} by "
-        f"{number(errors.mae)} on average (MAE), in that field’s units. The root mean square error "
-        f"(RMSE), in which large misses count more, is {number(errors.rmse)}; always guessing the "
-        f"mean would give {number(errors.true.std())}."
-        + (f" So it explains {percent(errors.r2)} of the variance (R²)." if errors.r2 > 0 else ""),
-        "How good is it?",
-    )
-    if errors.r2 <= 0:
-        yield warning(
-            "The model does no better than the mean on samples that it has not seen. The features "
-            "may say little about the target, or the samples may come from too few places."
-        )
-    yield paragraph(
-        f"The samples were split into {counted(len(folds), 'part')} (folds), and each was "
-        f"predicted by a model trained on the rest. {HOLDING_OUT[grouping]} The folds’ RMSEs run "
-        f"from {number(folds.min())} to {number(folds.max())}; the wider that range, the less "
-        "certain the figure.",
-        "How steady is that?",
-    )
-    if len(parts := _quantile_bins(errors)) > 1:
-        low, high = parts[0], parts[-1]
-        yield paragraph(
-            f"The bias, which is the mean of predicted less observed, is {_bias(errors)} overall. "
-            f"It is {_bias(low)} for the lowest observed values ({_span(low)}) and {_bias(high)} "
-            f"for the highest ({_span(high)})."
-            + (" So the map will understate the extremes." if low.bias > 0 > high.bias else ""),
-            "Does it lean one way?",
-        )
-
-
-def _errors(regression: Regression) -> Iterator[Section]:
-    target = regression.samples.target
-    if validation := regression.validation:
-        errors = validation.residuals
-        text = (
-            f"{counted(len(errors.true), 'sample')} were each predicted once, with "
-            f"{validation.held_out}. The folds’ RMSEs were "
-            f"{'; '.join(map(number, validation.fold_rmses))}."
-        )
-        blocks = [paragraph(text), _prediction_error(errors, target), _errors_by_value(errors)]
-        yield Section("Cross-validation", blocks)
-    if test := regression.test:
-        text = (
-            f"On the test samples, the final model’s RMSE is {number(test.rmse)}, its MAE "
-            f"{number(test.mae)}, its R² {number(test.r2, 3)} and its bias {_bias(test)}."
-        )
-        blocks = [paragraph(text), _prediction_error(test, target), _errors_by_value(test)]
-        yield Section("Test samples", blocks)
-
-
-def _prediction_error(errors: Residuals, target: str) -> Block:
-    order = np.argsort(-np.abs(errors.predicted - errors.true), kind="stable")
-    others = np.random.default_rng(0).permutation(order[_WORST_POINTS:])
-    rows = np.r_[order[:_WORST_POINTS], others][:_MOST_POINTS]
-    caption = "Each dot is a sample. On the dashed line it is right, and above it underestimated."
-    if len(rows) < len(order):
-        caption += (
-            f" Of the {len(order):,} samples, the plot shows the {_WORST_POINTS} with the largest "
-            f"errors and a random {len(rows) - _WORST_POINTS:,}."
-        )
-    return prediction_error_chart(errors.true[rows], errors.predicted[rows], target, caption)
-
-
-def _errors_by_value(errors: Residuals) -> Block:
-    parts = [errors, *_quantile_bins(errors)]
-    parts = parts if len(parts) > 2 else [errors]
-    rmses, maes = np.array([(part.rmse, part.mae) for part in parts]).T
-    decimals = decimals_for(errors.rmse / 10)
-    rows = zip(
-        [Cell("All samples"), *map(_span, parts[1:])],
-        *(bars(row, [number(v, decimals) for v in row], rmses.max()) for row in (rmses, maes)),
-        (_bias(part, decimals) for part in parts),
-        (f"{len(part.true):,}" for part in parts),
-        strict=True,
-    )
-    return table(
-        "Errors by observed value",
-        ["Observed", "RMSE", "MAE", "Bias", "Samples"],
-        rows,
-        caption="A positive bias means that the predictions are too high.",
-        marked=[0],
-    )
-
-
-def _quantile_bins(errors: Residuals) -> list[Residuals]:
-    """The samples by rising observed value, in bins of about equal size. Ties stay together."""
-    count = min(_BINS, max(len(errors.true) // _LEAST_IN_A_BIN, 1))
-    part = np.quantile(errors.true, np.arange(1, count) / count).searchsorted(errors.true)
-    return [Residuals(errors.predicted[part == n], errors.true[part == n]) for n in np.unique(part)]
-
-
-def _span(errors: Residuals) -> str:
-    ends = dict.fromkeys(map(number, (errors.true.min(), errors.true.max())))
-    return " to ".join(ends)
-
-
-def _bias(errors: Residuals, decimals: int | None = None) -> str:
-    """Signed, and no more precise than the error beside it."""
-    decimals = decimals_for(errors.rmse) if decimals is None else decimals
-    return "+" * (round(errors.bias, decimals) > 0) + number(errors.bias, decimals)
-
-
-def _target_statistics(regression: Regression) -> Block:
-    samples = regression.samples
-    values = {"Samples": f"{len(samples):,}"}
-    if samples.grouping != "rows":
-        values[samples.grouping.capitalize()] = f"{len(np.unique(samples.groups)):,}"
-    measures = {
-        "Lowest": samples.y.min(),
-        "Median": np.median(samples.y),
-        "Highest": samples.y.max(),
-        "Mean": samples.y.mean(),
-        "Standard deviation": samples.y.std(),
-    }
-    values |= {name: number(value) for name, value in measures.items()}
-    return facts(f"Training values of {quoted(samples.target)}", values)

@@ -1,10 +1,12 @@
 """Writing the report of any result."""
 
+from collections.abc import Callable, Iterable
 from importlib import import_module
 
 from ..runtime.errors import LandlearnError, listing
 from ..runtime.job import Job
 from ..runtime.outputs import PathLike, writing
+from .cautions import with_cautions
 from .page import render
 
 # The module whose `page(result)` lays out each type. Naming both in text means that a report loads
@@ -13,7 +15,7 @@ _REPORTS = {
     "Assessment": "assessment",
     "Components": "components",
     "Exploration": "exploration",
-    "Regression": "training",
+    "Regression": "regression",
     "Comparison": "comparison",
     "Explanation": "explanation",
     "Selection": "selection",
@@ -21,11 +23,24 @@ _REPORTS = {
 }
 
 
-def write_report(result: object, path: PathLike, *, job: Job | None = None) -> None:
+def write_report(
+    result: object,
+    path: PathLike,
+    *,
+    warnings: Iterable[str] = (),
+    wording: Callable[[str], str] = str,
+    job: Job | None = None,
+) -> None:
     """Present a result, such as a `Training` or a `Selection`, in one offline HTML file.
 
-    >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class")
-    >>> core.write_report(core.train(table, "naive_bayes"), "report.html")
+    Its summary starts with the result's own warnings and with `warnings`, such as those that a job
+    has collected: each once, the most serious first. `wording` may rephrase each of them.
+
+    >>> warnings = []
+    >>> job = core.Job(warn=warnings.append)
+    >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class", job=job)
+    >>> training = core.train(table, "naive_bayes", job=job)
+    >>> core.write_report(training, "report.html", warnings=warnings)
     >>> from pathlib import Path
     >>> "Confusion matrix" in Path("report.html").read_text(encoding="utf-8")
     True
@@ -33,7 +48,8 @@ def write_report(result: object, path: PathLike, *, job: Job | None = None) -> N
     job, kind = job or Job(), type(result).__name__
     if kind not in _REPORTS:
         raise LandlearnError(f"There is no report for a {kind}. Give one of: {listing(_REPORTS)}.")
-    html = render(import_module(f".{_REPORTS[kind]}", __package__).page(result))
+    page = import_module(f".{_REPORTS[kind]}", __package__).page(result)
+    html = render(with_cautions(page, warnings, wording))
     job.check()
     with writing(path) as draft:
         # Names read in the wrong encoding can hold surrogates, which UTF-8 refuses.

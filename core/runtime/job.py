@@ -20,6 +20,7 @@ from threadpoolctl import ThreadpoolController
 from .errors import Cancelled, LandlearnError
 
 _POLL_SECONDS = 0.1
+_MOST_NOTES = 10
 _logger = logging.getLogger("landlearn")
 _worker = threading.local()
 
@@ -78,6 +79,13 @@ class Job:
     def quiet(self) -> Job:
         """The job for a step that is repeated and would fill the log."""
         return replace(self, info=lambda text: None, warn=lambda text: None)
+
+    def notes(self, messages: Sequence[str]) -> None:
+        """Log the first few messages of a kind, as there may be one for each of many files."""
+        for message in messages[:_MOST_NOTES]:
+            self.info(message)
+        if len(messages) > _MOST_NOTES:
+            self.info(f"Not shown: {len(messages) - _MOST_NOTES:,} more such notes.")
 
     def check(self) -> None:
         """Raise `Cancelled` if the user has asked to stop."""
