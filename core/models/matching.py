@@ -6,12 +6,12 @@ import re
 from collections.abc import Sequence
 from typing import Protocol
 
-from ..rasters.features import Feature
+from ..rasters.features import Feature, stored_bands
 from ..rasters.stack import Stack
 from ..runtime.errors import LandlearnError, listing, require_choice
 from ..runtime.job import Job
 from ..runtime.options import BAND_MATCHINGS, DEFAULT_EXCLUDED
-from ..runtime.text import folded, matches, split_names
+from ..runtime.text import counted, folded, matches, split_names
 from .pairing import pair_files
 
 _NUMBERED = re.compile(r"band_\d+")
@@ -34,9 +34,17 @@ def match_bands(
     require_choice("band_matching", matching, BAND_MATCHINGS)
     by_name = matching == "name"
     bands = _by_name(model, stack, rename, job) if by_name else _by_position(model, stack)
-    for feature, band in zip(model.features, bands, strict=True):
-        job.info(f"Feature {feature}: {band}.")
+    _log_matches(model.features, bands, job)
     return bands
+
+
+def _log_matches(features: Sequence[str], bands: Sequence[Feature], job: Job) -> None:
+    """Where the features are read from, and the first of those whose band has another name."""
+    rasters = dict.fromkeys(repr(band.image.name) for band in stored_bands(bands))
+    job.info(f"Reading the model's {counted(len(bands), 'feature')} from {listing(rasters, 5)}.")
+    pairs = zip(features, bands, strict=True)
+    if others := [f"{n} = {b.name} ({b})" for n, b in pairs if folded(n) != folded(b.name)]:
+        job.info(f"Check the features whose bands have other names: {listing(others, 12)}.")
 
 
 def _by_position(model: FeatureNames, stack: Stack) -> list[Feature]:

@@ -26,8 +26,6 @@ from .predictions import refuse_predictions, warn_of_predictions
 from .source import BandInfo, Plane, RasterLike, Source
 from .tiling import join_tiles
 
-_MOST_NOTES = 10
-
 
 class Stack:
     """A list of features on one grid, over the area that all the rasters cover.
@@ -114,14 +112,10 @@ class Stack:
         )
         for note in self._entries.notes:
             job.info(note)
-        for mosaic in (image for image in self._images if isinstance(image, Mosaic)):
-            job.info(
-                f"'{mosaic.name}' is a mosaic of {len(mosaic.tiles):,} rasters with the same "
-                f"bands. Where they overlap, the first with a value is used: "
-                f"{listing((repr(tile.name) for tile in mosaic.tiles), 10)}."
-            )
-            for warning in mosaic.warnings:
-                job.warn(warning)
+        mosaics = [image for image in self._images if isinstance(image, Mosaic)]
+        job.notes([_mosaic_note(mosaic) for mosaic in mosaics])
+        for warning in (warning for mosaic in mosaics for warning in mosaic.warnings):
+            job.warn(warning)
         if by_name := [b.name for b in self.bands if b in self.excluded and not b.info.defect]:
             job.info(f"Left out by `exclude_bands`: {listing(by_name)}.")
         for warning in (*self._entries.warnings, *self._defects()):
@@ -131,12 +125,7 @@ class Stack:
         unplaced = [repr(source.name) for source in self.sources if not source.grid.crs]
         if 0 < len(unplaced) < len(self.sources):
             job.warn(f"No CRS is set for {listing(unplaced)}, so that of the others is assumed.")
-        for image in self._images:
-            notes = [note for tile in tiles_of(image) for note in tile.notes]
-            for note in notes[:_MOST_NOTES]:
-                job.info(note)
-            if len(notes) > _MOST_NOTES:
-                job.info(f"'{image.name}' has {len(notes) - _MOST_NOTES:,} more such notes.")
+        job.notes([note for own in self._images for tile in tiles_of(own) for note in tile.notes])
         if self._shared < 1 / 2:
             job.warn(
                 f"Only the area that all rasters cover is used: at most {self._shared:.0%} of any "
@@ -165,6 +154,14 @@ type StackLike = Stack | RasterLike | Sequence[RasterLike]
 def as_stack(rasters: StackLike) -> Stack:
     """The stack itself, or a stack of these rasters with the default settings."""
     return rasters if isinstance(rasters, Stack) else Stack(rasters)
+
+
+def _mosaic_note(mosaic: Mosaic) -> str:
+    return (
+        f"'{mosaic.name}' is a mosaic of {len(mosaic.tiles):,} rasters with the same bands. Where "
+        "they overlap, the first with a value is used: "
+        f"{listing((repr(tile.name) for tile in mosaic.tiles), 10)}."
+    )
 
 
 def _opened(rasters: Sequence[RasterLike]) -> list[Source]:

@@ -84,11 +84,11 @@ def test_exclusion_takes_names_and_patterns(files):
         Stack(paths, exclude_bands="*").require_bands()
 
 
-def test_bands_are_found_by_name_and_the_pairing_is_logged(files):
+def test_bands_are_found_by_name_and_the_log_sums_up(files):
     log, stack = Log(), Stack(files({"a": ["b12", "B8A", "B2", "B8"]}))
     bands = match_bands(model_of(["B8", "B8A", "B12"]), stack, "name", "", log.job())
     assert [band.number for band in bands] == [4, 2, 1]
-    assert "Feature B12: band 1 of 'a'." in log
+    assert "Reading the model's 3 features from 'a'." in log
 
 
 def test_a_band_answers_to_its_prefixed_names_when_alone(files):
