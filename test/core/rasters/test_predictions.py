@@ -66,9 +66,10 @@ def test_only_the_predicted_band_of_nested_vrts_is_refused(files, tmp_path):
     outer = made(gdal.BuildVRT, f"{tmp_path}/outer.vrt", [inner])
     warped = made(gdal.Warp, f"{tmp_path}/warped.vrt", outer, xRes=5, yRes=5)
     for path in outer, warped:
-        with pytest.raises(LandlearnError, match=r": band_2\. As features"):
+        honest, predicted = Stack(path).names  # newer GDALs keep the descriptions
+        with pytest.raises(LandlearnError, match=rf": {predicted}\. As features"):
             sample(files, path)
-        assert "band_1" in sample(files, path, exclude_bands="band_2").columns
+        assert honest in sample(files, path, exclude_bands=predicted).columns
 
 
 def test_outputs_without_tags_are_known_by_their_layout(files, tmp_path):
