@@ -8,7 +8,7 @@ from qgis.core import QgsProcessingOutputNumber
 
 from .. import core
 from ..core.runtime import options
-from .framework import declare, shared
+from .framework import declare, shared, steps
 from .framework.algorithm import Algorithm, Group, Results
 from .framework.declare import advanced, optional
 
@@ -66,7 +66,7 @@ class Applicability(Algorithm):
     def work(self, run: Run) -> Results:
         result = core.applicability(
             run["MODEL"],
-            run.table("SAMPLES", with_geometry=bool(run["BLOCK_SIZE"])),
+            run.table("SAMPLES", with_geometry=steps.needs_positions(run)),
             run.stack(),
             run.path("OUTPUT"),
             dissimilarity=run.path("DISSIMILARITY"),

@@ -18,8 +18,9 @@ if TYPE_CHECKING:
 class SampleRasters(Algorithm):
     """Reads every band under labelled points, lines or polygons, or under a raster of classes.
 
-    The output has a point for each pixel, with its class, its group (the feature or patch that it
-    came from) and a field for each band. It is the input of the training algorithms.
+    The output has a point for each pixel, with its class, its group (the feature, patch or tile
+    that it came from) and a field for each band. It is the input of the training algorithms. If the
+    labels lie in clumps, src_cluster numbers those, and cross-validation holds them out whole.
 
     A polygon takes the pixels whose centres it covers, or the pixel it lies in if it covers none.
     A line takes every pixel that it touches. A pixel claimed by two classes is dropped. Missing
@@ -40,8 +41,9 @@ class SampleRasters(Algorithm):
                 declare.raster(
                     "LABEL_RASTER",
                     "Label raster (instead of features)",
-                    "A raster of whole-number classes, with nodata where there is no label. Each "
-                    "connected patch is a group.",
+                    "A raster of whole-number classes, with nodata where there is no label. "
+                    "Separate patches are each a group. Where labels cover an area, the groups are "
+                    "square tiles, sized by how far the map lies from the labels.",
                 )
             ),
             shared.max_per_class(),

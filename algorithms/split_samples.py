@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, override
 
 from .. import core
-from .framework import declare, shared
+from .framework import declare, shared, steps
 from .framework.algorithm import Algorithm, Group, Results
 from .framework.declare import advanced, optional
 
@@ -16,8 +16,9 @@ if TYPE_CHECKING:
 class SplitSamples(Algorithm):
     """Divides samples into a training part and a test part, keeping each group whole.
 
-    Every class is divided as near to the share as its groups allow. A class with a single group,
-    and rows without a label, go to the training part.
+    Points that lie in clumps are kept together too. Every class is divided as near to the share as
+    its groups allow. A class with a single group, and rows without a label, go to the training
+    part.
 
     Give the test part to a training algorithm as its test samples.
     """
@@ -41,7 +42,7 @@ class SplitSamples(Algorithm):
 
     @override
     def work(self, run: Run) -> Results:
-        table = run.required_table("SAMPLES", with_geometry=bool(run["BLOCK_SIZE"]))
+        table = run.required_table("SAMPLES", with_geometry=steps.needs_positions(run))
         parts = core.split_samples(
             table,
             job=run.job.part(0, 0.2),

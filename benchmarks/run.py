@@ -23,6 +23,7 @@ import segmentation
 import selection
 import startup
 import training
+import validation
 import workloads
 from case import Row, Settings
 
@@ -47,6 +48,7 @@ CASES: dict[str, Callable[[Settings], Iterable[Row]]] = {
     "applicability": guidance.area_of_applicability,
     "suggestions": guidance.suggestions,
     "segment": segmentation.mean_shift,
+    "validation": validation.known_truths,
     "others": others.algorithms,
     "startup": startup.provider,
 }

@@ -91,10 +91,13 @@ def class_field(of: str, default: str | None = None) -> Parameter:
 
 
 def group_field(of: str) -> Parameter:
-    usual = "each polygon or line is a group" if of == "TRAINING" else "group_id, if there is one"
+    usual = "group_id, if there is one"
+    if of == "TRAINING":
+        usual = "each feature is a group, or each square tile where polygons cover an area"
     about = (
         "Samples with the same value, such as those of one stand, are never split between "
-        f"training and testing. By default: {usual}."
+        f"training and testing. By default: {usual}; and samples that lie in clumps are held out "
+        "in clusters."
     )
     return optional(declare.field("GROUP_FIELD", "Group field", about, of))
 
@@ -107,7 +110,8 @@ def ignore_classes() -> Parameter:
 def max_per_class() -> Parameter:
     about = (
         "A class with more labelled pixels gives a random draw of this many, spread over its "
-        "features. 0 takes every pixel."
+        "features. This saves time and leaves the class shares alone, through weights. 0 takes "
+        "every pixel."
     )
     return declare.integer("MAX_PER_CLASS", "Maximum samples per class", about, 5000)
 
@@ -166,8 +170,8 @@ def fold_grouping() -> list[Parameter]:
         declare.choice(
             "VALIDATION",
             "Validation",
-            "'groups' keeps each group in one fold. 'random' splits rows at random, which "
-            "overstates accuracy where neighbouring pixels are alike.",
+            "'groups' keeps each group, and each cluster of clumped samples, in one fold. 'random' "
+            "splits rows at random, which overstates accuracy where neighbouring pixels are alike.",
             options.VALIDATIONS,
         ),
     ]

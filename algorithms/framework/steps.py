@@ -20,10 +20,16 @@ SELECTION = "SIZES", "REPEATS", "TOLERANCE", "RERANK"
 VALIDATION = "BLOCK_SIZE", "VALIDATION", "MISSING"
 
 
+def needs_positions(run: Run) -> bool:
+    """Whether folds can depend on where the samples lie. Geometries take time to read."""
+    is_decided = run.get("GROUP_FIELD") or run.get("VALIDATION") == "random"
+    return bool(run.get("BLOCK_SIZE")) or not is_decided
+
+
 def samples(run: Run) -> Samples:
     """The prepared rows of SAMPLES."""
     prepared: Samples = core.prepare_samples(
-        run.table("SAMPLES", with_geometry=bool(run.get("BLOCK_SIZE"))),
+        run.table("SAMPLES", with_geometry=needs_positions(run)),
         test_samples=run.table("TEST_SAMPLES", with_geometry=False),
         job=run.job,
         **run.options("CLASS_FIELD", "TARGET_FIELD", "IGNORE_CLASSES"),

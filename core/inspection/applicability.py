@@ -37,12 +37,13 @@ from ..samples.categories import is_unseen
 from ..samples.dataset import Samples, feature_matrix, read_classes
 from ..samples.folds import make_folds
 from ..samples.footprints import open_mask
-from ..samples.groups import HELD_OUT, read_groups, regroup
+from ..samples.groups import HELD_OUT, held_out_together
 from ..samples.reading import TableLike, read_table
 from ..samples.table import Table
 from .dissimilarity import Dissimilarity
 from .importance import feature_weights
 
+_ROWS_IN_OLDER_MODELS = "single samples held out"
 _LEGEND = Legend((LandClass(0, "outside", "#b2338f"), LandClass(1, "inside", "#e4eedc")))
 _RAMP = ("#1b7837", "#a6dba0", "#f7f7f7", "#de8cc4", "#8e0152")
 
@@ -202,8 +203,9 @@ def known_samples(
     X, y = X[rows], y[rows]
     require_table_units(model, X, table.name, job)
     target, _, y = target.compact(y)
-    groups = regroup(table, read_groups(table, group_field)[1], rows, validation, block_size)
-    grouping = "blocks" if block_size else "rows" if groups.max() + 1 == len(rows) else "groups"
+    groups, grouping = held_out_together(
+        table, rows, group_field, validation, block_size, job, field
+    )
     _compare(model, table.name, len(rows), HELD_OUT[grouping], job)
     X = imputed(X, model.fill)
     known = Samples(table.name, field, features, features, X, y, target, groups, grouping, rows)
@@ -217,7 +219,8 @@ def _compare(model: Model, name: str, count: int, held_out: str, job: Job) -> No
             f"The model was trained on {trained} samples, but '{name}' gives {count}. The area "
             "holds only if `samples` is what the model has seen."
         )
-    if (validated := model.validation.get("held_out", held_out)) != held_out:
+    validated = model.validation.get("held_out", held_out)
+    if (HELD_OUT["rows"] if validated == _ROWS_IN_OLDER_MODELS else validated) != held_out:
         job.warn(
             f"The model was validated with {validated}, so its accuracy does not speak for this "
             "area. Set `group_field`, `block_size` and `validation` as in training."

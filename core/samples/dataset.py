@@ -28,7 +28,7 @@ from .categories import (
     with_numbered_names,
 )
 from .columns import choose_features
-from .groups import grouping_of, read_groups, regroup
+from .groups import held_out_together, read_groups
 from .misspellings import report_misspellings
 from .reading import TableLike, read_table
 from .table import Table
@@ -97,7 +97,8 @@ class Samples:
     `X` is float32 (rows, features), with NaN only if `impute`. Features are sorted by name, so the
     order of the inputs cannot change a model; `sampled` lists all of them in the table's order.
     `y` holds the field `target` as `target_type` encodes it: indices into the legend, or values.
-    `grouping` says what `groups` numbers: "groups", "blocks" or "rows". `rows` indexes the table.
+    `groups` numbers the `grouping`: "groups", "clusters", "blocks" or "rows".
+    `rows` indexes the table.
     `categories` has the codes or the names of each feature that is no measurement.
     `weights` gives the number of labelled pixels that each row stands for, if not all were taken.
 
@@ -197,10 +198,10 @@ def prepare_samples(
         ignore_classes,
         job,
     )
-    group_field, groups = read_groups(table, group_field)
-    coded = categorical_fields(table, categorical, (target, group_field))
+    grouped_by, groups = read_groups(table, group_field)
+    coded = categorical_fields(table, categorical, (target, grouped_by))
     numbered, texts = with_numbered_names(table, coded)
-    values, sampled = _features(numbered, features, coded, (target, group_field), y, job)
+    values, sampled = _features(numbered, features, coded, (target, grouped_by), y, job)
     names = sorted(values, key=natural_key)
     job.info(f"{counted(len(names), 'feature')}: {listing(values, 300)}.")
     X = np.stack([values[name] for name in names], axis=1, dtype=np.float32)
@@ -220,7 +221,9 @@ def prepare_samples(
         _require_classes(where, y, groups[rows], target_type.legend, present, job)
     elif y.min() == y.max():
         raise LandlearnError(f"Every sample has {y[0]:g} in {where}. Check `target_field`.")
-    groups = regroup(table, groups, rows, validation, block_size)
+    groups, grouping = held_out_together(
+        table, rows, group_field, validation, block_size, job, target
+    )
     samples = Samples(
         name=table.name,
         target=target,
@@ -230,7 +233,7 @@ def prepare_samples(
         y=y,
         target_type=trained,
         groups=groups,
-        grouping=grouping_of(groups, block_size),
+        grouping=grouping,
         rows=rows,
         impute=missing == "impute",
         categories=categories,

@@ -13,7 +13,7 @@ from ..runtime.fields import CLASS
 from ..runtime.job import Job
 from ..runtime.text import counted
 from .dataset import Samples, read_classes
-from .groups import read_groups, regroup
+from .groups import held_out_together
 from .reading import TableLike, read_table
 
 
@@ -109,9 +109,9 @@ def split_samples(
 ) -> tuple[Array, Array]:
     """The row indices to train on and to test on, for `Table.take`.
 
-    Groups stay whole unless `validation` is "random", and each class is divided as near to
-    `test_share` as its groups allow. A class with one group goes to training, and so do rows
-    without a label.
+    Groups, and clusters of clumped samples, stay whole unless `validation` is "random". Each class
+    is divided as near to `test_share` as they allow. A class with one group goes to training, and
+    so do rows without a label.
 
     >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class")
     >>> train_rows, test_rows = core.split_samples(table, test_share=0.3)
@@ -129,8 +129,8 @@ def split_samples(
         names = legend.names
     rows = np.flatnonzero(y >= 0)
     steps = job.without_progress()
-    groups = steps.call(
-        lambda: regroup(table, read_groups(table, group_field)[1], rows, validation, block_size)
+    groups, _ = steps.call(
+        lambda: held_out_together(table, rows, group_field, validation, block_size, steps)
     )
     y, is_test = y[rows], np.zeros(len(table), bool)
     divisible = steps.call(lambda: assessable(y, groups)) if len(rows) else np.zeros(0, bool)

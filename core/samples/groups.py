@@ -2,21 +2,31 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..rasters.legend import label_key
 from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError, require_choice
-from ..runtime.fields import GROUP
+from ..runtime.fields import GROUP, SOURCE_PREFIX
+from ..runtime.job import Job
 from ..runtime.options import VALIDATIONS
 from ..runtime.spatial import geocentric, reference
+from ..runtime.text import counted
+from .clusters import find_clusters
+from .distances import centroids, planar, sample_area
+from .placing import known_positions
 from .table import Table
+
+CLUSTER = SOURCE_PREFIX + "cluster"
 
 # For each grouping, a phrase for headlines and a sentence for reports.
 HELD_OUT = {
     "groups": "whole groups held out",
     "blocks": "whole spatial blocks held out",
-    "rows": "single samples held out",
+    "clusters": "whole clusters of nearby samples held out",
+    "rows": "rows split at random",
 }
 HOLDING_OUT = {
     "groups": (
@@ -27,8 +37,13 @@ HOLDING_OUT = {
         "Whole spatial blocks were held out, so no sample was judged by a model that had seen "
         "another from its block."
     ),
+    "clusters": (
+        "The samples lie in clumps, so whole clusters were held out: a sample was judged about as "
+        "far from the training samples as the rest of the area lies."
+    ),
     "rows": (
-        "Single samples were held out at random. If samples lie close together, like the pixels "
+        "Single samples were held out, with rows split at random. "
+        "If samples lie close together, like the pixels "
         "of one polygon, the model had seen their neighbours and the figures are too good."
     ),
 }
@@ -61,7 +76,7 @@ def spatial_blocks(table: Table, groups: Array, size: float) -> Array:
             f"in '{table.name}' have no geometry. Unset it, or use a layer with geometries."
         )
     groups = np.unique(groups, return_inverse=True)[1]
-    middles = np.column_stack([np.bincount(groups, axis) / np.bincount(groups) for axis in xy.T])
+    middles = centroids(xy, groups)
     cells = np.floor(middles * _metres_per_unit(np.median(xy, axis=0), table.crs) / size)
     return np.unique(cells, axis=0, return_inverse=True)[1].ravel()[groups]
 
@@ -103,6 +118,52 @@ def regroup(
             "`block_size`."
         )
     return blocks
+
+
+def held_out_together(
+    table: Table,
+    rows: Array,
+    group_field: str | None,
+    validation: str,
+    block_size: float | None,
+    job: Job,
+    target: str | None = None,
+) -> tuple[Array, str]:
+    """For these rows, numbers from 0 for what folds keep whole, and its key in `HELD_OUT`.
+
+    Unless the arguments say otherwise, clumped samples are held out in clusters: those that
+    `sample_rasters` found, or for single samples those that their coordinates show.
+    """
+    groups = regroup(table, read_groups(table, group_field)[1], rows, validation, block_size)
+    if group_field or block_size or validation == "random":
+        return groups, grouping_of(groups, block_size)
+    if found := table.find(CLUSTER):
+        clusters = encode_groups(table.columns[found][rows], groups)
+    elif grouping_of(groups) == "rows":
+        # A target called y is no coordinate.
+        others = {name: column for name, column in table.columns.items() if name != target}
+        clusters = _clusters_by_position(replace(table, columns=others).take(rows), job)
+    else:
+        clusters = groups
+    if clusters.max() >= groups.max():
+        return groups, grouping_of(groups)
+    count = counted(int(clusters.max()) + 1, "cluster")
+    job.info(
+        f"The samples of '{table.name}' are clumped, so {count} are held out whole. "
+        "`group_field` or `block_size` would take their place."
+    )
+    return clusters, "clusters"
+
+
+def _clusters_by_position(table: Table, job: Job) -> Array:
+    """A row without a position, and every row of an even spread, is a cluster by itself."""
+    xy, crs = known_positions(table, job)
+    clusters, is_placed = np.arange(len(table)), np.isfinite(xy).all(axis=1)
+    if is_placed.any():
+        xy = planar(xy[is_placed], crs)
+        if (found := find_clusters(xy, sample_area(xy), job)) is not None:
+            clusters[is_placed] = len(table) + found
+    return in_order_of_appearance(clusters) - 1
 
 
 def grouping_of(groups: Array, block_size: float | None = None) -> str:

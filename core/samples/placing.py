@@ -1,6 +1,7 @@
 """Where the rows of a table lie: geometries from its fields, and a CRS that it lacks."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -96,18 +97,47 @@ def _meets(bounds: Array, grid: Grid, crs: str) -> bool:
     return bool(covers.all(axis=1).any() or (grid.locate(bounds.mean(axis=2), crs) >= 0).any())
 
 
-def _with_geometries(table: Table, grid: Grid, job: Job) -> Table:
-    fields = {_DECORATION.sub("", folded(name)): name for name in reversed([*table.columns])}
-    for name in (fields[each] for each in _GEOMETRIES if each in fields):
-        if (shapes := _parsed(table, name, job)) is not None:
-            job.info(f"Geometries of '{table.name}': the field {name}.")
-            return replace(table, geometries=shapes, crs="")
-    pairs = [
+def _by_plain_name(table: Table) -> dict[str, str]:
+    return {_DECORATION.sub("", folded(name)): name for name in reversed([*table.columns])}
+
+
+def _axis_pairs(fields: dict[str, str]) -> list[tuple[str, str, str]]:
+    """The fields of each pair of coordinates, and the CRS that their names imply."""
+    return [
         (fields[x], fields[y], _WGS84 if (x, y) in _DEGREE_AXES else "")
         for x, y in _AXES
         if x in fields and y in fields
     ]
-    if not pairs:
+
+
+def known_positions(table: Table, job: Job) -> tuple[Array, str]:
+    """Where the rows lie (rows, 2), NaN if nothing says, and the CRS, without rasters to ask.
+
+    Fields that only look like coordinates are passed over, since nobody has asked for them.
+    """
+    if any(table.geometries or ()):
+        return table.positions(), table.crs
+    fields = _by_plain_name(table)
+    for name in (fields[each] for each in _GEOMETRIES if each in fields):
+        with suppress(LandlearnError):
+            if (shapes := _parsed(table, name, job)) is not None:
+                return replace(table, geometries=shapes).positions(), ""
+    # Beside other coordinates, x and y may be places within a plot.
+    for across, up, crs in sorted(_axis_pairs(fields), key=lambda pair: pair[0] == fields.get("x")):
+        with suppress(LandlearnError):
+            xy = np.column_stack([table.numbers(across), table.numbers(up)])
+            if 2 * np.isfinite(xy).all(axis=1).sum() > len(xy):
+                return xy, crs
+    return np.full((len(table), 2), np.nan), ""
+
+
+def _with_geometries(table: Table, grid: Grid, job: Job) -> Table:
+    fields = _by_plain_name(table)
+    for name in (fields[each] for each in _GEOMETRIES if each in fields):
+        if (shapes := _parsed(table, name, job)) is not None:
+            job.info(f"Geometries of '{table.name}': the field {name}.")
+            return replace(table, geometries=shapes, crs="")
+    if not (pairs := _axis_pairs(fields)):
         return table
 
     def coordinates(across: str, up: str) -> Array:

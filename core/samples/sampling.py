@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -32,6 +32,7 @@ from .categories import coded_fields_column
 from .footprints import CONTESTED, Footprints
 from .groups import in_order_of_appearance
 from .labels import class_columns, read_labels, read_training, report_unused, user_groups
+from .layout import given_group_columns, group_columns
 from .reading import TableLike
 from .table import Table, point_geometries
 
@@ -76,6 +77,9 @@ def sample_rasters(
     evenly as possible over its features. Missing band values are NaN. If any bands hold codes, a
     last field, `src_coded`, lists them.
 
+    `group_id` numbers the features or patches, or square tiles where labels cover an area. If the
+    groups lie in clumps, `src_cluster` numbers those, and cross-validation holds them out whole.
+
     >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class", max_per_class=50)
     >>> len(table), list(table.columns)[:4]
     (300, ['class', 'group_id', 'B02', 'B03'])
@@ -94,11 +98,24 @@ def sample_rasters(
     else:
         raise LandlearnError("Give the labels in exactly one of `training` and `label_raster`.")
     values = values_at(stack.features, picks.pixels, job.part(0.4, 1))
-    _report(picks, stack, np.isnan(values), job)
+    missing = np.isnan(values)
+    if group_field and training is not None:
+        groups = given_group_columns(picks.groups)
+    else:
+        groups = group_columns(
+            picks.pixels,
+            picks.groups,
+            picks.classes,
+            picks.weights,
+            stack.features[missing.sum(axis=1).argmin()],
+            job.without_progress(),
+            are_drawn=training is not None,
+        )
+    _report(replace(picks, groups=groups[GROUP]), stack, missing, job)
     coded = [band.name for band in stack.features if band.kind == Kind.CATEGORICAL]
     columns = {
         **class_columns(picks.legend, picks.class_styles, picks.classes),
-        GROUP: picks.groups,
+        **groups,
         **({} if picks.weights is None else {WEIGHT: picks.weights}),
         **picks.attributes,
         **dict(zip(stack.names, values, strict=True)),
