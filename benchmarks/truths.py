@@ -20,6 +20,7 @@ _POINTS = 800
 _CLUMPS = 40
 _POLYGONS = 80
 _CAP = 500
+_MOST_BANDS = 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,8 +71,9 @@ def accuracies(
 
 
 def real_scene(image: Path, classes: Path) -> Scene:
-    """Imagery with a raster of its true classes, on the same grid."""
+    """Imagery with a raster of its true classes, on the same grid. Many bands are thinned."""
     bands, truth = _read(image), _read(classes)
+    bands = bands[:: -(-len(bands) // _MOST_BANDS)]
     is_known = np.isfinite(bands).all(axis=0) & np.isfinite(truth[0])
     return Scene(bands, np.where(is_known, truth[0], 0).astype(np.uint8))
 

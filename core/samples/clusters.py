@@ -38,7 +38,7 @@ def find_clusters(xy: Array, area: Area, job: Job, ratio: float = CLUMPED_POINTS
     wanted = nearest(xy, area.with_data())[0]
     if (typical := float(np.median(wanted))) <= limit:
         return None
-    best, least = None, mismatch(apart, wanted)
+    best, least = None, np.inf
     for clusters, radius in _coarser(xy, min(typical / 4, extent / 50)):
         job.check()
         sizes = np.bincount(clusters)
@@ -46,13 +46,12 @@ def find_clusters(xy: Array, area: Area, job: Job, ratio: float = CLUMPED_POINTS
             break
         distances = held_out_distances(xy, clusters)
         is_few = len(sizes) < _FEW_CLUSTERS
-        # So few are taken only if they are separate clumps, and not the parts of one.
-        if is_few and np.quantile(distances, 0.1) < radius:
-            continue
-        error = mismatch(distances, wanted)
-        if best is None or error < _GAIN * least:
+        # Separate clumps are taken whole, even where cutting some would match a little better.
+        if distances.min() > radius and (is_few or np.median(distances) > typical / 2):
+            return clusters
+        if not is_few and (error := mismatch(distances, wanted, typical / 50)) < _GAIN * least:
             best, least = clusters, error
-        if is_few or np.median(distances) > 1.5 * typical:
+        if best is not None and np.quantile(distances, 0.02) > typical:
             break
     return best
 

@@ -116,9 +116,13 @@ def held_out_distances(xy: Array, groups: Array) -> Array:
     )
 
 
-def mismatch(first: Array, second: Array) -> float:
-    """The Wasserstein distance between two sets of distances."""
-    return float(np.abs(np.quantile(first, _QUANTILES) - np.quantile(second, _QUANTILES)).mean())
+def mismatch(first: Array, second: Array, least: float) -> float:
+    """The Wasserstein distance between the logarithms of two sets of distances, from `least` up.
+
+    Likeness fades fastest at first, so 1 for 10 is a worse match than 20 for 10.
+    """
+    logs = np.log([np.quantile(each, _QUANTILES).clip(least) for each in (first, second)])
+    return float(np.abs(logs[0] - logs[1]).mean())
 
 
 def centroids(xy: Array, groups: Array) -> Array:

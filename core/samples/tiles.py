@@ -14,8 +14,9 @@ from .distances import Area, centroids, held_out_distances, hull_area, mismatch,
 
 _LEAST_SIDE = 4
 _LEAST_TILES = 25
+_FEW_POLYGONS = 20
 # Shares of the labels' convex hull.
-_DENSE, _NEARLY_FULL = 0.4, 0.65
+_DENSE, _NEARLY_FULL, _FULL = 0.4, 0.65, 0.9
 _GROWTH = 2**0.5
 _GAIN = 0.95
 
@@ -35,6 +36,8 @@ class Patches:
     def need_tiles(self, *, are_drawn: bool) -> bool:
         """Whether they cover an area. Polygons that someone drew are cut only if they must be."""
         cover = self.sizes.sum() / max(hull_area(self.xy), 1)
+        if are_drawn and self.ids.max() < _FEW_POLYGONS and cover < _FULL:
+            return False
         is_unequal, is_dense = self._is_unequal(), cover >= _DENSE and not are_drawn
         if is_unequal and is_dense:
             return True
@@ -61,7 +64,7 @@ class Patches:
             if tiles.max() + 1 < _LEAST_TILES:
                 return best
             distances = held_out_distances(self.xy, tiles)
-            if (error := mismatch(distances, wanted)) < _GAIN * least:
+            if (error := mismatch(distances, wanted, 1)) < _GAIN * least:
                 best, least = (tiles, side), error
             if distances.mean() > wanted.mean():
                 return best

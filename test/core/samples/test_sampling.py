@@ -207,14 +207,14 @@ def test_quotas_are_as_equal_as_counts_allow():
 
 
 @pytest.mark.parametrize(("seed", "dtype"), [(0, "i2"), (1, "f4"), (2, "i8")])
-def test_groups_of_a_label_raster_are_its_connected_patches(tmp_path, image, seed, dtype):
-    labels = np.random.default_rng(seed).choice([-1, 0, 300, 9], INDEX.shape).astype(dtype)
+def test_groups_of_a_sparse_label_raster_are_its_connected_patches(tmp_path, image, seed, dtype):
+    labels = np.random.default_rng(seed).choice([-1, 0, 300, *[9] * 7], INDEX.shape).astype(dtype)
     expected = sum(
         (ndimage.label(labels == code, np.ones((3, 3)))[0] + INDEX.size * place) * (labels == code)
         for place, code in enumerate([-1, 0, 300])
     )
     raster = write_raster(tmp_path / "labels.tif", labels, nodata=9)
-    for cap, count in ((0, (labels != 9).sum()), (100, 300)):
+    for cap, count in ((0, (labels != 9).sum()), (50, 150)):
         samples = sample_rasters(
             image, label_raster=raster, max_per_class=cap, job=Job(threads=3, tile_size=8)
         )
