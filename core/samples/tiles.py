@@ -13,7 +13,8 @@ from ..runtime.job import Job
 from .distances import Area, centroids, held_out_distances, hull_area, mismatch, nearest, squares
 
 _LEAST_SIDE = 4
-_LEAST_TILES = 25
+# Fewer than `_ENOUGH_TILES` give an unsteady figure, so tiles never grow to leave so few.
+_LEAST_TILES, _ENOUGH_TILES = 10, 50
 _FEW_POLYGONS = 20
 # Shares of the labels' convex hull.
 _DENSE, _NEARLY_FULL, _FULL = 0.4, 0.65, 0.9
@@ -61,7 +62,7 @@ class Patches:
             # A patch about as small as a tile goes whole to the tile that holds its middle.
             is_whole = (reach < side)[self.ids, None]
             tiles = squares(np.where(is_whole, middles, self.xy), side)
-            if tiles.max() + 1 < _LEAST_TILES:
+            if tiles.max() + 1 < (_ENOUGH_TILES if best else _LEAST_TILES):
                 return best
             distances = held_out_distances(self.xy, tiles)
             if (error := mismatch(distances, wanted, 1)) < _GAIN * least:

@@ -165,7 +165,7 @@ def test_labels_that_cover_an_area_are_split_near_the_share(image, form):
     assert shares == pytest.approx([0.3] * 3, abs=0.03)
 
 
-@pytest.mark.parametrize("cap", [0, 40])
+@pytest.mark.parametrize("cap", [0, 1000])
 def test_rasterised_training_polygons_are_never_cut(image, cap):
     codes = np.zeros((SIDE, SIDE), "u1")
     codes[5:65, 5:65] = 1
