@@ -25,9 +25,12 @@ def test_labels_in_clumps_are_judged_as_the_map_is(tmp_path, design):
     assert abs(usual) < 0.12 < at_random
 
 
-@pytest.mark.parametrize("design", ["label raster", "label raster of one half"])
-def test_a_label_raster_is_judged_as_the_map_is(tmp_path, design):
-    assert abs(errors(design, tmp_path)[0]) < 0.08
+def test_a_label_raster_is_judged_as_the_map_is(tmp_path):
+    assert abs(errors("label raster", tmp_path)[0]) < 0.08
+
+
+def test_a_label_raster_of_one_half_does_not_flatter_the_whole_map(tmp_path):
+    assert -0.12 < errors("label raster of one half", tmp_path)[0] < 0.03
 
 
 def test_spread_points_keep_random_folds(tmp_path):
