@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import bdtr
 
 from ..runtime.arrays import Array, ratio
+from .weighted import weights_of
 
 LEVEL = 0.05
 _RESAMPLES = 4000
@@ -122,11 +123,6 @@ class Residuals:
         """The share of variance explained: 0 for always predicting the mean, and less for worse."""
         variance = self.mean(np.square(self.true - self.mean(self.true)))
         return float(1 - ratio(self.rmse**2, variance))
-
-
-def weights_of(weights: Array | None, rows: Array | slice) -> Array | None:
-    """The weights of some rows, if there are any."""
-    return None if weights is None else weights[rows]
 
 
 def p_value(

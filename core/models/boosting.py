@@ -13,6 +13,7 @@ from ..samples.dataset import TrainingSet
 from .learner import Fitted, Params
 from .predictors.boosted import Boosted
 from .rare import FEW_SAMPLES
+from .weights import local_weights
 
 _MOST_EXACT_VALUES = 200_000
 
@@ -39,7 +40,7 @@ def boost(data: TrainingSet, params: Params) -> Any:
         if has_rare and data.X.size <= _MOST_EXACT_VALUES and params["colsample_bynode"] == 1:
             # A histogram cuts at a lone sample's own value, not halfway to the next class.
             settings["tree_method"] = "exact"
-    rows = xgboost.DMatrix(data.X, data.y, weight=data.weights, nthread=1)
+    rows = xgboost.DMatrix(data.X, data.y, weight=local_weights(data), nthread=1)
     booster = xgboost.Booster(settings, [rows])
     for step in range(params["trees"]):
         checkpoint()

@@ -19,6 +19,7 @@ from ..runtime.fields import CLASS
 from ..runtime.job import Job
 from ..runtime.limits import MAX_FEATURES
 from ..runtime.text import natural_key
+from ..samples.cap import WEIGHT_RANGE, is_out_of_range
 from ..samples.categories import categories_of, has_names, name_indices, with_numbered_names
 from ..samples.dataset import Samples, usable_rows
 from ..samples.groups import encode_groups, grouping_of
@@ -49,8 +50,12 @@ class _Estimator(BaseEstimator, ABC):
     random_state: Any = 0
     n_jobs: int | None = -1
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Tune, cross-validate and fit on (rows, features). Folds keep each of `groups` whole."""
+    def fit(self, X: Any, y: Any, groups: Any = None, weights: Any = None) -> Self:
+        """Tune, cross-validate and fit on (rows, features). Folds keep each of `groups` whole.
+
+        `weights` are the pixels that each row stands for, as in the field `cap_weight`. Unlike
+        scikit-learn's `sample_weight`, they are not the same as repeating rows, and cannot be 0.
+        """
         self.__dict__.pop("model_", None)  # or a failed fit would leave it under the new labels
         name = getattr(y, "name", None)
         coded = _coded_columns(X)
@@ -65,6 +70,8 @@ class _Estimator(BaseEstimator, ABC):
         try:
             samples = self._samples(X, y, groups, name if isinstance(name, str) else "", job)
             samples = _with_categories(samples, table, texts)
+            if weights is not None:
+                samples = replace(samples, weights=_checked_weights(weights, X)[samples.rows])
             self.training_ = train(samples, method, folds=self.folds, seed=int(seed), job=job)
         except LandlearnError as error:
             raise FitError(str(error)) from error
@@ -202,6 +209,14 @@ class Regressor(RegressorMixin, _Estimator):
 
     def _encode(self, y: Array, job: Job) -> tuple[Array, TargetType]:
         return validation.check_array(y, ensure_2d=False, dtype=np.float64, copy=True), Numeric()
+
+
+def _checked_weights(weights: Any, X: Array) -> Array:
+    check_consistent_length(X, weights)
+    checked: Array = column_or_1d(weights).astype(np.float64)
+    if (np.isnan(checked) | is_out_of_range(checked)).any():
+        raise LandlearnError(f"`weights` needs a number {WEIGHT_RANGE} for every row.")
+    return checked
 
 
 def _coded_columns(X: Any) -> list[str]:

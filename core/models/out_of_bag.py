@@ -7,11 +7,14 @@ from typing import Any, NamedTuple, Self, override
 
 import numpy as np
 
+from ..metrics.weighted import weights_of
 from ..runtime.arrays import Array, ratio
 from ..runtime.job import checkpoint
 from ..samples.dataset import TrainingSet
+from ..samples.subsampling import weighted_draw
 from ..samples.targets import TargetType
 from .permutation import Predict, permute_for_tree, score_drops
+from .weights import sampling_weights
 
 _PERMUTED_ROWS = 2000
 _CURVE_ROWS = 20_000
@@ -56,7 +59,7 @@ class OutOfBag:
     @classmethod
     def of(cls, evaluations: Sequence[TreeEvaluation], data: TrainingSet) -> Self:
         """Sum up the evaluations of all the trees."""
-        ensemble = _ensemble(data.target_type, data.y)
+        ensemble = _ensemble(data)
         for start in range(0, len(evaluations), _TREES_AT_ONCE):
             checkpoint()
             ensemble.add([each[:2] for each in evaluations[start : start + _TREES_AT_ONCE]])
@@ -92,7 +95,7 @@ def oob_predictions(tree: Any, rows: Array, data: TrainingSet) -> tuple[Array, A
 
 def oob_error(predictions: Sequence[tuple[Array, Array]], data: TrainingSet) -> float:
     """The error of a forest, from the `oob_predictions` of its trees."""
-    ensemble = _ensemble(data.target_type, data.y)
+    ensemble = _ensemble(data)
     ensemble.add(predictions)
     return ensemble.error()
 
@@ -103,6 +106,8 @@ def evaluate_tree(tree: Any, rows: Array, data: TrainingSet) -> TreeEvaluation:
     predict = tree_predictor(tree, target_type)
     predicted, rng = predict(X), np.random.default_rng(tree.random_state)
     some = rng.permutation(len(rows))[:_PERMUTED_ROWS]
+    if len(rows) and (weights := sampling_weights(data)) is not None:
+        some = rng.permutation(weighted_draw(weights[rows], len(some), rng))
     y, permuted = data.y[rows[some]], permute_for_tree(tree, predict, X[some], rng, data.origins)
     (drops,) = score_drops(
         predicted[some], permuted, [target_type.scores], y, target_type, data.n_features
@@ -132,7 +137,8 @@ def mean_drops(evaluations: Sequence[TreeEvaluation]) -> tuple[Array, Array]:
 class _Ensemble(ABC):
     """The out-of-bag prediction of each row by the trees added so far."""
 
-    def __init__(self, y: Array, n_strata: int) -> None:
+    def __init__(self, y: Array, n_strata: int, weights: Array | None) -> None:
+        self._weights = 1 if weights is None else weights
         self._y, self._counts = y, np.zeros((len(y), n_strata), np.int32)
 
     def add(self, predictions: Sequence[tuple[Array, ...]]) -> None:
@@ -153,12 +159,18 @@ class _Ensemble(ABC):
     @abstractmethod
     def _add(self, rows: Array, predicted: Array) -> None: ...
 
+    def _means(self, losses: Array, counted: Array, strata: Array) -> Array:
+        weights = counted * self._weights
+        return ratio(np.bincount(strata, losses * weights), np.bincount(strata, weights))
+
 
 class _MajorityVote(_Ensemble):
     @override
     def errors(self, strata: Array) -> Array:
         winner = self._counts.argmax(axis=1)
-        return _means(winner != self._y, self._counts[np.arange(len(winner)), winner] > 0, strata)
+        return self._means(
+            winner != self._y, self._counts[np.arange(len(winner)), winner] > 0, strata
+        )
 
     @override
     def tolerance(self, error: float) -> float:
@@ -176,7 +188,9 @@ class _Average(_Ensemble):
     @override
     def errors(self, strata: Array) -> Array:
         counts = self._counts[:, 0]
-        return np.sqrt(_means((self._sums / counts.clip(1) - self._y) ** 2, counts > 0, strata))
+        return np.sqrt(
+            self._means((self._sums / counts.clip(1) - self._y) ** 2, counts > 0, strata)
+        )
 
     @override
     def tolerance(self, error: float) -> float:
@@ -188,12 +202,9 @@ class _Average(_Ensemble):
         self._sums = self._sums + np.bincount(rows, predicted, len(self._y))
 
 
-def _ensemble(target_type: TargetType, y: Array) -> _Ensemble:
-    return (_MajorityVote if target_type.is_classification else _Average)(y, target_type.n_strata)
-
-
-def _means(losses: Array, counted: Array, strata: Array) -> Array:
-    return ratio(np.bincount(strata, losses * counted), np.bincount(strata, counted))
+def _ensemble(data: TrainingSet, rows: slice = slice(None)) -> _Ensemble:
+    kind = _MajorityVote if data.target_type.is_classification else _Average
+    return kind(data.y[rows], data.target_type.n_strata, weights_of(sampling_weights(data), rows))
 
 
 def _curves(evaluations: Sequence[TreeEvaluation], data: TrainingSet) -> tuple[Array, Array]:
@@ -207,7 +218,7 @@ def _curves(evaluations: Sequence[TreeEvaluation], data: TrainingSet) -> tuple[A
     curves = np.empty((_ORDERINGS, len(counts)))
     for curve in curves:
         checkpoint()
-        ensemble = _ensemble(data.target_type, data.y[::step])
+        ensemble = _ensemble(data, slice(None, None, step))
         for point, added in enumerate(np.split(rng.permutation(len(evaluations)), counts[:-1])):
             ensemble.add([predictions[tree] for tree in added])
             curve[point] = ensemble.error()

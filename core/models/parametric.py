@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.naive_bayes import GaussianNB
 
+from ..metrics.weighted import scaled_rows
 from ..runtime.arrays import Array
 from ..runtime.job import Job, checkpoint
 from ..runtime.text import counted
@@ -19,6 +20,7 @@ from .predictors.linear import INDICATOR_SCALE, Linear
 from .predictors.neighbours import Neighbours
 from .rare import FEW_SAMPLES
 from .reduction import is_well_determined, pooled_covariance, varying_axes
+from .weights import CappedSet, global_weights, relative_weights
 
 _ITERATIONS = 500
 _LEAST_VARIANCE = 1e-12
@@ -34,7 +36,7 @@ def fit_logistic(data: TrainingSet, params: Params, job: Job) -> Fitted:
     model.set_params(
         **{"alpha": 1 / params["C"]} if hasattr(model, "alpha") else {"C": params["C"]}
     )
-    model.fit(data.X.astype(np.float64), data.y, sample_weight=data.weights)
+    model.fit(data.X.astype(np.float64), data.y, sample_weight=global_weights(data))
     weights, offsets = model.coef_, model.intercept_
     if data.n_classes == 2:
         weights, offsets = np.vstack([-weights, weights]) / 2, np.append(-offsets, offsets) / 2
@@ -54,7 +56,7 @@ def fit_linear(data: TrainingSet, params: Params, job: Job) -> Fitted:
     # The indicators of a feature sum to a constant, which leaves plain least squares undetermined.
     alpha = params["alpha"] or (0 if data.indicators is None else _LEAST_RIDGE)
     model = Ridge(alpha) if alpha else LinearRegression()
-    model.fit(data.X.astype(np.float64), data.y)
+    model.fit(data.X.astype(np.float64), data.y, sample_weight=global_weights(data))
     return Fitted(Linear(model.coef_[None], np.array([model.intercept_], np.float64)))
 
 
@@ -83,7 +85,8 @@ def _with_categories(
     # Without a measurement, a constant gives the priors.
     X = data.X[:, measured] if len(measured) else np.zeros((len(data.y), 1), np.float32)
     normals, remarks = fit(replace(data, X=X), params)
-    counts = np.array([(data.X[data.y == c][:, coded] > 0).sum(0) for c in range(data.n_classes)])
+    weights, is_present = _within_classes(data), data.X[:, coded] > 0
+    counts = np.array([np.bincount(data.y, weights * own) for own in is_present.T]).T
     # Perks's prior spreads one more sample over a feature's categories.
     prior = 1 / np.bincount(data.origins)[data.origins[coded]]
     log_shares = np.log((counts + prior) / (np.bincount(data.y)[:, None] + 1))
@@ -100,9 +103,16 @@ def _with_categories(
     return Fitted(Gaussians(means, whiteners, offsets), remarks if len(measured) else ())
 
 
+def _within_classes(data: TrainingSet) -> Array:
+    """The sampling weights, with mean 1 in each class."""
+    if isinstance(data, CappedSet):
+        return relative_weights(data.sampling_weights, data.y, balance=True)
+    return np.ones(len(data.y))
+
+
 def _independent_normals(data: TrainingSet, params: Params) -> _Normals:
     model = GaussianNB(var_smoothing=params["smoothing"])
-    model.fit(data.X.astype(np.float64), data.y, sample_weight=data.weights)
+    model.fit(data.X.astype(np.float64), data.y, sample_weight=global_weights(data))
     variances, counts = np.fmax(model.var_, _LEAST_VARIANCE), np.bincount(data.y)
     if (few := counts < FEW_SAMPLES).any() and counts.max() > 1:
         # A few samples may show next to no spread, which would leave their class no other pixel.
@@ -120,13 +130,15 @@ def _joint_normals(data: TrainingSet, params: Params) -> _Normals:
     basis = varying_axes(whole)
     X = whole @ basis
     counts, n_features = np.bincount(y), X.shape[1]
-    means, pooled = pooled_covariance(X, y)
+    weights = data.relative_weights if isinstance(data, CappedSet) else None
+    means, pooled = pooled_covariance(X, y, weights)
+    totals, within = np.bincount(y, weights), _within_classes(data)
     is_equal = params["priors"] == "equal" or data.weights is not None
-    offsets = np.zeros(len(counts)) if is_equal else np.log(counts / len(y))
+    offsets = np.zeros(len(counts)) if is_equal else np.log(totals / totals.sum())
     whiteners, blended = np.zeros((len(counts), len(basis), len(basis))), 0
     for index, count in enumerate(counts.tolist()):
         checkpoint()
-        centred = X[y == index] - means[index]
+        centred = scaled_rows(X[y == index] - means[index], within[y == index])
         own, share = centred.T @ centred / count, params["shrinkage"]
         if not share and not is_well_determined(own, count):
             share, blended = n_features / (n_features + count), blended + 1
@@ -151,9 +163,13 @@ def _joint_normals(data: TrainingSet, params: Params) -> _Normals:
 
 
 def fit_neighbours(data: TrainingSet, params: Params, job: Job) -> Fitted:
-    """The samples themselves."""
+    """The samples themselves. Weighted votes of so few would not undo a cap, so thinning does."""
+    X, y = data.X, data.y
+    if isinstance(data, CappedSet):
+        kept = np.random.default_rng(data.seed).random(len(y)) < data.chances
+        X, y = X[kept], y[kept]
     weights = np.ones(data.n_classes, np.float32)
     if data.weights is not None:
         weights[data.y] = data.weights
-    k = min(params["k"], len(data.y))
-    return Fitted(Neighbours(data.X, data.y.astype(np.uint8), weights, k))
+    k = min(params["k"], len(y))
+    return Fitted(Neighbours(X, y.astype(np.uint8), weights, k))

@@ -16,23 +16,26 @@ _FEW_IN_ONE_GROUP = 20
 
 
 def rare_classes(samples: Samples) -> tuple[int, ...]:
-    """The classes with under 5 samples, or under 20 in a single group."""
+    """The classes with under 5 labelled pixels or samples, or under 20 in a single group."""
     if not samples.target_type.is_classification:
         return ()
-    counts = np.bincount(samples.y)
+    counts = np.bincount(samples.y, None if samples.weights is None else samples.weights.clip(1))
     least = np.full(len(counts), FEW_SAMPLES)
     least[samples.y[~assessable(samples.y, samples.groups)]] = _FEW_IN_ONE_GROUP
     return tuple(np.flatnonzero(counts < least).tolist())
 
 
-def rare_weights(y: Array, rare: Sequence[int], most: float) -> Array | None:
+def rare_weights(
+    y: Array, rare: Sequence[int], most: float, base: Array | None = None
+) -> Array | None:
     """Row weights under which a rare class counts as the median other one, or as `most` rows.
 
-    None if that changes nothing.
+    None if that changes nothing. They are factors on `base`, if rows have weights already.
     """
     if not (rare and most):
         return None
-    _, index, counts = np.unique(y, return_inverse=True, return_counts=True)
+    index = np.unique(y, return_inverse=True)[1]
+    counts = np.bincount(index, base)
     is_rare = np.isin(y, rare)
     if is_rare.all():
         return None

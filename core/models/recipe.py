@@ -27,6 +27,7 @@ from .predictors.one_hot import OneHot
 from .predictors.stage import Stage
 from .rare import rare_classes, rare_weights
 from .reduction import Projection, Reduction
+from .weights import CappedSet, balancing_weights, relative_weights
 
 
 class Cache:
@@ -130,34 +131,48 @@ class Recipe:
         target_type, classes, y = samples.target_type.compact(samples.y)
         fill = samples.fill(self.columns) if samples.impute else None
         preparation = Preparation(self.columns, fill, (), samples.target_type, classes)
-        origins = indicators = None
+        origins = indicators = relative = None
+        if samples.weights is not None:
+            relative = relative_weights(samples.weights, samples.strata, self.balance)
         if encoding := one_hot(samples, self.columns):
             preparation = replace(preparation, stages=(encoding,))
             origins, indicators = encoding.feature, encoding.is_indicator
         if self.learner.standardise or self.reduction.steps:
-            scaling = Standardise.fit(preparation.transform(samples.X), indicators)
+            scaling = Standardise.fit(preparation.transform(samples.X), indicators, relative)
             preparation = replace(preparation, stages=(*preparation.stages, scaling))
         if self.reduction.steps:
-            steps = self._project(samples, preparation.transform(samples.X), y)
+            steps = self._project(samples, preparation.transform(samples.X), y, relative)
             stages = (*preparation.stages, *(step.stage for step in steps))
             preparation = replace(preparation, stages=stages, projections=steps)
             origins = indicators = None
         if self.balance:
             weights: Array | None = balancing_weights(y)
         else:
-            weights = rare_weights(samples.y, self.rare, self.learner.rare_weight)
+            weights = rare_weights(samples.y, self.rare, self.learner.rare_weight, relative)
         X = preparation.transform(samples.X)
         data = TrainingSet(X, y, target_type, samples.groups, weights, self.seed)
+        if samples.weights is not None and relative is not None:
+            data = CappedSet(
+                **vars(data), sampling_weights=samples.weights, relative_weights=relative
+            )
         return preparation, replace(data, origins=origins, indicators=indicators)
 
-    def _project(self, samples: Samples, scaled: Array, y: Array) -> tuple[Projection, ...]:
+    def _project(
+        self, samples: Samples, scaled: Array, y: Array, weights: Array | None
+    ) -> tuple[Projection, ...]:
         """Fit each step of the reduction once for these rows, whatever the recipe."""
         rows = samples.rows.tobytes(), *(samples.features[column] for column in self.columns)
         steps: tuple[Projection, ...] = ()
         labels = y if samples.target_type.is_classification else None
         for kind in self.reduction.steps:
-            key = rows, self.seed, *(step.kind for step in steps), kind
-            work = partial(self.reduction.fit_step, kind, steps, scaled, labels, self.seed)
+            key = (
+                rows,
+                self.seed,
+                None if weights is None else weights.tobytes(),
+                *(step.kind for step in steps),
+                kind,
+            )
+            work = partial(self.reduction.fit_step, kind, steps, scaled, labels, self.seed, weights)
             steps += (self.cache.get_or_compute(key, work),)
         return steps
 
@@ -180,12 +195,6 @@ def one_hot(samples: Samples, columns: Array) -> OneHot | None:
         found = by_frequency(samples.X[:, columns[place]])
         codes[place] = found if len(found) else np.zeros(1)  # as imputed in an empty feature
     return OneHot.of(len(columns), codes) if codes else None
-
-
-def balancing_weights(y: Array) -> Array:
-    """Row weights, with mean 1, under which every class present counts the same."""
-    counts = np.bincount(y)
-    return len(y) / (np.count_nonzero(counts) * counts[y])
 
 
 @dataclass(frozen=True)

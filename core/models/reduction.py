@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
+from ..metrics.weighted import scaled_rows, weighted_mean, weights_of
 from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError, require_choice
 from ..runtime.options import REDUCTIONS
-from ..samples.subsampling import random_draw
+from ..samples.subsampling import random_draw, weighted_draw
 from .model import apply_stages
 from .predictors.kernels import KernelMap
 from .predictors.linear import Linear
@@ -67,46 +68,61 @@ class Reduction:
     def steps(self) -> list[str]:
         return [] if self.kind == "none" else self.kind.split("_")
 
-    def fit(self, X: Array, y: Array | None, seed: int) -> list[Projection]:
+    def fit(
+        self, X: Array, y: Array | None, seed: int, weights: Array | None = None
+    ) -> list[Projection]:
         """The steps for standardised (rows, features). Only LDA looks at the class indices `y`."""
         projections: list[Projection] = []
         for kind in self.steps:
-            projections.append(self.fit_step(kind, projections, X, y, seed))
+            projections.append(self.fit_step(kind, projections, X, y, seed, weights))
         return projections
 
     def fit_step(
-        self, kind: str, earlier: Sequence[Projection], X: Array, y: Array | None, seed: int
+        self,
+        kind: str,
+        earlier: Sequence[Projection],
+        X: Array,
+        y: Array | None,
+        seed: int,
+        weights: Array | None = None,
     ) -> Projection:
         """One step, on what the `earlier` ones make of the rows."""
         wanted = 0 if earlier else self.components
         X = apply_stages([step.stage for step in earlier], X.T).T if earlier else X
         if kind == "pca":
-            return _pca(X, wanted or _USUAL_SHARE)
+            return _pca(X, wanted or _USUAL_SHARE, weights)
         if kind == "kpca":
-            return _kernel_pca(X, wanted, self.gamma or 1 / X.shape[1], seed)
+            return _kernel_pca(X, wanted, self.gamma or 1 / X.shape[1], seed, weights)
         if y is None:
             raise LandlearnError("LDA needs classes. Give labels, or use pca or kpca.")
-        return _lda(X.astype(np.float64), y, wanted or X.shape[1])
+        return _lda(X.astype(np.float64), y, wanted or X.shape[1], weights)
 
 
-def _pca(X: Array, wanted: float) -> Projection:
-    mean = X.mean(axis=0, dtype=np.float64)
+def _pca(X: Array, wanted: float, row_weights: Array | None) -> Projection:
+    mean = weighted_mean(X, row_weights)
+
+    def centred(rows: slice) -> Array:
+        return scaled_rows(X[rows] - mean, weights_of(row_weights, rows))
+
     if len(X) > X.shape[1]:
-        blocks = (
-            X[start : start + _ROWS_AT_ONCE] - mean for start in range(0, len(X), _ROWS_AT_ONCE)
-        )
+        blocks = (centred(slice(at, at + _ROWS_AT_ONCE)) for at in range(0, len(X), _ROWS_AT_ONCE))
         variances, axes = _descending(*np.linalg.eigh(sum(block.T @ block for block in blocks)))
     else:
-        axes, lengths, _ = np.linalg.svd((X - mean).T, full_matrices=False)
+        axes, lengths, _ = np.linalg.svd(centred(slice(None)).T, full_matrices=False)
         variances = lengths**2
     shares, count = _keep(variances, wanted)
     weights = _oriented(axes[:, :count])
     return Projection("pca", Linear(weights, -weights @ mean), shares)
 
 
-def _kernel_pca(X: Array, wanted: float, gamma: float, seed: int) -> Projection:
+def _kernel_pca(
+    X: Array, wanted: float, gamma: float, seed: int, row_weights: Array | None
+) -> Projection:
     """Exact on up to `LANDMARKS` random rows, which bounds memory and prediction time."""
-    rows = random_draw(len(X), LANDMARKS, seed)
+    if row_weights is None:
+        rows = random_draw(len(X), LANDMARKS, seed)
+    else:
+        rows = weighted_draw(row_weights, min(len(X), LANDMARKS), seed)
     landmarks = X[rows].astype(np.float64)
     squares = np.square(landmarks).sum(axis=1)
     kernel = np.exp(-gamma * (squares[:, None] + squares - 2 * landmarks @ landmarks.T).clip(0))
@@ -121,11 +137,11 @@ def _kernel_pca(X: Array, wanted: float, gamma: float, seed: int) -> Projection:
     return Projection("kpca", stage, shares)
 
 
-def _lda(X: Array, y: Array, wanted: float) -> Projection:
+def _lda(X: Array, y: Array, wanted: float, row_weights: Array | None) -> Projection:
     """The axes that best separate the class means, scaled to unit variance within classes."""
-    means, within = pooled_covariance(X, y)
-    centre, weights = X.mean(axis=0), np.bincount(y) / len(y)
-    between = (means - centre).T * weights @ (means - centre)
+    means, within = pooled_covariance(X, y, row_weights)
+    centre, totals = weighted_mean(X, row_weights), np.bincount(y, row_weights)
+    between = (means - centre).T * (totals / totals.sum()) @ (means - centre)
     variances, axes = _descending(*linalg.eigh(between, within))
     shares, count = _keep(variances[: max(len(means) - 1, 1)], wanted)
     axes = _oriented(axes[:, :count])
@@ -165,13 +181,15 @@ def varying_axes(X: Array) -> Array:
     return np.eye(len(axes)) if varies.all() else axes[:, varies]
 
 
-def pooled_covariance(X: Array, y: Array) -> tuple[Array, Array]:
+def pooled_covariance(X: Array, y: Array, weights: Array | None = None) -> tuple[Array, Array]:
     """The class means of float64 (rows, features), and the covariance within classes.
 
     If it is not well determined, it is drawn towards its diagonal, the more so the fewer the rows.
     """
-    means = np.array([X[y == index].mean(axis=0) for index in range(y.max() + 1)])
-    centred, spare = X - means[y], len(y) - len(means)
+    classes = (y == index for index in range(y.max() + 1))
+    means = np.array([weighted_mean(X[own], weights_of(weights, own)) for own in classes])
+    centred = scaled_rows(X - means[y], None if weights is None else weights / weights.mean())
+    spare = len(y) - len(means)
     pooled = centred.T @ centred / max(spare, 1)
     if is_well_determined(pooled, spare):
         return means, pooled

@@ -8,7 +8,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..metrics.scores import Confusion, Residuals, weights_of
+from ..metrics.scores import Confusion, Residuals
+from ..metrics.weighted import weights_of
 from ..runtime.arrays import Array
 from ..samples.dataset import Samples
 from ..samples.folds import Folds
@@ -22,6 +23,7 @@ from .search import Search
 NOT_MAP_ACCURACY = (
     "This is not the map's accuracy, which needs an independent probability sample of the map."
 )
+_WEIGHTED = "Each sample counts as the labelled pixels that it stands for. "
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +74,7 @@ class CrossValidation:
             f"Cross-validated accuracy, with {self.held_out}: {self.accuracy:.1%} (balanced "
             f"{self.confusion.balanced_accuracy:.1%}; from {self.fold_accuracies.min():.1%} to "
             f"{self.fold_accuracies.max():.1%} over {len(self.fold_accuracies)} folds). "
+            + _WEIGHTED * self.confusion.is_weighted
             + NOT_MAP_ACCURACY
         )
 
@@ -112,7 +115,7 @@ class RegressionValidation:
             f"Cross-validated, with {self.held_out}: RMSE {errors.rmse:.4g} (from "
             f"{self.fold_rmses.min():.4g} to {self.fold_rmses.max():.4g} over "
             f"{len(self.fold_rmses)} folds), MAE {errors.mae:.4g}, R² {errors.r2:.3f}. "
-            f"{NOT_MAP_ACCURACY}"
+            f"{_WEIGHTED * (errors.weights is not None)}{NOT_MAP_ACCURACY}"
         )
 
     def record(self) -> dict[str, Any]:

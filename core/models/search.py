@@ -13,9 +13,10 @@ from ..runtime.arrays import Array, ratio
 from ..runtime.job import Job
 from ..samples.dataset import Samples
 from ..samples.folds import Folds
-from ..samples.subsampling import search_subset
+from ..samples.subsampling import search_subset, standing_for_all
 from .learner import Grid, Params
-from .recipe import Recipe, balancing_weights
+from .recipe import Recipe
+from .weights import balancing_weights
 
 
 class Plan(NamedTuple):
@@ -36,7 +37,8 @@ class HeldOutScores:
     def __init__(self, candidates: int, samples: Samples, folds: Folds, balance: bool) -> None:
         self._samples, self._folds = samples, folds
         self._scores = np.zeros((candidates, *folds.fold.shape))
-        self._weights = folds.scored * (balancing_weights(samples.y) if balance else 1.0)
+        weights = balancing_weights(samples.y, samples.weights) if balance else samples.weights
+        self._weights = folds.scored * (1.0 if weights is None else weights)
 
     def record(self, candidate: int, repeat: int, rows: Array, predicted: Array) -> None:
         """Note a candidate's predictions for rows that it was not trained on."""
@@ -81,7 +83,8 @@ class Search:
 def tune(samples: Samples, folds: Folds, plan: Plan, grid: Grid, job: Job) -> tuple[Plan, Search]:
     """Score every point of the grid on a subset of the samples, and set the best in the plan."""
     subset = search_subset(samples, plan.final.seed, plan.final.learner.search_rows)
-    samples, folds, learner = samples.take(subset), folds.take(subset), plan.final.learner
+    samples, folds = standing_for_all(samples, subset), folds.take(subset)
+    learner = plan.final.learner
     points = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
     job.info(f"Searching {len(points)} settings of {' and '.join(grid)} on {len(subset):,} rows.")
     for name, values in grid.items():

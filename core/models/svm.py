@@ -12,11 +12,13 @@ from sklearn import config_context
 from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.svm import SVC, SVR
 
+from ..metrics.weighted import moments, weights_of
 from ..runtime.arrays import Array
 from ..runtime.job import Job, checkpoint
 from ..samples.dataset import TrainingSet
 from .learner import Fitted, Grid, Params
 from .predictors.kernels import KernelMap, SupportVectors
+from .weights import local_weights, sampling_weights
 
 DECADES = tuple(10.0**power for power in range(-3, 4))
 _SEARCH_ITERATIONS = 10
@@ -42,7 +44,7 @@ def fit_svr(data: TrainingSet, params: Params, job: Job) -> Fitted:
 
 
 def _fit_final(data: TrainingSet, params: Params) -> tuple[Any, dict[str, Any], tuple[str, ...]]:
-    kernel = _kernel(data.X, params)
+    kernel = _kernel(data, params)
     limit = max(_FINAL_ITERATIONS * len(data.y), 10 * _LEAST_ITERATIONS)
     machine = _fit(data, data.X, params, limit, {**kernel, "kernel": _library_name(kernel)})
     remark = "The SVM stopped at its iteration limit. A lower cost would let it converge."
@@ -51,13 +53,14 @@ def _fit_final(data: TrainingSet, params: Params) -> tuple[Any, dict[str, Any], 
 
 def predict_costs(data: TrainingSet, candidates: Sequence[Params], X: Array) -> Array:
     """Predictions (candidates, rows) of machines that differ only in their cost."""
-    kernel, train = _kernel(data.X, candidates[0]), data.X.astype(np.float64)
+    kernel, train = _kernel(data, candidates[0]), data.X.astype(np.float64)
     metric = _library_name(kernel)
     gram, cross = (
         pairwise_kernels(rows, train, metric, filter_params=True, **kernel)
         for rows in (train, X.astype(np.float64))
     )
-    bound = np.ones(len(gram)) if data.weights is None else data.weights
+    weights = local_weights(data)
+    bound = np.ones(len(gram)) if weights is None else weights
     limit = max(_SEARCH_ITERATIONS * len(gram), _LEAST_ITERATIONS)
     predictions, is_free = np.empty((len(candidates), len(X)), data.y.dtype), False
     for index in sorted(range(len(candidates)), key=lambda index: candidates[index]["C"]):
@@ -91,14 +94,20 @@ def _fit(data: TrainingSet, X: Array, params: Params, limit: int, kernel: Params
     settings = {"C": params["C"], "max_iter": limit, "cache_size": 300, **kernel}
     with config_context(skip_parameter_validation=True, assume_finite=True):
         if data.target_type.is_classification:
-            return SVC(**settings).fit(X, data.y, sample_weight=data.weights)
-        y = (data.y - data.y.mean()) / (data.y.std() or 1)
-        return SVR(epsilon=params["epsilon"], **settings).fit(X, y)
+            return SVC(**settings).fit(X, data.y, sample_weight=local_weights(data))
+        mean, scale = _target_scale(data)
+        machine = SVR(epsilon=params["epsilon"], **settings)
+        return machine.fit(X, (data.y - mean) / (scale or 1), sample_weight=local_weights(data))
+
+
+def _target_scale(data: TrainingSet) -> tuple[float, float]:
+    mean, variance = moments(data.y, sampling_weights(data))
+    return float(mean), float(np.sqrt(variance))
 
 
 def _in_target_units(machine: SVR, data: TrainingSet) -> tuple[Array, Array]:
-    scale = data.y.std()
-    return machine.dual_coef_ * scale, machine.intercept_ * scale + data.y.mean()
+    mean, scale = _target_scale(data)
+    return machine.dual_coef_ * scale, machine.intercept_ * scale + mean
 
 
 def _predict(machine: Any, data: TrainingSet, kernel: Array) -> Array:
@@ -109,10 +118,10 @@ def _predict(machine: Any, data: TrainingSet, kernel: Array) -> Array:
     return kernel @ weights[0] + offset
 
 
-def _kernel(X: Array, params: Params) -> dict[str, Any]:
+def _kernel(data: TrainingSet, params: Params) -> dict[str, Any]:
     gamma, coef0 = params["gamma"], params["coef0"]
     if gamma == "scale":
-        gamma = 1 / (float(X.var(axis=0, dtype=np.float64).sum()) or 1)
+        gamma = 1 / (float(moments(data.X, sampling_weights(data))[1].sum()) or 1)
     if coef0 == "auto":
         # Without a constant, a polynomial kernel lacks every term below its degree.
         coef0 = float(params["kernel"] == "polynomial")
@@ -139,7 +148,7 @@ def _margins(machine: SVC, kernel: Array) -> Array:
     return margins.T
 
 
-def fit_temperature(margins: Array, y: Array) -> float:
+def fit_temperature(margins: Array, y: Array, weights: Array | None = None) -> float:
     """The factor on held-out (classes, rows) margins whose softmax has the least log loss.
 
     One factor for all classes cannot change which class wins. As in Platt's method the targets
@@ -150,6 +159,7 @@ def fit_temperature(margins: Array, y: Array) -> float:
     if not possible.any():
         return _UNCALIBRATED
     margins, y = margins[:, possible].astype(np.float64), y[possible]
+    weights = weights_of(weights, possible)
     rows, known = np.arange(len(y)), np.isfinite(margins)
     unit = float(np.median(np.abs(margins[known]))) or 1.0
     margins = np.where(known, margins / unit, _ABSENT)
@@ -159,7 +169,8 @@ def fit_temperature(margins: Array, y: Array) -> float:
 
     def loss(log_temperature: float) -> float:
         logs = log_softmax(margins * np.exp(log_temperature), axis=0)
-        return float(-np.mean((1 - smoothing) * logs[y, rows] + smoothing * logs[runner_up, rows]))
+        fits = (1 - smoothing) * logs[y, rows] + smoothing * logs[runner_up, rows]
+        return float(-np.average(fits, weights=weights))
 
     # The lower bound keeps classes apart in float32 even if held-out rows are mostly wrong.
     return float(np.exp(minimize_scalar(loss, bounds=(-3, 9), method="bounded").x) / unit)

@@ -178,7 +178,9 @@ def _fit_all(
         if 2 * len(other) > folds.count:
             extra = [(plan.by_fold[fold].set(plan.final.params), fold, False) for fold in other]
             list(job.part(0.9, 1).map(lambda task: fit(task, job), extra))
-        temperature = job.without_progress().call(lambda: fit_temperature(margins, samples.y))
+        temperature = job.without_progress().call(
+            lambda: fit_temperature(margins, samples.y, samples.weights)
+        )
         fitted = fitted._replace(stage=replace(fitted.stage, temperature=temperature))
     return pipeline, fitted, predicted, seconds
 

@@ -13,6 +13,7 @@ import numpy as np
 from sklearn import config_context
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier
 
+from ..metrics.weighted import moments
 from ..runtime.arrays import Array
 from ..runtime.job import Job, checkpoint
 from ..samples.dataset import TrainingSet
@@ -29,6 +30,7 @@ from .out_of_bag import (
 from .predictors.forest import ForestVotes
 from .predictors.tree_values import ForestMean, SingleTree
 from .predictors.trees import Trees
+from .weights import CappedSet, global_weights, sampling_weights
 
 type Grown = list[tuple[Any, Array]]
 """Trees, each with the indices of its out-of-bag rows."""
@@ -50,14 +52,14 @@ def _pruned_tree(data: TrainingSet, params: Params) -> Any:
     kind, unit = DecisionTreeClassifier, 1.0
     if not data.target_type.is_classification:
         # Measured against the target's variance, one range of alpha suits any units.
-        kind, unit = DecisionTreeRegressor, float(data.y.var())
+        kind, unit = DecisionTreeRegressor, float(moments(data.y, sampling_weights(data))[1])
     tree = kind(
         ccp_alpha=params["alpha"] * unit,
         min_samples_leaf=params["min_leaf"],
         max_depth=params["max_depth"] or None,
         random_state=data.seed,
     )
-    return tree.fit(data.X, data.y, sample_weight=data.weights)
+    return tree.fit(data.X, data.y, sample_weight=global_weights(data))
 
 
 def fit_forest(data: TrainingSet, params: Params, job: Job, is_extra: bool = False) -> Fitted:
@@ -177,15 +179,17 @@ def grow[Result](
         "max_depth": params["max_depth"] or None,
     }
     X, draw = np.asfortranarray(data.X), _bootstrap(data, units)
+    thin = _thinning(data, job)
     seeds = np.random.RandomState(data.seed).randint(2**31 - 1, size=int(params["trees"]))
 
     def task(batch: tuple[int, ...]) -> Result:
         rng = np.random.RandomState(0)  # reseeding it is far cheaper than making one for each tree
         # Each step runs for all the trees in turn, which keeps its code in the processor's cache.
         bags = [draw(rng, seed) for seed in batch]
+        thinned = [thin(bag, rng, seed) for bag, seed in zip(bags, batch, strict=True)]
         trees = [kind(**settings, random_state=rng) for _ in batch]
         with config_context(skip_parameter_validation=True, assume_finite=True):
-            for tree, weights, seed in zip(trees, bags, batch, strict=True):
+            for tree, weights, seed in zip(trees, thinned, batch, strict=True):
                 checkpoint()
                 rng.seed(seed)
                 tree.fit(X, y, sample_weight=weights, check_input=False)
@@ -214,6 +218,20 @@ def _bootstrap(
         return draws[units].astype(np.float64)
 
     return draw
+
+
+def _thinning(data: TrainingSet, job: Job) -> Callable[[Array, np.random.RandomState, int], Array]:
+    """A function that undoes a cap on sampling in one tree's weights, by setting some to 0."""
+    if not isinstance(data, CappedSet):
+        return lambda bag, rng, seed: bag
+    chances = job.without_progress().call(lambda: data.chances)
+
+    def thin(bag: Array, rng: np.random.RandomState, seed: int) -> Array:
+        rng.seed(seed + 1)  # the seed itself has chosen the bag
+        kept = bag * (rng.random_sample(len(bag)) < chances)
+        return kept if kept.any() else bag
+
+    return thin
 
 
 def _join(parts: Sequence[Trees]) -> Trees:

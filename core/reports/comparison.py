@@ -112,13 +112,15 @@ def _accuracies(comparison: Comparison) -> Block:
     if rows[0].test_accuracy is None:
         del columns["Test"]
     is_grouped = comparison.training.samples.grouping != "rows"
+    test = "McNemar’s test" if comparison.training.samples.weights is None else "a paired bootstrap"
+    test = "a paired bootstrap of whole groups" if is_grouped else test
     caption = (
         "Accuracy is cross-validated, with its standard deviation over folds in points. The "
         "Classification Optimization Score, after Georganos et al. 2018, is (1 + a²) N A / (a² N + "
         "A), where N is the share of the features left out, A the accuracy over the best accuracy, "
         f"and a = {comparison.cos_weight:g}. The last columns test each model against the most "
         "accurate one, and against its classifier on all features, by "
-        f"{'a paired bootstrap of whole groups' if is_grouped else 'McNemar’s test'} at the "
+        f"{test} at the "
         f"{LEVEL:.0%} level, with the p-value in brackets and no correction for the number of "
         "tests."
     )

@@ -13,6 +13,7 @@ from ..models.predictors.trees import LEAF
 from ..models.rare import rare_weights
 from ..models.results import Regression, Trained, Training
 from ..runtime.errors import listing
+from ..runtime.fields import WEIGHT
 from ..runtime.text import counted
 from ..samples.categories import category_name
 from .charts import Series, TreeNode, line_chart, tree_chart
@@ -151,9 +152,14 @@ def _settings(training: Trained) -> Block:
     if categories := training.model.categories:
         values["Categorical features"] = f"{listing(categories)} (one-hot encoded)"
         values["Missing values"] += " and the commonest categories" * samples.impute
-    weights = rare_weights(samples.y, recipe.rare, recipe.learner.rare_weight)
+    weights = rare_weights(samples.y, recipe.rare, recipe.learner.rare_weight, samples.weights)
     if weights is not None and not recipe.balance:
         values["Rare classes weighted"] = listing(samples.legend.names[c] for c in recipe.rare)
+    if samples.weights is not None:
+        values["Samples weighted"] = (
+            f"by {WEIGHT}: the {len(samples):,} samples stand for "
+            f"{samples.weights.sum():,.0f} labelled pixels"
+        )
     return facts("Settings", values)
 
 
@@ -184,10 +190,11 @@ def _forest_sections(training: Trained) -> list[Section]:
 
 def _error_curve(training: Trained, oob: OutOfBag) -> Iterator[Block]:
     terms, is_share = _TERMS[type(training)], training.model.is_classifier
+    rows = "samples" if training.samples.weights is None else "labelled pixels"
     outcome = (
-        f"{percent(oob.error)} of the samples get the wrong class"
+        f"{percent(oob.error)} of the {rows} get the wrong class"
         if is_share
-        else f"the samples have an RMSE of {number(oob.error)}"
+        else f"the {rows} have an RMSE of {number(oob.error)}"
     )
     yield paragraph(
         "Each tree is grown on a random draw of the samples, and the rest are “out of the bag” for "
@@ -275,7 +282,8 @@ def _tree_sections(training: Trained) -> list[Section]:
         )
     if training.model.is_classifier:
         weighted = ", with the classes balanced" if training.recipe.balance else ""
-        text += f" A percentage is the class’s share of the training samples in a leaf{weighted}."
+        rows = "training samples" if training.samples.weights is None else "labelled pixels"
+        text += f" A percentage is the class’s share of the {rows} in a leaf{weighted}."
     return [Section("Decision tree", [paragraph(text), tree.diagram(), tree.rules()])]
 
 

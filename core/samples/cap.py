@@ -15,6 +15,7 @@ from ..runtime.text import counted
 from .table import Table, require_table_size
 
 _LEAST_WEIGHT, _MOST_WEIGHT = 1e-3, 1e12
+WEIGHT_RANGE = f"from {_LEAST_WEIGHT:g} to {_MOST_WEIGHT:g}"
 
 
 class Drawn(NamedTuple):
@@ -65,6 +66,11 @@ def _pixels_per_row(counts: Array, quotas: Array, classes: Array) -> Array:
     return counts / quotas.clip(1) * (whole / drawn.clip(1))[index]
 
 
+def is_out_of_range(weights: Array) -> Array:
+    """Which numbers cannot be sampling weights. NaN is not among them."""
+    return (weights < _LEAST_WEIGHT) | (weights > _MOST_WEIGHT)
+
+
 def read_weights(table: Table, rows: Array, job: Job) -> Array | None:
     """The sampling weights of these rows; None if the table has none, or all are 1.
 
@@ -73,11 +79,11 @@ def read_weights(table: Table, rows: Array, job: Job) -> Array | None:
     if not (found := table.find(WEIGHT)):
         return None
     weights = table.stored_numbers(found)[rows]
-    if len(wrong := np.flatnonzero((weights < _LEAST_WEIGHT) | (weights > _MOST_WEIGHT))):
+    if len(wrong := np.flatnonzero(is_out_of_range(weights))):
         raise LandlearnError(
             f"The field '{found}' of '{table.name}' is {weights[wrong[0]]:g} in "
             f"{table.row_name(rows[wrong[0]])}. It is the number of pixels that a sample stands "
-            f"for, from {_LEAST_WEIGHT:g} to {_MOST_WEIGHT:g}. Correct it, delete the row, or "
+            f"for, {WEIGHT_RANGE}. Correct it, delete the row, or "
             "delete the field to count all samples the same."
         )
     if (is_empty := np.isnan(weights)).any():

@@ -3,6 +3,8 @@
 Every stratified draw shuffles the rows, ranks them within their stratum, and keeps the low ranks.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..runtime.arrays import Array
@@ -18,6 +20,14 @@ type Seed = int | np.random.Generator
 def random_draw(count: int, most: int, seed: Seed) -> Array:
     """A simple random sample of at most `most` of `count` rows, sorted."""
     return np.sort(np.random.default_rng(seed).permutation(count)[:most])
+
+
+def weighted_draw(weights: Array, count: int, seed: Seed) -> Array:
+    """A systematic sample of `count` sorted rows, in proportion to weight. Heavy rows repeat."""
+    rng = np.random.default_rng(seed)
+    rows = rng.permutation(len(weights))
+    edges = np.cumsum(weights[rows])
+    return np.sort(rows[edges.searchsorted((np.arange(count) + rng.random()) / count * edges[-1])])
 
 
 def quota_draw(strata: Array, quotas: Array, seed: Seed) -> Array:
@@ -58,6 +68,15 @@ def search_subset(samples: Samples, seed: int, target: int = SEARCH_ROWS) -> Arr
         _, groups, sizes = np.unique(samples.groups[rows], return_inverse=True, return_counts=True)
         chosen.append(_first_of_each(rows, groups, _group_quotas(sizes, quota, rng)))
     return np.sort(np.concatenate(chosen))
+
+
+def standing_for_all(samples: Samples, rows: Array) -> Samples:
+    """Some rows, whose sampling weights, if any, give each class the share that it has in all."""
+    part = samples.take(rows)
+    if samples.weights is None or part.weights is None:
+        return part
+    whole, own = (np.bincount(s.strata, s.weights)[part.strata] for s in (samples, part))
+    return replace(part, weights=part.weights * whole / own)
 
 
 def evenly_spaced(count: int, most: int) -> Array:

@@ -11,6 +11,7 @@ from ..rasters.missing import imputed
 from ..runtime.arrays import Array, ratio
 from ..runtime.job import Job, checkpoint
 from ..samples.dataset import Samples
+from ..samples.subsampling import weighted_draw
 from .ranking import Curve, Ranking, SelectionTask, Subset, descending
 
 _PATIENCE = 5
@@ -62,6 +63,10 @@ def cfs(task: SelectionTask, job: Job) -> Ranking:
     """Choose on all the rows and, for validation, on each fold's training rows."""
 
     def choose(samples: Samples) -> Subset:
+        if (weights := samples.weights) is not None:
+            # The discretisation tests counts, so it gets only Kish's effective number of rows.
+            count = round(weights.sum() ** 2 / np.square(weights).sum())
+            samples = samples.take(weighted_draw(weights, count, task.recipe.seed))
         fill = samples.fill(np.arange(len(samples.features))) if samples.impute else None
         categorical = np.flatnonzero(samples.is_categorical).tolist()
         return choose_by_correlation(imputed(samples.X, fill), samples.y, categorical)

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..metrics.scores import LEVEL, p_value, weights_of
+from ..metrics.scores import LEVEL, p_value
+from ..metrics.weighted import weights_of
 from ..models.learner import split_settings
 from ..models.learners import CLASSIFIERS
 from ..models.model import Model

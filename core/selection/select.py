@@ -21,7 +21,7 @@ from ..runtime.options import SELECTORS
 from ..runtime.text import counted
 from ..samples.dataset import Samples, SamplesLike, as_samples
 from ..samples.folds import make_folds
-from ..samples.subsampling import search_subset
+from ..samples.subsampling import search_subset, standing_for_all
 from ..samples.table import Table
 from .cfs import cfs
 from .ranking import Ranking, SelectionTask
@@ -182,7 +182,7 @@ def select_with(
             f"{listing(sizes, 40)}."
         )
     task = SelectionTask(
-        samples.take(subset),
+        standing_for_all(samples, subset),
         partition.take(subset),
         recipe,
         sizes,

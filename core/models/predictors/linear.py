@@ -7,6 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from ...metrics.weighted import moments
 from ...runtime.arrays import Array
 from .stage import Columns, Stage, map_blocks, require, require_array, softmax
 
@@ -62,12 +63,15 @@ class Standardise(Stage):
         require(len(self.mean) and (self.scale > 0).all(), "positive scales")
 
     @classmethod
-    def fit(cls, X: Array, indicators: Array | None = None) -> Standardise:
+    def fit(
+        cls, X: Array, indicators: Array | None = None, weights: Array | None = None
+    ) -> Standardise:
         """Mean 0 and variance 1 for (rows, features). A constant feature is only centred.
 
         The columns that `indicators` marks are only divided by `INDICATOR_SCALE`.
         """
-        mean, scale = X.mean(axis=0, dtype=np.float64), X.std(axis=0, dtype=np.float64)
+        mean, variance = moments(X, weights)
+        scale = np.sqrt(variance)
         varies = (X.max(axis=0) > X.min(axis=0)) & (scale > 1e-30)
         if indicators is not None:
             mean[indicators], scale[indicators], varies[indicators] = 0, INDICATOR_SCALE, True
