@@ -34,6 +34,9 @@ from ..samples.footprints import open_mask
 from ..samples.reading import TableLike
 from ..samples.targets import most_probable
 
+_TOLERATED_UNMAPPED = 0.01
+_prediction = partial(Profile, is_prediction=True)
+
 
 def predict(
     model: ModelLike,
@@ -96,7 +99,8 @@ def predict(
 
         end = 0.95 if model.categories else 1
         watched = replace(job, on_progress=on_progress).part(0.02, end)
-        coverage = write_pixels(blocks, partial(_predict, model, jit), wanted, watched, model.fill)
+        apply = partial(_predict, model, jit)
+        coverage = write_pixels(blocks, apply, wanted, watched, model.fill, _TOLERATED_UNMAPPED)
         report_unseen_pixels(model, blocks, job.part(end, 1))
         return coverage
 
@@ -134,7 +138,7 @@ def _outputs(
 def class_map(legend: Legend) -> OutputRaster:
     """The code of the most probable class."""
     profile = class_profile(legend)
-    return OutputRaster(profile, partial(_codes, np.array(legend.codes, profile.dtype)))
+    return OutputRaster(profile, partial(_codes, np.array(legend.codes, profile.dtype)), legend)
 
 
 def probability_layers(legend: Legend, kind: str) -> OutputRaster:
@@ -142,10 +146,10 @@ def probability_layers(legend: Legend, kind: str) -> OutputRaster:
     names, metadata = [f"p_{name}" for name in legend.names], {METADATA_KEY: legend.to_json()}
     if kind == "byte":
         return OutputRaster(
-            Profile(names, np.uint8, 255, ramp_style(0, 100, " %"), metadata), _percent
+            _prediction(names, np.uint8, 255, ramp_style(0, 100, " %"), metadata), _percent
         )
     return OutputRaster(
-        Profile(names, np.float32, FLOAT_NODATA, ramp_style(0, 1), metadata), np.asarray
+        _prediction(names, np.float32, FLOAT_NODATA, ramp_style(0, 1), metadata), np.asarray
     )
 
 
@@ -153,13 +157,13 @@ def uncertainty_layers() -> OutputRaster:
     """The lead of the best class over the second, and the entropy as a share of its maximum."""
     style = ramp_style(0, 1, colours=("#7f0000", "#d7301f", "#fc8d59", "#fdd49e", "#fff7ec"))
     return OutputRaster(
-        Profile(["margin", "entropy"], np.float32, FLOAT_NODATA, style), _uncertainty
+        _prediction(["margin", "entropy"], np.float32, FLOAT_NODATA, style), _uncertainty
     )
 
 
 def value_layer(name: str, index: int, low: float, high: float) -> OutputRaster:
     """One of a regressor's outputs, styled from `low` to `high`."""
-    profile = Profile([name], np.float32, np.nan, ramp_style(low, high))
+    profile = _prediction([name], np.float32, np.nan, ramp_style(low, high))
     return OutputRaster(profile, partial(np.take, indices=[index], axis=0))
 
 

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..metrics.scores import Confusion, Residuals
+from ..metrics.weighted import weights_of
 from ..runtime.arrays import Array
 from ..samples.dataset import Samples
 from ..samples.folds import Folds
@@ -22,6 +23,7 @@ from .search import Search
 NOT_MAP_ACCURACY = (
     "This is not the map's accuracy, which needs an independent probability sample of the map."
 )
+_WEIGHTED = "Each sample counts as the labelled pixels that it stands for. "
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,13 +44,17 @@ class CrossValidation:
     def of(cls, samples: Samples, folds: Folds, predicted: Array) -> CrossValidation:
         """Score the held-out predictions."""
         names, scored = samples.legend.names, folds.scored
-        right = predicted == samples.y
         held = [folds.split(fold)[1] for fold in range(folds.count)]
+
+        def confusion(rows: Array) -> Confusion:
+            weights = weights_of(samples.weights, rows)
+            return Confusion.of(names, predicted[rows], samples.y[rows], weights)
+
         return cls(
             predicted=predicted,
             scored=scored,
-            confusion=Confusion.of(names, predicted[scored], samples.y[scored]),
-            fold_accuracies=np.array([right[rows].mean() for rows in held if len(rows)]),
+            confusion=confusion(scored),
+            fold_accuracies=np.array([confusion(rows).accuracy for rows in held if len(rows)]),
             unassessed=[names[index] for index in np.unique(samples.y[~scored])],
             held_out=HELD_OUT[samples.grouping],
         )
@@ -68,6 +74,7 @@ class CrossValidation:
             f"Cross-validated accuracy, with {self.held_out}: {self.accuracy:.1%} (balanced "
             f"{self.confusion.balanced_accuracy:.1%}; from {self.fold_accuracies.min():.1%} to "
             f"{self.fold_accuracies.max():.1%} over {len(self.fold_accuracies)} folds). "
+            + _WEIGHTED * self.confusion.is_weighted
             + NOT_MAP_ACCURACY
         )
 
@@ -94,9 +101,10 @@ class RegressionValidation:
     def of(cls, samples: Samples, folds: Folds, predicted: Array) -> RegressionValidation:
         """Score the held-out predictions."""
         held = [folds.split(fold)[1] for fold in range(folds.count)]
+        residuals = Residuals(predicted, samples.y, samples.weights)
         return cls(
-            Residuals(predicted[folds.scored], samples.y[folds.scored]),
-            np.array([Residuals(predicted[rows], samples.y[rows]).rmse for rows in held]),
+            residuals.take(folds.scored),
+            np.array([residuals.take(rows).rmse for rows in held]),
             HELD_OUT[samples.grouping],
         )
 
@@ -107,7 +115,7 @@ class RegressionValidation:
             f"Cross-validated, with {self.held_out}: RMSE {errors.rmse:.4g} (from "
             f"{self.fold_rmses.min():.4g} to {self.fold_rmses.max():.4g} over "
             f"{len(self.fold_rmses)} folds), MAE {errors.mae:.4g}, R² {errors.r2:.3f}. "
-            f"{NOT_MAP_ACCURACY}"
+            f"{_WEIGHTED * (errors.weights is not None)}{NOT_MAP_ACCURACY}"
         )
 
     def record(self) -> dict[str, Any]:

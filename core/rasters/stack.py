@@ -22,10 +22,9 @@ from .features import Band, Feature, read_features
 from .grid import Window
 from .mosaic import MOST_OPEN_FILES, Mosaic, resampler_of, tiles_of
 from .naming import BandName, name_bands
+from .predictions import refuse_predictions, warn_of_predictions
 from .source import BandInfo, Plane, RasterLike, Source
 from .tiling import join_tiles
-
-_MOST_NOTES = 10
 
 
 class Stack:
@@ -34,6 +33,7 @@ class Stack:
     An entry of `rasters` may be a folder or a pattern. Tiles with the same bands are one mosaic.
     `grid` is a raster whose pixels to use. `exclude_bands` lists names or patterns of bands that
     are not features, and `categorical` of those that hold codes though their file does not say so.
+    Landlearn's own predictions are refused as features to learn from, unless `allow_predictions`.
 
     >>> stack = core.Stack("sentinel2.tif", exclude_bands="B0*")
     >>> stack.names
@@ -46,7 +46,10 @@ class Stack:
         grid: RasterLike | None = None,
         exclude_bands: Names = DEFAULT_EXCLUDED,
         categorical: Names = None,
+        *,
+        allow_predictions: bool = False,
     ) -> None:
+        self._allow_predictions = allow_predictions
         several = isinstance(rasters, Iterable) and not isinstance(rasters, str | gdal.Dataset)
         given: Any = rasters if several else [rasters]
         self._entries = expand(given)
@@ -88,8 +91,10 @@ class Stack:
         """Sorted by name, as those of samples are, so that the order of inputs changes nothing."""
         return sorted(self.features, key=lambda feature: natural_key(feature.name))
 
-    def require_bands(self) -> None:
-        """Refuse a stack whose bands are all excluded."""
+    def require_bands(self, *, for_learning: bool = True) -> None:
+        """Refuse a stack whose bands are all excluded, or predictions to be learnt from."""
+        if for_learning and not self._allow_predictions:
+            refuse_predictions(self._feature_bands())
         if not self.features and (defects := self._defects()):
             raise LandlearnError(f"No band is left. {' '.join(defects)} Add other rasters.")
         if not self.features:
@@ -107,27 +112,20 @@ class Stack:
         )
         for note in self._entries.notes:
             job.info(note)
-        for mosaic in (image for image in self._images if isinstance(image, Mosaic)):
-            job.info(
-                f"'{mosaic.name}' is a mosaic of {len(mosaic.tiles):,} rasters with the same "
-                f"bands. Where they overlap, the first with a value is used: "
-                f"{listing((repr(tile.name) for tile in mosaic.tiles), 10)}."
-            )
-            for warning in mosaic.warnings:
-                job.warn(warning)
+        mosaics = [image for image in self._images if isinstance(image, Mosaic)]
+        job.notes([_mosaic_note(mosaic) for mosaic in mosaics])
+        for warning in (warning for mosaic in mosaics for warning in mosaic.warnings):
+            job.warn(warning)
         if by_name := [b.name for b in self.bands if b in self.excluded and not b.info.defect]:
             job.info(f"Left out by `exclude_bands`: {listing(by_name)}.")
         for warning in (*self._entries.warnings, *self._defects()):
             job.warn(warning)
+        if self._allow_predictions:
+            warn_of_predictions(self._feature_bands(), job)
         unplaced = [repr(source.name) for source in self.sources if not source.grid.crs]
         if 0 < len(unplaced) < len(self.sources):
             job.warn(f"No CRS is set for {listing(unplaced)}, so that of the others is assumed.")
-        for image in self._images:
-            notes = [note for tile in tiles_of(image) for note in tile.notes]
-            for note in notes[:_MOST_NOTES]:
-                job.info(note)
-            if len(notes) > _MOST_NOTES:
-                job.info(f"'{image.name}' has {len(notes) - _MOST_NOTES:,} more such notes.")
+        job.notes([note for own in self._images for tile in tiles_of(own) for note in tile.notes])
         if self._shared < 1 / 2:
             job.warn(
                 f"Only the area that all rasters cover is used: at most {self._shared:.0%} of any "
@@ -137,6 +135,9 @@ class Stack:
     def read(self, window: Window | None = None) -> list[Plane]:
         """One (rows, columns) plane a feature, over a window or the whole grid."""
         return read_features(self.features, window or self.grid.window)
+
+    def _feature_bands(self) -> list[Band]:
+        return [band for band in self.bands if band not in self.excluded]
 
     def _defects(self) -> list[str]:
         """A sentence for each reason why bands are left out."""
@@ -153,6 +154,14 @@ type StackLike = Stack | RasterLike | Sequence[RasterLike]
 def as_stack(rasters: StackLike) -> Stack:
     """The stack itself, or a stack of these rasters with the default settings."""
     return rasters if isinstance(rasters, Stack) else Stack(rasters)
+
+
+def _mosaic_note(mosaic: Mosaic) -> str:
+    return (
+        f"'{mosaic.name}' is a mosaic of {len(mosaic.tiles):,} rasters with the same bands. Where "
+        "they overlap, the first with a value is used: "
+        f"{listing((repr(tile.name) for tile in mosaic.tiles), 10)}."
+    )
 
 
 def _opened(rasters: Sequence[RasterLike]) -> list[Source]:
