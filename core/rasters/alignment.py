@@ -43,6 +43,16 @@ def common_grid[Own: Placed](band_counts: Mapping[Own, int], template: Placed | 
     return grid.crop(window)
 
 
+def covering_grid(grid: Grid, others: Sequence[Grid]) -> Grid | None:
+    """`grid`, cut or extended to the bounds of the others. None if one has no place in its CRS."""
+    boxes = np.array([grid.box_of(other.window.box, other) or [np.nan] * 4 for other in others])
+    if not np.isfinite(boxes).all():
+        return None
+    edges = np.ceil(np.append(boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)) - 0.5 - 1e-7)
+    left, top, right, bottom = edges.astype(int).tolist()
+    return grid.crop(Window(left, top, right - left, bottom - top))
+
+
 def shared_part(own: Grid, common: Grid) -> float:
     """Roughly what share of a raster's pixels lie on the common grid."""
     return own.window_of(own.box_of(common.window.box, common)).size / own.window.size

@@ -13,9 +13,10 @@ import numpy as np
 from ..runtime.arrays import Array
 from ..runtime.job import Job, checkpoint
 from ..runtime.outputs import PathLike, outputs
-from .features import Feature, read_features, sources, stored_bands
+from .features import Band, Feature, SharedFeature, margins, read_features, reading_bytes, sources
 from .grid import Grid, Window
 from .source import Plane, Source
+from .tally import add_tallies, current_tally, with_tally
 from .writer import Profile, write_raster
 
 MEMORY_BUDGET = 1200 << 20
@@ -23,6 +24,7 @@ MEMORY_BUDGET = 1200 << 20
 
 _BLOCK_BYTES = 160 << 20
 _THREAD_BYTES = 48 << 20  # decoded blocks of files, and a model's buffers
+_OPEN_SCENES_BYTES = 300 << 20  # the buffers of open files, and the cache of decoded blocks
 _TEMPORARY_BYTES_A_PIXEL = 32
 _PROBE_SIDE = 128
 _MOST_PROBES = 64
@@ -92,25 +94,33 @@ class Blocks:
         Use them for results that do not depend on where blocks end.
         """
         area, most = area or features[0].grid.window, job.tile_size**2
-        stored = stored_bands(features)
-        pixel_bytes = work_bytes + sum(f.itemsize for f in {*stored, *features})
+        shared = [f for f in margins(features) if isinstance(f, SharedFeature)]
+        pixel_bytes = work_bytes + sum(f.itemsize for f in {*shared, *features})
         pixels = min(most, max(_BLOCK_BYTES // pixel_bytes, most // 16))
         # A thread holds a block while the writer waits with the results of its last.
-        held = 2 * pixel_bytes + _TEMPORARY_BYTES_A_PIXEL
+        reading, budget = reading_bytes(features), MEMORY_BUDGET
+        held = 2 * pixel_bytes + reading + _TEMPORARY_BYTES_A_PIXEL
+        if reading:
+            budget -= _OPEN_SCENES_BYTES
+            held += pixel_bytes
+            pixels = min(pixels, max((budget // 2 - _THREAD_BYTES) // held, 1))
         # With under a quarter of the usual pixels, threads lose more to the GIL than they gain.
         if min(pixels, area.size) > most // 4:
-            pixels = min(
-                pixels, max((MEMORY_BUDGET // job.workers - _THREAD_BYTES) // held, most // 4)
-            )
-        striped = sum(band.source.is_striped and band.resampler.is_direct for band in stored)
+            pixels = min(pixels, max((budget // job.workers - _THREAD_BYTES) // held, most // 4))
+        are_striped = [
+            f.source.is_striped and f.resampler.is_direct
+            if isinstance(f, Band)
+            else any(source.is_striped for source in f.sources[:1])
+            for f in shared
+        ]
         # Powers of two keep windows in step with the blocks of inputs, outputs and overviews.
         side = _power_of_two(np.sqrt(pixels))
-        if 2 * striped > len(stored) or area.width <= side:
+        if 2 * sum(are_striped) > len(shared) or area.width <= side:
             width, height = area.width, _power_of_two(1.4 * pixels / area.width)
         else:
             width, height = pixels // side // side * side, side
         thread_bytes = min(width * height, area.size) * held + _THREAD_BYTES
-        threads = max(2, MEMORY_BUDGET // thread_bytes)
+        threads = max(2, budget // thread_bytes)
         return cls(features, area.tiles(width, height), margin, mask, threads)
 
     @classmethod
@@ -145,6 +155,11 @@ class Blocks:
     def map[Result](self, work: Callable[[Block], Result], job: Job) -> Generator[Result]:
         """Yield the result of each block in order, with progress, until the job is cancelled."""
         run = partial(_run, work, self.features, self.margin, self.mask)
+        if (total := current_tally()) is not None:
+            return add_tallies(self._each(partial(with_tally, run), job), total)
+        return self._each(run, job)
+
+    def _each[Result](self, run: Callable[[Window], Result], job: Job) -> Generator[Result]:
         if self.executor:
             return self.executor(run, self, job)
         return job.map(run, self.windows, most_threads=self.most_threads)
@@ -201,7 +216,7 @@ def values_at(features: Sequence[Feature], pixels: Array, job: Job) -> Array:
     def pick(block: Block) -> None:
         window, part = block.window, parts[block.window]
         at = window.offsets(rows[part], columns[part])
-        for row, plane in zip(values, block.read(), strict=True):
+        for row, plane in zip(values, read_features(features, window, at), strict=True):
             row[part] = plane.take(at).floats()
 
     list(blocks.only([*parts]).map(pick, job))

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any, Protocol, override
+from typing import Any, Protocol, override, runtime_checkable
 
 import numpy as np
 
+from ..runtime.arrays import Array
 from .grid import Grid, Window
 from .mosaic import Image, MosaicResampler, tiles_of
 from .resampling import Resampler
@@ -67,6 +68,17 @@ class Reader(Protocol):
 
     def read(self, window: Window, keys: Sequence[Any], /) -> list[Plane]:
         """A plane for each key, over a window inside the grid."""
+
+
+@runtime_checkable
+class CostlyReader(Protocol):
+    """A reader that takes far more memory and time than the planes that it gives."""
+
+    def pixel_bytes(self, keys: Sequence[Any], /) -> int:
+        """The memory that reading takes for a pixel, beside those planes."""
+
+    def read_at(self, window: Window, keys: Sequence[Any], at: Array, /) -> list[Plane]:
+        """Planes that may be missing except at these offsets into the flattened window."""
 
 
 class SharedFeature(Feature):
@@ -158,18 +170,43 @@ def sources(features: Sequence[Feature]) -> list[Source]:
     return [*dict.fromkeys(source for feature in shared for source in feature.sources)]
 
 
-def read_features(features: Sequence[Feature], window: Window) -> list[Plane]:
-    """A plane over `window` for each feature. Each input is computed once, however often used."""
+def reading_bytes(features: Sequence[Feature]) -> int:
+    """The most that a costly reader of these features takes for a pixel; 0 if there is none."""
+    return max(
+        (
+            reader.pixel_bytes([band.key for band in bands])
+            for reader, bands in _by_reader(margins(features)).items()
+            if isinstance(reader, CostlyReader)
+        ),
+        default=0,
+    )
+
+
+def _by_reader(features: Iterable[Feature]) -> dict[Reader, list[SharedFeature]]:
+    found: dict[Reader, list[SharedFeature]] = {}
+    for feature in features:
+        if isinstance(feature, SharedFeature):
+            found.setdefault(feature.reader, []).append(feature)
+    return found
+
+
+def read_features(
+    features: Sequence[Feature], window: Window, at: Array | None = None
+) -> list[Plane]:
+    """A plane over `window` for each feature. Each input is computed once, however often used.
+
+    With `at`, only the pixels at those offsets into the flattened window are sure to be computed.
+    """
     needed = margins(features)
     found: dict[Feature, tuple[Window, Plane]] = {}
     # The bands of a file are read in one request, which decodes an interleaved block only once.
-    by_reader: dict[Reader, list[SharedFeature]] = {}
-    for band in needed:
-        if isinstance(band, SharedFeature):
-            by_reader.setdefault(band.reader, []).append(band)
-    for reader, bands in by_reader.items():
-        area = window.grown(max(map(needed.__getitem__, bands))).overlap(reader.grid.window)
-        planes = reader.read(area, [band.key for band in bands])
+    for reader, bands in _by_reader(needed).items():
+        margin, keys = max(map(needed.__getitem__, bands)), [band.key for band in bands]
+        area = window.grown(margin).overlap(reader.grid.window)
+        if at is not None and isinstance(reader, CostlyReader):
+            planes = reader.read_at(area, keys, _around(at, window, margin, area))
+        else:
+            planes = reader.read(area, keys)
         found.update((band, (area, plane)) for band, plane in zip(bands, planes, strict=True))
     for feature, margin in needed.items():
         if feature not in found:
@@ -177,6 +214,20 @@ def read_features(features: Sequence[Feature], window: Window) -> list[Plane]:
             inputs = [_over(area.grown(feature.margin), *found[own]) for own in feature.inputs]
             found[feature] = area, feature.compute(area, inputs)
     return [_over(window, *found[feature]) for feature in features]
+
+
+def _around(at: Array, window: Window, margin: int, area: Window) -> Array:
+    """The offsets into `area` of the pixels within a margin of those at offsets into `window`."""
+    if not margin and area == window:
+        return at
+    frame = window.grown(margin)
+    near = np.zeros(frame.shape, bool)
+    near.flat[frame.offsets(*window.positions(at))] = True
+    for lines in near, near.T:
+        for _ in range(margin):
+            lines[1:] |= lines[:-1]
+            lines[:-1] |= lines[1:]
+    return np.flatnonzero(near[area.slices(frame)])
 
 
 def _over(window: Window, area: Window, plane: Plane) -> Plane:

@@ -9,7 +9,7 @@ from ..runtime.arrays import Array
 from .classmap import ClassMap
 from .features import Band, Feature, Kind
 from .grid import Window
-from .resampling import Resampler
+from .resampling import Read, Resampler
 from .source import Plane
 
 _UNLABELLED = 0.5  # no class has this code
@@ -23,8 +23,8 @@ class _ClassResampler(Resampler):
         self._labels = labels
 
     @override
-    def _stored(self, area: Window, numbers: Sequence[int]) -> Array:
-        classes = self._labels.compute(area, self.source.read(area, numbers))
+    def _stored(self, area: Window, numbers: Sequence[int], read: Read) -> Array:
+        classes = self._labels.compute(area, read(area, numbers))
         return np.nan_to_num(classes.floats(), nan=_UNLABELLED)[None]
 
 

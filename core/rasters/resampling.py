@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from osgeo import gdal, gdal_array
@@ -11,12 +12,15 @@ from ..runtime.arrays import Array
 from ..runtime.job import checkpoint
 from ..runtime.spatial import gdal_errors, same_crs
 from .grid import Grid, Window
-from .source import Plane, Source
+from .source import Plane, Source, union
 
 _FINER = 0.95
 _SOURCE_SIDE = 1024
 _BANDS_AT_ONCE = 16
 _EXACT_IN_FLOAT32 = 2**24
+
+type Read = Callable[[Window, Sequence[Any]], list[Plane]]
+"""Gives a plane for each key, over a window of a raster's own grid."""
 
 
 class Resampler:
@@ -42,30 +46,15 @@ class Resampler:
 
     def read(self, window: Window, numbers: Sequence[int]) -> list[Plane]:
         """These bands over a window of the grid; missing where the raster does not reach."""
-        return self._pick(window, numbers) if self.is_direct else self._warp(window, numbers)
+        if self.is_direct:
+            return self._pick(window, numbers)
+        return self.warp(window, numbers, self.source.read)
 
     def _pick(self, window: Window, numbers: Sequence[int]) -> list[Plane]:
         """Take whole rows and columns, which keeps the stored type and costs next to nothing."""
-        own = self.source.grid
-        across, down = np.arange(window.column, window.right), np.arange(window.row, window.bottom)
-        columns = _nearest(own.to_pixels(self.grid.centres(0 * across, across))[:, 0])
-        rows = _nearest(own.to_pixels(self.grid.centres(down, 0 * down))[:, 1])
-        near_rows, near_columns = rows.clip(0, own.height - 1), columns.clip(0, own.width - 1)
-        area = Window.around(near_rows, near_columns)
-        planes = self.source.read(area, numbers)
-        if area.shape == window.shape and _counts_up(rows, area.row, columns, area.column):
-            return planes
-        outside = (rows != near_rows)[:, None] | (columns != near_columns)
+        return line_lookup(self.source.grid, self.grid, window).read(self.source.read, numbers)
 
-        def take(array: Array) -> Array:
-            return array.take(near_columns - area.column, axis=1).take(near_rows - area.row, axis=0)
-
-        return [
-            _plane(take(values), outside if missing is None else outside | take(missing))
-            for values, missing in planes
-        ]
-
-    def _warp(self, window: Window, numbers: Sequence[int]) -> list[Plane]:
+    def warp(self, window: Window, numbers: Sequence[Any], read: Read) -> list[Plane]:
         """Warp fixed cells of the grid, so that no value depends on the window asked for."""
         side = 2 ** int(np.clip(np.log2(_SOURCE_SIDE / max(self._ratio, 1e-9)), 0, 8))
         column, row = window.column // side * side, window.row // side * side
@@ -77,18 +66,18 @@ class Resampler:
                 for first in range(0, len(numbers) if part.size else 0, _BANDS_AT_ONCE):
                     checkpoint()
                     some = slice(first, first + _BANDS_AT_ONCE)
-                    warped = self._warp_cell(cell, numbers[some])
+                    warped = self._warp_cell(cell, numbers[some], read)
                     values[(some, *part.slices(window))] = warped[(..., *part.slices(cell))]
         return [_plane(band, np.isnan(band)) for band in values]
 
-    def _warp_cell(self, cell: Window, numbers: Sequence[int]) -> Array:
+    def _warp_cell(self, cell: Window, numbers: Sequence[Any], read: Read) -> Array:
         own = self.source.grid
         box = own.box_of(cell.box, self.grid)
         area = own.window_of(box and (box[0] - 2, box[1] - 2, box[2] + 2, box[3] + 2))
         blank = np.full((len(numbers), *cell.shape), np.nan)
         if not area.size:
             return blank
-        values, codes = self._stored(area, numbers), None
+        values, codes = self._stored(area, numbers, read), None
         if self._method == "mode" and (np.abs(values) > _EXACT_IN_FLOAT32).any():
             # Older GDALs take the mode in float32, which would merge long codes.
             codes = np.unique(values)
@@ -116,9 +105,45 @@ class Resampler:
             warped[known] = codes[warped[known].astype(np.intp)]
         return warped
 
-    def _stored(self, area: Window, numbers: Sequence[int]) -> Array:
+    def _stored(self, area: Window, numbers: Sequence[Any], read: Read) -> Array:
         """Float64 (bands, rows, columns) on the raster's own grid, with NaN where missing."""
-        return np.stack([plane.floats() for plane in self.source.read(area, numbers)])
+        return np.stack([plane.floats() for plane in read(area, numbers)])
+
+
+class Lookup(NamedTuple):
+    """The `area` of a raster under a window, and how to `take` the window from it."""
+
+    area: Window
+    take: Callable[[Array], Array] | None
+    outside: Array | None
+
+    def read(self, read: Read, keys: Sequence[Any]) -> list[Plane]:
+        """What `read` gives for these keys, over the window."""
+        if (take := self.take) is None:
+            return read(self.area, keys)
+        planes = [
+            Plane(take(values), union([self.outside, None if missing is None else take(missing)]))
+            for values, missing in read(self.area, keys)
+        ]
+        return [plane if plane.missing is None else _plane(*plane) for plane in planes]
+
+
+def line_lookup(own: Grid, grid: Grid, window: Window) -> Lookup:
+    """The nearest rows and columns of `own`, whose axes are those of `grid`."""
+    across, down = np.arange(window.column, window.right), np.arange(window.row, window.bottom)
+    columns = _nearest(own.to_pixels(grid.centres(0 * across, across))[:, 0])
+    rows = _nearest(own.to_pixels(grid.centres(down, 0 * down))[:, 1])
+    near_rows, near_columns = rows.clip(0, own.height - 1), columns.clip(0, own.width - 1)
+    area, outside = Window.around(near_rows, near_columns), None
+    if area.shape == window.shape and _counts_up(rows, area.row, columns, area.column):
+        return Lookup(area, None, None)
+    if (rows != near_rows).any() or (columns != near_columns).any():
+        outside = (rows != near_rows)[:, None] | (columns != near_columns)
+
+    def take(array: Array) -> Array:
+        return array.take(near_columns - area.column, axis=1).take(near_rows - area.row, axis=0)
+
+    return Lookup(area, take, outside)
 
 
 def in_memory(values: Array, grid: Grid, *, with_crs: bool = False) -> gdal.Dataset:
