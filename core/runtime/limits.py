@@ -17,5 +17,6 @@ MAX_CANDIDATES = 1_000
 MAX_SEGMENT_SIZE = 10_000
 MAX_MODEL_BYTES = 4 << 30
 MAX_MODEL_HEADER_BYTES = 16 << 20
+MAX_METADATA_BYTES = 16 << 20
 SEARCH_ROWS = 2000
 """No refusal: searches take a subset of about this many rows."""

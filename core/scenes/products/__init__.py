@@ -1,0 +1,1 @@
+"""The satellite products that are known by their files, and what their numbers mean."""
