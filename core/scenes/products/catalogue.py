@@ -62,6 +62,8 @@ def recognise(path: str) -> Member | None:
     stem, ending = posixpath.splitext(name)
     if ending.lower() not in (_METADATA if stem.endswith("_MTL") else IMAGES):
         return None
+    if is_mask(name):
+        return None
     folder = product_folder(parent)
     for text in (stem, f"{posixpath.basename(folder)}_{stem}"):
         for product, pattern in _PATTERNS if re.search(r"\d{7}|-\d\d-", text) else ():
@@ -71,6 +73,11 @@ def recognise(path: str) -> Member | None:
                     return member
     found = _RENAMED.fullmatch(stem)
     return _member(sentinel2.RENAMED, found, folder) if found else None
+
+
+def is_mask(name: str) -> bool:
+    """Whether a file is one of Sentinel-2's masks, whose names hold those of bands."""
+    return name.startswith("MSK_") or "_OPER_MSK_" in name
 
 
 def product_folder(folder: str) -> str:
@@ -94,7 +101,9 @@ def date_in_path(path: str) -> date | None:
 
 
 def _member(product: Product, found: re.Match[str], folder: str) -> Member:
-    fields = {key: value for key, value in found.groupdict().items() if value or key == "esa"}
+    fields = {key: value for key, value in found.groupdict().items() if value is not None}
+    if not fields.get("before"):
+        fields.pop("before", None)
     word = fields.pop("part").upper()
     # The loose files of both levels of Sentinel-2 differ only in naming their resolution.
     is_sized = "metres" in fields and "level" not in fields and "id" in fields

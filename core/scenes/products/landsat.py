@@ -16,7 +16,7 @@ OLI = {1: "coastal", 2: "blue", 3: "green", 4: "red", 5: "nir", 6: "swir1", 7: "
 QA_PIXEL = Flags(bits=0b11110), Flags(bits=1)
 
 _PARTS = (
-    r"(?:S[RT]_|GM_)?B\d\d?(?:_VCID_\d)?|QA_PIXEL|QA_RADSAT|MTL|ANG|MD5|[SV][AZ]A|thumb_[a-z]+"
+    r"(?:S[RT]_|GM_)?B\d\d?(?:_VCID_\d)?|QA_PIXEL|QA_RADSAT|MTL|[SV][AZ]A"
     r"|SR_(?:QA_AEROSOL|CLOUD_QA|ATMOS_OPACITY)|ST_(?:ATRAN|CDIST|[DTU]RAD|EMIS|EMSD|QA)"
 )
 

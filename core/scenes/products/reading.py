@@ -13,6 +13,8 @@ from ..scene import Level, Scene
 from .passes import Read, joined, newest
 from .product import Download
 
+_MOST_LOST = 2
+
 
 @dataclass
 class Found:
@@ -78,39 +80,49 @@ def _read(download: Download) -> Scene:
 
 
 def _require_bands(read: Read, needed: Collection[str] | None) -> None:
-    """Refuse a scene that lost a band. Bands that all scenes lack were left out on purpose."""
+    """Refuse a scene that lacks a band which is needed or, by default, which it seems to have lost."""
     counts = Counter(scene.product for scene in read.values())
     having = Counter((own.product, name) for own in read.values() for name in own.bands)
     for download, scene in read.items():
-        names, alike = download.product.bands, counts[scene.product]
-        lacking = [part for part in names if part not in download.parts and len(names) > 1]
-        if needed is not None:
-            lost = [part for part in lacking if names[part] in needed]
+        names = download.product.bands
+        lacking = [part for part in names if part not in download.parts]
+        if needed is None:
+            shares = {p: having[scene.product, names[p]] / counts[scene.product] for p in lacking}
+            lost = _lost(download, shares, is_alone=counts[scene.product] == 1)
         else:
-            lacking = [part for part in lacking if names[part] not in download.product.optional]
-            listed = [part for part in lacking if part in download.absent and not download.chosen]
-            lost = [part for part in listed if having[scene.product, names[part]]]
-            if "item" not in download.files:
-                lost += [p for p in lacking if 2 * having[scene.product, names[p]] >= alike]
-            if len(listed) == alike == 1 and names[listed[0]] != "coastal":
-                lost = listed
-            if listed and not lost:
-                files = listing((download.absent[part] for part in listed), 3) * (alike == 1)
-                shown = listing(names[part] for part in listed) + f" ({files})" * bool(files)
-                download.warnings.append(f"Not downloaded, and so not used, are {shown}")
-        if lost := list(dict.fromkeys(lost)):
+            lost = [part for part in lacking if names[part] in needed]
+        if lost:
             raise LandlearnError(
                 f"'{scene.name}' lacks {listing(names[part] for part in lost)}: there is no "
                 f"{listing(map(download.file_name, lost), 3)} in '{download.folder}'. Download "
                 f"what is missing, or use only its other bands: {listing(scene.bands)}."
             )
-        if coarser := [
-            f for p, f in download.coarser.items() if needed is None or names[p] in needed
-        ]:
+        coarser = [f for p, f in download.coarser.items() if needed is None or names[p] in needed]
+        if coarser:
             raise LandlearnError(
                 f"'{scene.name}' lacks {listing(coarser, 3)}, and has only a coarser copy. "
                 "Download the product again."
             )
+
+
+def _lost(download: Download, shares: dict[str, float], *, is_alone: bool) -> list[str]:
+    """The bands that a scene lacks by mishap. Users leave out several, or the same in every scene.
+
+    `shares` says, for each part that it lacks, how many of its product's scenes have that.
+    """
+    names = download.product.bands
+    lacking = [part for part in shares if names[part] not in download.product.optional]
+    listed = [part for part in lacking if part in download.absent and download.chosen is None]
+    usual = [part for part in lacking if shares[part] >= 1 / 2 and "item" not in download.files]
+    if lost := [part for part in listed if shares[part]] or usual * (len(usual) <= _MOST_LOST):
+        return lost
+    if is_alone and len(listed) == 1 and names[listed[0]] != "coastal":
+        return listed
+    if left_out := listed or usual:
+        files = f" ({listing(map(download.file_name, left_out), 3)})" * is_alone
+        shown = listing(names[part] for part in left_out)
+        download.warnings.append(f"These scenes have no file for {shown}{files}")
+    return []
 
 
 def _names(names: Iterable[str]) -> str:

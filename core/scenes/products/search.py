@@ -15,7 +15,7 @@ from ...rasters.source import Raster
 from ...runtime.errors import LandlearnError
 from ...runtime.job import checkpoint
 from . import sentinel2
-from .catalogue import Member, date_in_path, is_named_as_product, product_folder, recognise
+from .catalogue import Member, date_in_path, is_mask, is_named_as_product, product_folder, recognise
 from .files import AGAIN, ARCHIVES, IMAGES, checked_header, entries, is_inside, members, size_of
 from .product import Download
 from .stac import read_items
@@ -28,7 +28,10 @@ _UNFINISHED = re.compile(
     r"(.*)\.(part|partial|crdownload|download|opdownload|incomplete|filepart|aria2)", re.IGNORECASE
 )
 _SIDECARS = (".aux.xml", ".aux", ".ovr", ".msk", ".hdr", ".prj", ".qml", ".qmd", ".tfw", ".j2w")
-_IN_SAFE = re.compile(r"\.SAFE/(\w+/|[^/]+\.(xml|safe|html|jpg|png)$)|/GRANULE/[^/]+/")
+_AUXILIARY = re.compile(
+    r"\.SAFE/(\w+/|[^/]+\.(xml|safe|html|jpg|png)$)|/GRANULE/[^/]+/"
+    r"|_(ANG|MD5|thumb_[a-z]+)\.(txt|jpeg)$"
+)
 
 
 class Problem(NamedTuple):
@@ -69,7 +72,7 @@ class Search:
             self._expected.append(posixpath.dirname(path))
             self.add_folder(posixpath.dirname(path), is_deep=False)
         elif recognise(path) or is_raster(path):
-            return is_given or not _IN_SAFE.search(path) or bool(recognise(path))
+            return is_given or not _is_auxiliary(path) or bool(recognise(path))
         elif is_given and not (
             name.lower().endswith((*ARCHIVES, "json")) or _UNFINISHED.fullmatch(name)
         ):
@@ -113,9 +116,9 @@ class Search:
                 self._expected.append(posixpath.dirname(path))
             elif name.lower().endswith((".json", ".geojson")):
                 self._add_json(path, is_given)
-            elif is_raster(path) and not _IN_SAFE.search(path):
+            elif is_raster(path) and not _is_auxiliary(path):
                 self.rasters.append(path)
-            elif not (name.lower().endswith(_SIDECARS) or _IN_SAFE.search(path)):
+            elif not (name.lower().endswith(_SIDECARS) or _is_auxiliary(path)):
                 self.others.append(path)
         except LandlearnError as error:
             self.problems.append(Problem(date_in_path(path), str(error)))
@@ -270,6 +273,10 @@ def _is_scene(member: Member, files: dict[str, str]) -> bool:
     with suppress(LandlearnError):
         return checked_header(quality[0]).count <= 1
     return True
+
+
+def _is_auxiliary(path: str) -> bool:
+    return is_mask(posixpath.basename(path)) or bool(_AUXILIARY.search(path))
 
 
 def _has_product_name(path: str) -> bool:

@@ -53,7 +53,7 @@ _PATTERNS = (
     rf"(?:L2A_|(?P<before>.*?))(?<![A-Z\d])(?P<id>T{_TILE}_(?P<track>(?P<date>\d{{8}})T\d{{6}}))"
     rf"(?P<esa>)_{_END}",
     rf"(?:.*_V(?P<track>(?P<date>\d{{8}})T\d{{6}})_\w+(?:\.SAFE)?_)(?P<id>S2(?P<satellite>[A-D])_"
-    rf"\w{{4}}_MSI_(?P<level>L1C|L2A)_TL_\w+_T{_TILE})(?P<baseline>)_{_END}",
+    rf"\w{{4}}_MSI_(?P<level>L1C|L2A)_TL_\w+_T{_TILE})(?P<old>)_{_END}",
 )
 _FIRST_OFFSET = date(2022, 1, 25)
 _BASELINE_OF_OFFSET = 400
@@ -145,7 +145,7 @@ def _by_baseline(download: Download) -> bool | None:
     baseline = download.fields.get("baseline", "")
     if baseline.isdecimal() and baseline != "9999":
         return int(baseline) >= _BASELINE_OF_OFFSET
-    return None
+    return False if "old" in download.fields else None
 
 
 def _scaling(download: Download, declared: _Scaling | None) -> _Scaling:
@@ -224,7 +224,7 @@ def _companions(download: Download) -> dict[str, list[str]]:
     names = ["MTD_MSIL2A.xml", "MTD_MSIL1C.xml", "product_metadata.xml"]
     if "metres" not in download.fields and "SCL" not in download.files:
         names = names[1:]
-    if "_MSI_" in download.name:
+    if "old" in download.fields:
         old = posixpath.basename(download.folder).removesuffix(".SAFE")
         names.append(f"{old.replace('_PRD_MSI', '_MTD_SAF')}.xml")
     found = {"MTD": [f"{download.folder}/{name}" for name in names]}
