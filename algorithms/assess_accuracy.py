@@ -54,11 +54,19 @@ class AssessAccuracy(Algorithm):
             "points lie.",
             options.DRAWS,
         )
+        check_codes = declare.boolean(
+            "CHECK_CODES",
+            "Refuse labels that are numbered otherwise than the map",
+            "Stops if a renumbering of the labels would explain the errors. Switch it off if the "
+            "map is really that wrong.",
+            True,
+        )
         classes = declare.vector_output(
             "OUTPUT",
             "Accuracy and area",
             "A row a class: mapped and estimated hectares, user's and producer's accuracy and F1. "
-            "Fields ending in _ci hold half the width of a 95% interval.",
+            "Fields ending in _low and _high bound a 95% interval. Those in _ci hold 1.96 standard "
+            "errors, which is too narrow for a rare class.",
         )
         cells = declare.vector_output(
             "MATRIX",
@@ -82,12 +90,14 @@ class AssessAccuracy(Algorithm):
             ),
             optional(design),
             optional(strata),
-            *advanced(drawn_by, shared.threads()),
+            *advanced(drawn_by, check_codes, shared.threads()),
             optional(classes),
             declare.on_request(cells),
             shared.report(),
             QgsProcessingOutputNumber("OVERALL_ACCURACY", "Overall accuracy"),
-            QgsProcessingOutputNumber("OVERALL_CI", "Half the width of its 95% interval"),
+            QgsProcessingOutputNumber("OVERALL_CI", "1.96 standard errors of overall accuracy"),
+            QgsProcessingOutputNumber("OVERALL_LOW", "Lower bound of its 95% interval"),
+            QgsProcessingOutputNumber("OVERALL_HIGH", "Upper bound of its 95% interval"),
             QgsProcessingOutputNumber("UNLABELLED", "Reference features without a label"),
         ]
 
@@ -98,7 +108,7 @@ class AssessAccuracy(Algorithm):
             run.table("REFERENCE"),
             strata=run.raster("STRATA"),
             job=run.job.part(0, 0.9),
-            **run.options("CLASS_FIELD", "DESIGN", "DRAWN_BY"),
+            **run.options("CLASS_FIELD", "DESIGN", "DRAWN_BY", "CHECK_CODES"),
         )
         steps.report(run, result)
         run.write("OUTPUT", result.table())
@@ -106,5 +116,7 @@ class AssessAccuracy(Algorithm):
         return {
             "OVERALL_ACCURACY": result.overall_accuracy,
             "OVERALL_CI": result.overall_ci,
+            "OVERALL_LOW": result.overall_low,
+            "OVERALL_HIGH": result.overall_high,
             "UNLABELLED": result.losses.unlabelled,
         }

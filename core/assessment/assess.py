@@ -11,17 +11,16 @@ from ..rasters.classmap import ClassMap
 from ..rasters.counts import MapCounts
 from ..rasters.legend import Legend
 from ..rasters.source import RasterLike
-from ..runtime.arrays import Array
+from ..runtime.arrays import Array, ratio
 from ..runtime.errors import LandlearnError, require_choice
 from ..runtime.job import Job
 from ..runtime.options import DESIGNS, DRAWS, REFERENCE_FIELD
 from ..runtime.outputs import outputs
-from ..runtime.text import counted
 from ..samples.placing import placed
 from ..samples.reading import TableLike, read_table
 from ..samples.table import Table
-from .design import DesignRecord, read_record
 from .estimates import Strata, estimate, unweighted
+from .record import DesignRecord, read_record
 from .reference import (
     Points,
     count_pixels,
@@ -30,7 +29,9 @@ from .reference import (
     match_labels,
     read_labels,
     read_points,
+    require_shared_class,
 )
+from .renumbering import require_same_codes
 from .results import Assessment, Losses
 
 
@@ -42,13 +43,15 @@ def assess_accuracy(
     design: str | None = None,
     strata: RasterLike | None = None,
     drawn_by: str = "auto",
+    check_codes: bool = True,
     job: Job | None = None,
 ) -> Assessment:
     """Estimate a map's accuracy and its classes' areas from a labelled probability sample.
 
     `design` may be left out for the points of `design_sample`. `strata` is the raster that the
     sample was stratified by, if that is not the map. `drawn_by` says whether other points gave
-    every `pixel` or every unit of `area` the same chance.
+    every `pixel` or every unit of `area` the same chance. Labels that seem to be numbered otherwise
+    than the map are refused, unless `check_codes` is off.
 
     >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class", max_per_class=50)
     >>> _ = core.predict(core.train(table, "naive_bayes").model, "sentinel2.tif", "map.tif")
@@ -71,7 +74,7 @@ def assess_accuracy(
         job.warn("`strata` is not used with `design='none'`.")
     with outputs(file for each in (classes, layer) if each for file in each.source.files):
         if design == "none":
-            result = _count(classes, table, points, index, labels, job)
+            result = _count(classes, table, points, index, labels, check_codes, job)
         elif points is None:
             raise LandlearnError(
                 f"'{table.name}' holds polygons or lines, whose pixels are not a random sample, so "
@@ -80,7 +83,7 @@ def assess_accuracy(
             )
         else:
             sample = _Sample(classes, layer, points, job)
-            result = sample.assess(table.name, index, labels, design, record, drawn_by)
+            result = sample.assess(table.name, index, labels, design, record, drawn_by, check_codes)
     for caution in result.cautions():
         job.warn(caution)
     return result
@@ -105,7 +108,13 @@ def _design_in_force(design: str | None, table: Table, is_ours: bool, has_strata
 
 
 def _count(
-    classes: ClassMap, table: Table, points: Points | None, index: Array, labels: Legend, job: Job
+    classes: ClassMap,
+    table: Table,
+    points: Points | None,
+    index: Array,
+    labels: Legend,
+    check_codes: bool,
+    job: Job,
 ) -> Assessment:
     pixels = points and classes.grid.locate(points.xy, points.crs)
     counts = MapCounts(classes, job.part(0, 1 if points else 0.6), pixels)
@@ -113,14 +122,24 @@ def _count(
     if points is None:
         matrix = count_pixels(table, true, counts, legend, job.part(0.6, 1))
         confusion, losses = Confusion(legend.names, matrix), Losses(int((true < 0).sum()))
+        # The pixels of a feature share its label, so they are no more evidence than one point.
+        features = np.bincount(true[true >= 0], minlength=len(legend))
+        evidence = matrix * np.fmin(ratio(features, matrix.sum(axis=0)), 1)
     else:
         true = true[points.rows]
         used = (true >= 0) & ~np.isnan(counts.found)
         mapped = np.searchsorted(legend.codes, counts.found[used])
         confusion, losses = Confusion.of(legend.names, mapped, true[used]), _losses(true, used)
-    return replace(
-        _plain(counts, table.name, legend, confusion, losses), unit="point" if points else "pixel"
-    )
+        evidence = confusion.counts
+    plain = _plain(counts, table.name, legend, confusion, losses)
+    if check_codes:
+        _check_codes(plain, evidence, labels, counts)
+    return replace(plain, unit="point" if points else "pixel")
+
+
+def _check_codes(plain: Assessment, evidence: Array, labels: Legend, counts: MapCounts) -> None:
+    require_same_codes(evidence, plain.legend, plain.map_name, plain.reference_name)
+    require_shared_class(labels, counts)
 
 
 class _Sample:
@@ -129,11 +148,11 @@ class _Sample:
     def __init__(self, classes: ClassMap, layer: ClassMap | None, points: Points, job: Job) -> None:
         self._points, self._job = points, job
         self._places = classes.grid.locate(points.xy, points.crs)
-        part = job.part(0, 0.5 if layer else 1)
+        part = job.part(0, 0.45 if layer else 0.9)
         self._census = self._frame = MapCounts(classes, part, self._places, layer)
         if layer:
             self._places = layer.grid.locate(points.xy, points.crs)
-            self._frame = MapCounts(layer, job.part(0.5, 1), self._places, classes)
+            self._frame = MapCounts(layer, job.part(0.45, 0.9), self._places, classes)
 
     def assess(
         self,
@@ -143,6 +162,7 @@ class _Sample:
         design: str,
         record: DesignRecord | None,
         drawn_by: str,
+        check_codes: bool,
     ) -> Assessment:
         counts, frame, rows = self._census, self._frame, self._points.rows
         if record and frame is not counts:
@@ -152,12 +172,14 @@ class _Sample:
         mapped = np.searchsorted(legend.codes, counts.found[used])
         losses = replace(
             _losses(true, used),
-            removed=_removed(record) if record else 0,
+            removed=record.removed if record else 0,
             unstratified=counts.left_out / (counts.left_out + int(counts.counts.sum())),
         )
         plain = _plain(counts, name, legend, Confusion.of(legend.names, mapped, true[used]), losses)
         if record:
-            self._require_same_strata(name, record)
+            record.require_as_drawn(frame, rows, self._places)
+        if check_codes:
+            _check_codes(plain, plain.confusion.counts, labels, counts)
         strata = Strata.of(frame, frame.codes.searchsorted(frame.found[used]), self._places[used])
         strata = strata.merged() if design == "simple_random" else strata
         drawn_by = self._draw(strata, "area" if record else drawn_by)
@@ -165,9 +187,10 @@ class _Sample:
         estimates = estimate(
             mapped,
             true[used],
-            len(legend),
             strata,
             strata.weights(drawn_by),
+            self._job.part(0.9, 1),
+            mapped_shares=plain.mapped_ha / plain.mapped_ha.sum(),
             class_of_stratum=np.searchsorted(legend.codes, counts.codes) if is_own else None,
             is_finite=frame is not counts,
         )
@@ -191,25 +214,6 @@ class _Sample:
             )
         return drawn_by
 
-    def _require_same_strata(self, name: str, record: DesignRecord) -> None:
-        frame, rows = self._frame, self._points.rows
-        sizes = dict(zip(frame.codes.tolist(), frame.counts.tolist(), strict=True))
-        now = np.array([sizes.get(code, 0) for code in record.codes.tolist()])
-        # Under another map, only a part of the strata may have been counted.
-        is_resized = (now > record.pixels if frame.left_out else now != record.pixels).any()
-        moved = int(((frame.found != record.codes[rows]) & ~np.isnan(frame.found)).sum())
-        if is_resized:
-            raise LandlearnError(
-                f"'{name}' was not drawn from '{frame.name}': its strata had other numbers of "
-                "pixels. Set `strata` to the map that was given to `design_sample()`, unchanged."
-            )
-        if moved:
-            raise LandlearnError(
-                f"On '{frame.name}', {counted(moved, 'point')} of '{name}' would be in another "
-                "stratum than when drawn. Set `strata` to the map that was given to "
-                "`design_sample()`, or put moved points back at their x and y."
-            )
-
 
 def _classes(labels: Legend, index: Array, counts: MapCounts, job: Job) -> tuple[Legend, Array]:
     legend, places = match_labels(labels, counts, job)
@@ -218,11 +222,6 @@ def _classes(labels: Legend, index: Array, counts: MapCounts, job: Job) -> tuple
 
 def _losses(true: Array, used: Array) -> Losses:
     return Losses(int((true < 0).sum()), int(((true >= 0) & ~used).sum()))
-
-
-def _removed(record: DesignRecord) -> int:
-    _, first, present = np.unique(record.codes, return_index=True, return_counts=True)
-    return int(np.maximum(record.points[first] - present, 0).sum())
 
 
 def _plain(

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import math
 import re
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from ..rasters.classmap import ClassMap
 from ..rasters.counts import MapCounts
 from ..rasters.drawing import draw_pixels
-from ..rasters.legend import Legend, label_key
+from ..rasters.legend import Legend
 from ..rasters.source import RasterLike
 from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError, listing, require_choice
@@ -21,15 +21,12 @@ from ..runtime.job import Job
 from ..runtime.options import ALLOCATIONS, REFERENCE_FIELD
 from ..runtime.outputs import outputs
 from ..runtime.text import counted
-from ..samples.table import Table, column_of, point_geometries, require_table_size
+from ..samples.table import Table, point_geometries, require_table_size
 from .estimates import Strata
+from .record import DESIGN, POINT, STRATUM, WEIGHT, record_column
 
-# Plain text in a field with a short name survives every format, unlike a layer's metadata.
-_RECORD = "stratified random: {} of {} pixels"
-_DESIGN, _STRATUM = "design", "stratum"
 _NOTABLY_WORSE = 1.1
 _FOR_A_VARIANCE = 2
-_RECORD_PATTERN = re.compile(_RECORD.format(r"(\d{1,18})", r"(\d{1,18})"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,14 +45,6 @@ class SampleDesign:
         return len(self.points)
 
 
-class DesignRecord(NamedTuple):
-    """What each row records: its stratum's code, and the points and pixels that the stratum had."""
-
-    codes: Array
-    points: Array
-    pixels: Array
-
-
 def design_sample(
     class_map: RasterLike,
     *,
@@ -69,8 +58,9 @@ def design_sample(
 ) -> SampleDesign:
     """Draw enough points for a standard error of overall accuracy of `target_se`, or `count`.
 
-    The strata are the map's classes (Olofsson et al. 2014). The points are shuffled, so those
-    labelled first are a random sample too.
+    The strata are the map's classes (Olofsson et al. 2014). The sample grows if its allocation
+    would miss `target_se` by over a tenth. The points are shuffled, so those labelled first are a
+    random sample too.
 
     >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class", max_per_class=50)
     >>> _ = core.predict(core.train(table, "naive_bayes").model, "sentinel2.tif", "map.tif")
@@ -95,45 +85,30 @@ def design_sample(
     legend, shares = counts.legend(), counts.hectares / counts.hectares.sum()
     users = users_by_class(users, legend)
     wanted = count or sample_size(shares, users, target_se)
-    quotas = allocate(wanted, shares, counts.counts, allocation, min_per_class)
+
+    def quotas_of(total: int) -> Array:
+        return allocate(total, shares, counts.counts, allocation, min_per_class)
+
+    def se_of(total: int) -> float:
+        return expected_se(shares, users, quotas_of(total), counts.counts)
+
+    if count is None and (se := se_of(wanted)) > _NOTABLY_WORSE * target_se:
+        job.info(
+            f"With `allocation='{allocation}'`, points go to rare classes, and "
+            f"{quotas_of(wanted).sum():,} would give a standard error of {se:.4f}. The sample "
+            f"grows to reach {target_se:g}."
+        )
+        sizes = range(int(counts.counts.sum()))
+        wanted = bisect_left(sizes, True, wanted, key=lambda total: se_of(total) <= target_se)
+    quotas = quotas_of(wanted)
     require_table_size(int(quotas.sum()), 7, "The sample would have", "Raise `target_se`.")
     pixels, codes = draw_pixels(counts, quotas, seed, job.part(0.6, 1))
     order = np.random.default_rng([seed, 1]).permutation(len(pixels))
     pixels, index = pixels[order], counts.codes.searchsorted(codes[order])
-    se = expected_se(shares, users, quotas, counts.counts)
-    points = _points(counts, quotas, pixels, index)
+    points, se = _points(counts, quotas, pixels, index), se_of(wanted)
     design = SampleDesign(points, counts.full_legend(), legend, quotas, counts.hectares, se)
     _describe(design, counts, wanted, job)
-    if count is None and se > _NOTABLY_WORSE * target_se:
-        job.warn(
-            f"With `allocation='{allocation}'` the standard error is expected to be {se:.4f}, not "
-            f"{target_se:g}, as points go to rare classes. Lower `target_se` to make up for it."
-        )
     return design
-
-
-def read_record(table: Table) -> DesignRecord | None:
-    """What `design_sample` wrote into its points; None if these are not its points."""
-    field = table.find(_DESIGN)
-    found = [
-        _RECORD_PATTERN.fullmatch(str(cell).strip()) for cell in table.columns.get(field or "", ())
-    ]
-    if not any(found):
-        return None
-    strata = table.columns.get(table.find(_STRATUM) or "", [None] * len(table))
-    rows = [
-        (code, int(match[1]), int(match[2]))
-        for match, code in zip(found, map(label_key, strata), strict=True)
-        if match and isinstance(code, int)
-    ]
-    if len(rows) < len(table):
-        raise LandlearnError(
-            f"'{table.name}' comes from `design_sample()`, but has "
-            f"{counted(len(table) - len(rows), 'row')} without its '{_STRATUM}' or '{_DESIGN}'. "
-            "Points added by hand are not random: remove them, or set `design='none'` for counts "
-            "only."
-        )
-    return DesignRecord(*np.array(rows, np.int64).T)
 
 
 def warn_without_crs(classes: ClassMap, job: Job) -> None:
@@ -144,15 +119,14 @@ def warn_without_crs(classes: ClassMap, job: Job) -> None:
 
 def _points(counts: MapCounts, quotas: Array, pixels: Array, index: Array) -> Table:
     xy = counts.grid.centres(*np.divmod(pixels, counts.grid.width))
-    record = column_of(map(_RECORD.format, quotas, counts.counts))
     columns = {
-        "point": np.arange(1, len(pixels) + 1),
+        POINT: np.arange(1, len(pixels) + 1),
         REFERENCE_FIELD: np.full(len(pixels), None),
-        _STRATUM: counts.codes[index],
-        "weight": Strata.of(counts, index, pixels).weights("area"),
+        STRATUM: counts.codes[index],
+        WEIGHT: Strata.of(counts, index, pixels).weights("area"),
         "x": xy[:, 0],
         "y": xy[:, 1],
-        _DESIGN: record[index],
+        DESIGN: record_column(quotas[index], counts.counts[index], xy),
     }
     return Table("sample", columns, point_geometries(xy), counts.grid.crs)
 

@@ -15,6 +15,8 @@ import numpy as np
 from ..metrics.scores import Confusion
 from ..rasters.counts import HECTARE, MapCounts
 from ..runtime.arrays import Array, ratio
+from ..runtime.job import Job
+from .intervals import Posterior
 
 Z_95 = 1.96
 
@@ -80,14 +82,25 @@ class Strata:
 
 
 class Estimate(NamedTuple):
-    """A value, or one a class, and its standard error. What is undefined is NaN."""
+    """A value, or one a class, its standard error and the bounds of its 95% interval.
+
+    What is undefined is NaN.
+    """
 
     value: Array
     se: Array
+    low: Array
+    high: Array
+
+    @classmethod
+    def of(cls, value: Array, se: Array, low: Array, high: Array) -> Estimate:
+        """With bounds that hold the value, and none where there is no standard error."""
+        bounds = np.fmin(low, value), np.fmax(high, value)
+        return cls(value, se, *np.where(np.isnan(se), np.nan, bounds))
 
     @property
     def ci(self) -> Array:
-        """Half the width of the 95% interval."""
+        """1.96 standard errors, as the papers give. For a rare class that is too narrow."""
         return Z_95 * self.se
 
 
@@ -114,27 +127,30 @@ def unweighted(confusion: Confusion) -> Estimates:
         ratio(2 * right, mapped + true),
         right * np.nan,
     )
-    return Estimates(counts * np.nan, *(Estimate(value, value * np.nan) for value in values))
+    return Estimates(counts * np.nan, *(Estimate(value, *[value * np.nan] * 3) for value in values))
 
 
 def estimate(
     mapped: Array,
     true: Array,
-    size: int,
     strata: Strata,
     weights: Array,
+    job: Job,
     *,
+    mapped_shares: Array,
     class_of_stratum: Array | None = None,
     is_finite: bool = False,
 ) -> Estimates:
-    """`mapped` and `true` give each point's index among `size` classes.
+    """`mapped` and `true` give each point's index among the classes of `mapped_shares`.
 
     `class_of_stratum` is given if the strata are the map's classes, so that a user's accuracy
     depends on one stratum only. `is_finite` applies the finite-population correction.
     """
     sums, right = _Sums(strata, weights, is_finite), mapped == true
-    everything, rows = np.ones(len(true)), []
+    posterior = Posterior(strata.index, weights, strata.fractions[strata.index])
+    size, everything, rows, bounds = len(mapped_shares), np.ones(len(true)), [], []
     for index in range(size):
+        job.progress(index / size)
         is_mapped, is_true = mapped == index, true == index
         hits = right & is_true
         own = None if class_of_stratum is None else class_of_stratum == index
@@ -146,13 +162,27 @@ def estimate(
                 sums.ratio(is_true, everything),
             ]
         )
+        chances = 1.0 * is_mapped
+        if own is None:
+            chances = _chances(strata, is_mapped, mapped_shares[index])
+        bounds.append(posterior.of_class(is_mapped, is_true, chances))
     matrix = np.bincount(mapped * size + true, weights, size * size).reshape(size, size)
     matrix /= strata.hectares.sum()
     if not strata.sizes.all():
         unknown = slice(None) if class_of_stratum is None else class_of_stratum[strata.sizes == 0]
         matrix[unknown] = np.nan
-    overall = Estimate(*np.array(sums.ratio(right, everything)))
-    return Estimates(matrix, overall, *(Estimate(*pair) for pair in np.transpose(rows, (1, 2, 0))))
+    overall = Estimate.of(*np.array(sums.ratio(right, everything)), *posterior.overall(right))
+    figures = np.hstack([np.transpose(rows, (1, 2, 0)), np.transpose(bounds, (2, 1, 0))])
+    return Estimates(matrix, overall, *(Estimate.of(*figure) for figure in figures))
+
+
+def _chances(strata: Strata, is_mapped: Array, share: float) -> Array:
+    """For each point, how much of its stratum is mapped as a class that has `share` of the map.
+
+    The class may lie in a stratum where no point has met it, so one more point stands for the map.
+    """
+    seen = np.bincount(strata.index, is_mapped, len(strata.names))
+    return ((seen + share) / (strata.sizes + 1))[strata.index]
 
 
 class _Sums:

@@ -126,22 +126,31 @@ def match_labels(labels: Legend, mapped: MapCounts, job: Job) -> tuple[Legend, A
         codes.append(key if isinstance(key, int) else next(c for c in free if c not in keys))
         class_styles[codes[-1]] = ClassStyle(name, "")
         unknown.append(repr(name))
-    offered = listing(c if n == str(c) else f"{c} ({n})" for c, n, _ in known.classes)
-    if len(unknown) == len(labels):
-        raise LandlearnError(
-            f"No reference label ({listing(unknown, 8)}) is a class of '{mapped.name}', which "
-            f"has: {offered}. Check `class_field`. To label by name, give the map a paletted style "
-            "with those names."
-        )
     if unknown:
         job.warn(
             f"Taken as classes that the map lacks: {listing(unknown)}. If one is a misspelling, "
-            f"correct it. The map has: {offered}."
+            f"correct it. The map has: {_offered(known)}."
         )
     every = {*codes, *mapped.codes.tolist()}
     require_few_classes(len(every), "the map and the reference together")
     legend = Legend.from_codes(every, class_styles)
     return legend, np.searchsorted(legend.codes, codes)
+
+
+def require_shared_class(labels: Legend, mapped: MapCounts) -> None:
+    """Refuse labels of which none is a class of the map."""
+    known = mapped.full_legend()
+    if all(known.find(name) < 0 for name in labels.names):
+        raise LandlearnError(
+            f"No reference label ({listing(map(repr, labels.names), 8)}) is a class of "
+            f"'{mapped.name}', which has: {_offered(known)}. Check `class_field`. To label by "
+            "name, give the map a paletted style with those names. If the labels are right, set "
+            "`check_codes=False`."
+        )
+
+
+def _offered(legend: Legend) -> str:
+    return listing(c if n == str(c) else f"{c} ({n})" for c, n, _ in legend.classes)
 
 
 def count_pixels(table: Table, true: Array, mapped: MapCounts, legend: Legend, job: Job) -> Array:

@@ -53,7 +53,7 @@ class Assessment:
     def area_ha(self) -> Estimate:
         """The estimated area of each class."""
         total = self.mapped_ha.sum()
-        return Estimate(total * self.estimates.shares.value, total * self.estimates.shares.se)
+        return Estimate(*(total * part for part in self.estimates.shares))
 
     @property
     def overall_accuracy(self) -> float | None:
@@ -61,21 +61,31 @@ class Assessment:
 
     @property
     def overall_ci(self) -> float | None:
-        """Half the width of its 95% interval."""
+        """1.96 standard errors of overall accuracy."""
         return _defined(self.estimates.overall.ci)
 
+    @property
+    def overall_low(self) -> float | None:
+        """The lower bound of its 95% interval."""
+        return _defined(self.estimates.overall.low)
+
+    @property
+    def overall_high(self) -> float | None:
+        """The upper bound of its 95% interval."""
+        return _defined(self.estimates.overall.high)
+
     def table(self) -> Table:
-        """A row a class. The `_ci` columns are half-widths of 95% intervals."""
+        """A row a class. `_low` and `_high` bound 95% intervals; `_ci` is 1.96 standard errors."""
         columns = {
             "class": np.array(self.legend.codes),
             "name": column_of(self.legend.names),
             "mapped_ha": self.mapped_ha,
             "area_ha": self.area_ha.value,
-            "area_ci": self.area_ha.ci,
+            **_interval_columns("area", self.area_ha),
         }
         for name in ("users", "producers", "f1"):
             figure = getattr(self.estimates, name)
-            columns |= {name: figure.value, f"{name}_ci": figure.ci}
+            columns |= {name: figure.value, **_interval_columns(name, figure)}
         counts = {"n_map": self.confusion.counts.sum(axis=1), "n_ref": self.confusion.support}
         return Table("accuracy", columns | counts)
 
@@ -101,18 +111,19 @@ class Assessment:
                 "are not the accuracy of the map, and give no areas or intervals."
             ]
         else:
-            first = [*_thin_strata(self.strata), *self._zero_widths(self.strata)]
+            first = [*_thin_strata(self.strata), *self._zero_errors()]
         return [*first, *self._lost()]
 
-    def _zero_widths(self, strata: Strata) -> list[str]:
+    def _zero_errors(self) -> list[str]:
         figures = self.estimates
-        zero = (np.array([figures.users.se, figures.producers.se, figures.shares.se]) == 0).any(0)
-        if not zero.any() or (strata.fractions == 1).all():
+        parts = figures.users, figures.producers, figures.shares
+        zero = np.any([(p.se == 0) & ~np.isclose(p.low, p.high) for p in parts], axis=0)
+        if not zero.any():
             return []
         return [
-            f"Some intervals of {_quoted(self.legend.names, zero)} have no width, because the "
-            "points that decide them all agree. That is not certainty: n points without an error "
-            "still allow an error rate of about 3/n."
+            f"Some standard errors of {_quoted(self.legend.names, zero)} are 0, because the points "
+            "that decide them all agree. That is not certainty: quote the 95% intervals from low "
+            "to high, which allow for errors that the sample has missed."
         ]
 
     def _lost(self) -> list[str]:
@@ -127,6 +138,10 @@ class Assessment:
             "The map has no CRS, so its map units are taken as metres.": not self.has_crs,
         }
         return [note for note, applies in notes.items() if applies]
+
+
+def _interval_columns(name: str, figure: Estimate) -> dict[str, Array]:
+    return {f"{name}_ci": figure.ci, f"{name}_low": figure.low, f"{name}_high": figure.high}
 
 
 def _thin_strata(strata: Strata) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..assessment.estimates import Estimate, Strata, unweighted
+from ..assessment.estimates import Strata, unweighted
 from ..assessment.results import Assessment
 from ..runtime.arrays import Array, ratio
 from ..runtime.text import counted
@@ -59,8 +59,8 @@ def page(result: Assessment) -> Page:
 def _summary(result: Assessment) -> list[Block]:
     overall, total = result.estimates.overall, result.mapped_ha.sum()
     if result.strata:
-        ci = result.overall_ci
-        note = "no interval" if ci is None else f"± {points(ci)} points (95% interval)"
+        span = _span(float(overall.low), float(overall.high))
+        note = "no interval" if result.overall_ci is None else f"95% interval {span}"
         first = Headline(percent(float(overall.value)), "Overall accuracy, weighted by area", note)
     else:
         first = Headline(percent(float(overall.value)), "Agreement, unweighted", "not map accuracy")
@@ -82,7 +82,8 @@ def _findings(result: Assessment) -> list[Block]:
     if np.isnan(area.ci).any():
         return []
     gaps = np.abs(result.mapped_ha - area.value)
-    clear = np.flatnonzero((gaps > area.ci + 1e-9 * total) & (area.ci > 0))
+    beyond = np.maximum(area.low - result.mapped_ha, result.mapped_ha - area.high)
+    clear = np.flatnonzero(beyond > 1e-9 * total)
     if not len(clear):
         return [
             paragraph("The sample shows no class to be clearly over- or under-mapped.", "Areas.")
@@ -93,8 +94,8 @@ def _findings(result: Assessment) -> list[Block]:
         f"estimate. {'Of these, the furthest off' if len(clear) > 1 else 'That'} is "
         f"{quoted(result.legend.names[worst])}: "
         f"{_hectares(result.mapped_ha[worst], total)} ha are mapped, against an estimated "
-        f"{_hectares(area.value[worst], total)} ± {_hectares(area.ci[worst], total)} ha. Quote the "
-        "estimates, not the mapped areas."
+        f"{_hectares(area.value[worst], total)} ha ({_hectares(area.low[worst], total)} to "
+        f"{_hectares(area.high[worst], total)}). Quote the estimates, not the mapped areas."
     )
     return [paragraph(text, "Areas.")]
 
@@ -108,17 +109,21 @@ def _classes(result: Assessment) -> list[Cell]:
 
 def _areas(result: Assessment) -> list[Block]:
     area, total = result.area_ha, result.mapped_ha.sum()
-    columns = (
-        [_hectares(v, total) for v in part] for part in (result.mapped_ha, area.value, area.ci)
-    )
+    parts = result.mapped_ha, area.value, area.low, area.high, area.ci
+    columns = ([_hectares(value, total) for value in part] for part in parts)
     rows = zip(_classes(result), *columns, map(percent, area.value / total), strict=True)
-    header = ["Class", "Mapped (ha)", "Estimated (ha)", "± 95% (ha)", "Estimated share"]
-    blocks = [table("Area by class", header, rows)]
+    titles = "Mapped", "Estimated", "95% low", "95% high", "± 1.96 SE"
+    header = ["Class", *(f"{title} (ha)" for title in titles), "Estimated share"]
+    caption = (
+        "Quote the interval from low to high. ± 1.96 standard errors (SE) is the usual figure in "
+        "papers, but is too narrow for a rare class."
+    )
+    blocks = [table("Area by class", header, rows, caption=caption)]
     if np.isnan(area.value).any():
         return blocks
     caption = (
         "The mapped area counts pixels, and so carries the map’s errors. The estimate corrects for "
-        "them; its whisker is the 95% interval, where there is one."
+        "them; its whisker spans 1.96 standard errors, where there is one."
     )
     return [
         area_chart(result.legend.names, result.mapped_ha, area.value, area.ci, caption),
@@ -136,25 +141,22 @@ def _mapped(result: Assessment) -> Block:
 
 def _weighted(result: Assessment) -> list[Block]:
     figures = result.estimates
-    columns = map(_intervals, (figures.users, figures.producers, figures.f1))
+    header, columns = _MEASURES[:1], []
+    measures = figures.users, figures.producers, figures.f1
+    for title, figure in zip(_MEASURES[1:], measures, strict=True):
+        header += [title, "95% interval"]
+        columns += [map(percent, figure.value), map(_span, figure.low, figure.high)]
     rows = zip(_classes(result), *columns, strict=True)
     decimals = 1 if len(result.legend) > DENSE_COLUMNS else 2
     texts = [[number(100 * v, decimals) if v else "" for v in row] for row in figures.matrix]
     return [
-        table(
-            "Accuracy by class, weighted by area",
-            _MEASURES,
-            rows,
-            caption=f"± gives the 95% interval, in percentage points. {_MEANINGS}",
-        ),
+        table("Accuracy by class, weighted by area", header, rows, caption=_MEANINGS),
         _matrix(result, "Error matrix in percent of the area", figures.matrix, texts),
     ]
 
 
-def _intervals(estimate: Estimate) -> list[str]:
-    """Each like '94.7% ± 1.8', or the share alone."""
-    pairs = zip(estimate.value, estimate.ci, strict=True)
-    return [percent(share) + ("" if np.isnan(ci) else f" ± {points(ci)}") for share, ci in pairs]
+def _span(low: float, high: float) -> str:
+    return UNDEFINED if np.isnan(low) else f"{points(low)} to {percent(high)}"
 
 
 def _counts(result: Assessment) -> list[Block]:
@@ -269,8 +271,9 @@ def _estimators(result: Assessment) -> str:
         how = "sample proportions, without post-stratification (Olofsson et al. 2014)"
     return (
         "The error matrix in proportions of area, overall, user’s and producer’s accuracies and "
-        f"class areas were estimated with {how}. The 95% confidence intervals span 1.96 standard "
-        "errors on either side."
+        f"class areas were estimated with {how}. The 95% intervals are quantiles of draws of each "
+        "stratum’s class shares from a Dirichlet distribution, with Jeffreys’ prior shared among "
+        "the strata."
     )
 
 
@@ -283,4 +286,8 @@ def _outcome(result: Assessment) -> str:
             f"Overall accuracy was {percent(accuracy)}, with no interval, as a stratum had only "
             "one point."
         )
-    return f"Overall accuracy was {percent(accuracy)} ± {points(ci)} percentage points."
+    overall = result.estimates.overall
+    return (
+        f"Overall accuracy was {percent(accuracy)} ± {points(ci)} percentage points (1.96 standard "
+        f"errors), with a 95% interval of {_span(float(overall.low), float(overall.high))}."
+    )

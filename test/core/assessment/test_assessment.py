@@ -114,7 +114,8 @@ def test_sample_size_and_allocations_are_those_of_the_paper(tmp_path):
         "equal": [161, 160, 160, 160],
         "minimum": [50, 50, 179, 362],
     }.items():
-        design = design_sample(path, expected_users="0.7,0.6, 0.9,0.95", allocation=allocation)
+        options = {"allocation": allocation, "count": 641 if allocation == "equal" else None}
+        design = design_sample(path, expected_users="0.7,0.6, 0.9,0.95", **options)
         columns = design.points.columns
         assert design.size == 641
         assert np.bincount(columns["stratum"])[1:].tolist() == quotas
