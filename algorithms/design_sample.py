@@ -23,10 +23,12 @@ class DesignSample(Algorithm):
     works for any raster of classes.
 
     Label each point in its field 'reference', a drop-down of the map's classes, from better
-    evidence than the map and without looking at the map. Work in the order of the field 'point',
-    which is random, and move or add none. Then run 'Assess accuracy'.
+    evidence than the map and without looking at the map. The fields that tell the map's class are
+    hidden for that reason. Work in the order of the field 'point', which is random, and move, copy
+    or add none. Then run 'Assess accuracy'.
 
-    Save the points to a file: a temporary layer and its labels are lost when QGIS closes.
+    Save the points to a file: a temporary layer and its labels are lost when QGIS closes. A file
+    that holds labels is never replaced.
     """
 
     title = "Design sample"
@@ -89,6 +91,7 @@ class DesignSample(Algorithm):
 
     @override
     def work(self, run: Run) -> Results:
+        from ..core.assessment.record import MAP_CLASS_FIELDS, POINT
         from .framework.styling import DropDown
 
         design = core.design_sample(
@@ -97,5 +100,8 @@ class DesignSample(Algorithm):
             **run.options("TARGET_SE", "EXPECTED_USERS", "ALLOCATION"),
             **run.options("MIN_PER_CLASS", "COUNT", "SEED"),
         )
-        run.write("OUTPUT", design.points, DropDown(options.REFERENCE_FIELD, design.legend))
+        form = DropDown(
+            options.REFERENCE_FIELD, design.legend, hidden=MAP_CLASS_FIELDS, title=POINT
+        )
+        run.write("OUTPUT", design.points, form)
         return {"SAMPLE_SIZE": design.size}

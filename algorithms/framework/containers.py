@@ -10,6 +10,7 @@ from osgeo import gdal
 from ...core.runtime.errors import LandlearnError, listing
 from ...core.runtime.outputs import write_errors
 from ...core.runtime.spatial import gdal_errors, gdal_text
+from .saved_styles import STYLE_TABLE, has_only_own_styles
 
 DATABASES = {".gpkg": "GPKG", ".sqlite": "SQLite"}
 """The driver of each format whose layers can be replaced in a transaction."""
@@ -21,7 +22,7 @@ _SYSTEM_TABLE = re.compile(r"(gpkg|rtree|sqlite)_.*|geometry_columns|spatial_ref
 
 
 def names_in(path: str) -> list[str]:
-    """The layers or sheets of a file. Those of a database include rasters, styles and projects."""
+    """The layers or sheets of a file. Those of a database include rasters and the user's styles."""
     if not os.path.isfile(path) or _ONE_LAYER.fullmatch(Path(path).suffix.lower()):
         return []
     with write_errors(path), open(path, "rb") as file:
@@ -40,6 +41,8 @@ def names_in(path: str) -> list[str]:
         query = "SELECT name FROM sqlite_master WHERE type IN ('table', 'view')"
         with dataset.ExecuteSQL(query) as rows:
             names = [gdal_text(row.GetField(0)) for row in rows]
+        if STYLE_TABLE in names and has_only_own_styles(dataset):
+            names.remove(STYLE_TABLE)
     return [name for name in names if not _SYSTEM_TABLE.fullmatch(name)]
 
 

@@ -27,7 +27,8 @@ from ...core.runtime.outputs import Outputs, write_errors
 from . import bulk, formats, sinks
 from .containers import require_no_others
 from .declare import Parameter
-from .geopackage import FileLayer, layer_to_add, replacing_layers, require_writable
+from .geopackage import Draft, FileLayer, layer_to_add, replacing_layers, require_writable
+from .labelled import require_unlabelled_file, require_unlabelled_table
 from .loaded import LoadedLayers, Output
 from .styling import DropDown, Styler, load_saved_style, style_on_loading
 
@@ -54,7 +55,7 @@ class Destinations:
         self._outputs, self._inputs = outputs, inputs
         self._vectors: dict[str, QgsProcessingOutputLayerDefinition] = {}
         self._layers: dict[str, FileLayer] = {}
-        self._drafts: dict[str, Path] = {}
+        self._drafts: dict[str, Draft] = {}
         self._in_memory: set[str] = set()
         self._styles: list[Path] = []
         self._stylers: dict[str, Styler] = {}
@@ -88,6 +89,8 @@ class Destinations:
         if name not in self._vectors:
             return
         job.check()
+        if isinstance(style, DropDown):
+            self._require_unlabelled(name, set(features.fields.names()) - {style.field}, job)
         if name in self.files:
             self.results[name] = self._write_file(name, features, job)
         elif name in self._layers:
@@ -95,7 +98,7 @@ class Destinations:
         else:
             self.results[name] = self._write_layer(name, features, job)
         if isinstance(style, DropDown):
-            self._save_form(name, style, job)
+            self._save_form(name, style, style.qml(features.fields), job)
         if style:
             self._stylers[name] = style
             style_on_loading(self._context, self.results[name], style)
@@ -106,7 +109,7 @@ class Destinations:
         with ExitStack() as stack:
             commits = []
             for path, names in self._by_file(is_database=True).items():
-                drafts = [(self._drafts[n], self._layers[n]) for n in names if n in self._drafts]
+                drafts = [self._drafts[n] for n in names if n in self._drafts]
                 if drafts and path.exists():
                     commits.append(stack.enter_context(replacing_layers(path, drafts, job)))
                 elif drafts:
@@ -182,21 +185,35 @@ class Destinations:
                 f"The output layer '{layer.name}' of {layer.path} is also an input. Choose another."
             )
 
-    def _save_form(self, name: str, form: DropDown, job: Job) -> None:
-        if name in self._drafts and self._layers[name].driver == "GPKG":
-            form.save_in_package(self._drafts[name], self._layers[name].path)
-        elif path := self.files.get(name):
+    def _require_unlabelled(self, name: str, own: set[str], job: Job) -> None:
+        given = self._vectors[name]
+        if layer := self._layers.get(name):
+            require_unlabelled_file(layer.path, layer.name if layer.driver else "", own, job)
+        elif name in self.files:
+            require_unlabelled_file(self.files[name], "", own, job)
+        elif not (name in self._in_memory or given.useRemapping()):
+            place, _ = given.sink.valueAsString(self._context.expressionContext())
+            require_unlabelled_table(place, own, job)
+
+    def _save_form(self, name: str, form: DropDown, qml: str, job: Job) -> None:
+        if drafted := self._drafts.get(name):
+            self._drafts[name] = drafted._replace(qml=qml)
+            if drafted.layer.driver == "GPKG":
+                form.save_in_package(drafted.path, drafted.layer.path)
+        elif name in self._names():
+            path = self._output(name).path
             draft, style = self._outputs.draft(path), Path(path).with_suffix(".qml")
             with write_errors(style):
                 if draft.suffix.lower() == ".gpkg":
-                    form.save_in_package(draft, path)
+                    form.save_in_package(draft, path, qml)
                 elif style.is_file() and b"<rasterrenderer" in style.read_bytes():
                     job.warn(
-                        f"{style} is a raster's style, so the drop-down of classes is not saved. "
-                        "Give the output another name, or save it as GeoPackage (.gpkg)."
+                        f"{style} is a raster's style, so the form for labelling is not saved, and "
+                        "every field will show when the file is opened. Give the output another "
+                        "name, or save it as GeoPackage (.gpkg)."
                     )
                 else:
-                    draft.with_suffix(".qml").write_text(form.qml(), encoding="utf-8")
+                    draft.with_suffix(".qml").write_text(qml, encoding="utf-8")
 
     def _write_file(self, name: str, features: sinks.Features, job: Job) -> str:
         path = self.files[name]
@@ -208,12 +225,15 @@ class Destinations:
     def _draft_layer(self, name: str, features: sinks.Features, job: Job) -> str:
         layer, given = self._layers[name], self._vectors[name]
         if layer.driver:
-            self._drafts[name] = self._outputs.scratch(layer.path)
-            self._write_draft(name, self._drafts[name], features, layer.path, job)
+            self._drafts[name] = Draft(self._outputs.scratch(layer.path), layer)
+            self._write_draft(name, self._drafts[name].path, features, layer.path, job)
         else:
-            place = _with_sink(
-                given, layer._replace(path=str(self._outputs.draft(layer.path))).sink
-            )
+            draft = self._outputs.draft(layer.path)
+            # QGIS adds a layer by creating it empty, which loses the fields in some formats.
+            sink = layer._replace(path=str(draft)).sink if draft.exists() else str(draft)
+            place = _with_sink(given, sink)
+            options = {"layerName": layer.name, "fileEncoding": "UTF-8"}
+            place.createOptions = {**place.createOptions, **options}
             place.destinationProject = None
             self._fill(name, place, formats.adapted(features, layer.path, job), layer.path, job)
         if project := given.destinationProject:

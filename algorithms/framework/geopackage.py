@@ -16,6 +16,7 @@ from ...core.runtime.errors import LandlearnError
 from ...core.runtime.job import Job
 from ...core.runtime.spatial import gdal_errors
 from .containers import DATABASES, names_in
+from .saved_styles import save_style
 
 _OGR_LAYER = re.compile(r"""ogr:dbname='(.+)' table="(.+)\"""")
 
@@ -89,15 +90,23 @@ def require_writable(layer: FileLayer) -> None:
             database.ExecuteSQL("ROLLBACK TRANSACTION")
 
 
+class Draft(NamedTuple):
+    """The file that is to become a `layer`, and any default style for it."""
+
+    path: Path
+    layer: FileLayer
+    qml: str = ""
+
+
 @contextmanager
 def replacing_layers(
-    package: Path, drafts: Sequence[tuple[Path, FileLayer]], job: Job
+    package: Path, drafts: Sequence[Draft], job: Job
 ) -> Iterator[Callable[[], None]]:
     """Copy each draft to its layer in one transaction, and give the function that commits it.
 
     Without that call, the package stays as it was.
     """
-    first = drafts[0][1]
+    first = drafts[0].layer
     with _errors(first):
         database = _open(package, first)
 
@@ -108,8 +117,11 @@ def replacing_layers(
     try:
         with _errors(first):
             database.StartTransaction()
-        for draft, layer in drafts:
+        for draft, layer, qml in drafts:
             _copy(draft, database, layer, job)
+            if qml:
+                with _errors(layer):
+                    save_style(database, database.GetLayerByName(layer.name), qml)
         yield commit
     except BaseException:
         with suppress(LandlearnError), _errors(first):

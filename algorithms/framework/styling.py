@@ -10,7 +10,9 @@ from qgis.core import (
     Qgis,
     QgsCategorizedSymbolRenderer,
     QgsEditorWidgetSetup,
+    QgsFields,
     QgsMapLayer,
+    QgsMemoryProviderUtils,
     QgsPalettedRasterRenderer,
     QgsProcessingContext,
     QgsProcessingFeedback,
@@ -18,13 +20,13 @@ from qgis.core import (
     QgsRendererCategory,
     QgsSymbol,
     QgsVectorLayer,
-    QgsXmlUtils,
 )
 from qgis.PyQt.QtCore import Qt
 from qgis.PyQt.QtGui import QColor
 from qgis.PyQt.QtXml import QDomDocument
 
 from ...core.rasters.legend import Legend
+from .saved_styles import save_style
 from .sinks import writing_errors
 
 type Styler = Callable[[QgsMapLayer], None]
@@ -116,11 +118,21 @@ class DropDown:
     """A styler that makes a text field's form a list of the classes.
 
     It stores their codes or, `as_labelled`, their names where the samples were labelled by name.
-    It can also be saved with a file, for when that is opened in another session.
+    The fields `hidden` show in neither the form nor the attribute table, and the field `title`
+    names the features in lists. It can be saved with a file, for when that is opened later.
     """
 
-    def __init__(self, field: str, legend: Legend, as_labelled: bool = False) -> None:
-        self._field = field
+    def __init__(
+        self,
+        field: str,
+        legend: Legend,
+        as_labelled: bool = False,
+        hidden: Sequence[str] = (),
+        title: str = "",
+    ) -> None:
+        self.field, self._hidden = field, hidden
+        # QGIS would take the first text field, which is the label, and list each point as NULL.
+        self._title = f'"{title}"' if title else "$id"
         stored = legend.labels if as_labelled else legend.codes
         self._names = dict(zip(map(str, stored), legend.field_names, strict=True))
         # QGIS's own stand-in for NULL, without which a label could not be taken back.
@@ -129,10 +141,19 @@ class DropDown:
 
     def __call__(self, layer: QgsVectorLayer) -> None:
         setup = QgsEditorWidgetSetup("ValueMap", self._config)
-        layer.setEditorWidgetSetup(layer.fields().lookupField(self._field), setup)
+        layer.setEditorWidgetSetup(layer.fields().lookupField(self.field), setup)
+        layer.setDisplayExpression(self._title)
+        table = layer.attributeTableConfig()
+        table.update(layer.fields())
+        for place, column in enumerate(table.columns()):
+            if column.name in self._hidden:
+                table.setColumnHidden(place, True)
+                index = layer.fields().lookupField(column.name)
+                layer.setEditorWidgetSetup(index, QgsEditorWidgetSetup("Hidden", {}))
+        layer.setAttributeTableConfig(table)
 
-    def save_in_package(self, draft: Path, where: str) -> None:
-        """Give the field of a GeoPackage's only layer a domain, which QGIS shows as a list."""
+    def save_in_package(self, draft: Path, where: str, qml: str = "") -> None:
+        """Give a GeoPackage's only layer a domain, which keeps the names, and any style `qml`."""
         # Domains belong to the whole package, where another sample may have another legend.
         name = f"classes_{zlib.crc32(ascii(self._names).encode()):08x}"
         with (
@@ -141,25 +162,18 @@ class DropDown:
         ):
             kind = ogr.OFTString, ogr.OFSTNone
             dataset.AddFieldDomain(ogr.CreateCodedFieldDomain(name, "", *kind, self._names))
-            layer, field = dataset.GetLayer(0), ogr.FieldDefn(self._field, ogr.OFTString)
+            layer, field = dataset.GetLayer(0), ogr.FieldDefn(self.field, ogr.OFTString)
             field.SetDomainName(name)
-            index = layer.GetLayerDefn().GetFieldIndex(self._field)
+            index = layer.GetLayerDefn().GetFieldIndex(self.field)
             layer.AlterFieldDefn(index, field, ogr.ALTER_DOMAIN_FLAG)
+            if qml:
+                save_style(dataset, layer, qml)
 
-    def qml(self) -> str:
-        """A style file that sets the form and nothing else."""
-        document = QDomDocument()
-        parent = document
-        for tag, attributes in {
-            "qgis": {"version": "3.44.0", "styleCategories": "Fields|Forms"},
-            "fieldConfiguration": {},
-            "field": {"name": self._field},
-            "editWidget": {"type": "ValueMap"},
-            "config": {},
-        }.items():
-            element = document.createElement(tag)
-            for name, value in attributes.items():
-                element.setAttribute(name, value)
-            parent = parent.appendChild(element)
-        parent.appendChild(QgsXmlUtils.writeVariant(self._config, document))
+    def qml(self, fields: QgsFields) -> str:
+        """A style file that sets the form and the attribute table, and nothing else."""
+        layer, document = QgsMemoryProviderUtils.createMemoryLayer("", fields), QDomDocument()
+        self(layer)
+        kinds = QgsMapLayer.StyleCategory
+        saved = kinds.LayerConfiguration | kinds.Fields | kinds.Forms | kinds.AttributeTable
+        layer.exportNamedStyle(document, categories=saved)
         return str(document.toString())
