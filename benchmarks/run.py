@@ -11,6 +11,7 @@ import inspect
 from collections.abc import Callable, Iterable
 
 import assessment
+import derived
 import estimators
 import guidance
 import objects
@@ -45,6 +46,7 @@ CASES: dict[str, Callable[[Settings], Iterable[Row]]] = {
     "cfs": selection.cfs,
     "assessment": assessment.design_and_assess,
     "object_features": objects.features,
+    "derived": derived.windows,
     "applicability": guidance.area_of_applicability,
     "suggestions": guidance.suggestions,
     "segment": segmentation.mean_shift,

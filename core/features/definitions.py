@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields, replace
+from itertools import batched
 from typing import Any
 
 from ..rasters.features import Feature, Kind
@@ -33,6 +34,7 @@ _OPERATIONS = (*INDICES, DIFFERENCE, *STATISTICS, *TEXTURES, *TERRAIN)
 _SUFFIXED = re.compile(rf"(.+)_({'|'.join((*_WINDOWED, *TERRAIN))})_?([0-9]{{0,9}})", re.IGNORECASE)
 _LONGEST_NAME = 500
 _MOST_LOGGED = 40
+_SAMPLED_AT_ONCE = 64
 
 
 @dataclass(frozen=True)
@@ -346,9 +348,10 @@ def _measured(definitions: Sequence[Definition], finder: BandFinder) -> list[Def
             if not open_names & {each.name for each in needed(definitions, own.inputs)[0]}
         ]
         names = [*dict.fromkeys(own.inputs[0] for own in ready)]
-        ranges = dict(
-            zip(names, map(usual_range, sampled([features[n] for n in names])), strict=True)
-        )
+        ranges = {}
+        for some in batched(names, _SAMPLED_AT_ONCE):
+            found = map(usual_range, sampled([features[name] for name in some]))
+            ranges |= dict(zip(some, found, strict=True))
         for own in ready:
             low, high = ranges[own.inputs[0]]
             done[own.name] = replace(own, low=low, high=high)

@@ -53,6 +53,9 @@ def height_unit(dem: Feature) -> float | None:
         return None
     with dem.source.dataset() as dataset:
         unit = folded(gdal_text(dataset.GetRasterBand(dem.number).GetUnitType() or ""))
+        system = dataset.GetSpatialRef()
+        if not unit and system is not None and system.IsCompound():
+            return float(system.GetTargetLinearUnits("VERT_CS"))
     return next((metres for p, metres in _UNITS.items() if re.fullmatch(p, unit)), None)
 
 
@@ -132,6 +135,11 @@ class _Gradient(Feature):
                 "Set its CRS, or take its slope and aspect out of `derive`."
             )
         self._step = int(np.clip(_NODE_METRES // (side or _NODE_METRES), 1, _LONGEST_STEP))
+
+    @property
+    @override
+    def itemsize(self) -> int:
+        return 16
 
     @override
     def compute(self, window: Window, inputs: Sequence[Plane]) -> Plane:

@@ -38,6 +38,11 @@ class GreyLevels(Feature):
         self.name, self.grid, self.inputs = f"{band.name}_levels", band.grid, (band,)
         self.low, self.high, self.levels = low, high, levels
 
+    @property
+    @override
+    def itemsize(self) -> int:
+        return 1
+
     @override
     def compute(self, window: Window, inputs: Sequence[Plane]) -> Plane:
         (plane,), result = inputs, np.empty(window.shape, np.uint8)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..features.definitions import Definition, build, define
 from ..features.scales import sampled, usual_range
 from ..rasters.blocks import Block, Blocks
-from ..rasters.grid import Box, Extent, extent_window
+from ..rasters.features import Feature, margins
+from ..rasters.grid import Box, Extent, Window, extent_window
 from ..rasters.pixelwise import Coverage
 from ..rasters.source import RasterLike, fill_note, union
 from ..rasters.stack import StackLike, as_stack
@@ -71,9 +72,7 @@ def derive_features(
         features = [built[name] for name in names]
         (shown,) = job.part(0, 0.05).call(lambda: sampled(features[:1], _STYLE_VALUES))
         profile = Profile(names, np.float32, np.nan, ramp_style(*usual_range(shown)))
-        # Each intermediate feature is held beside the output.
-        held = profile.pixel_bytes + 8 * (len(definitions) - len(names))
-        blocks = Blocks.of(features, job, area=area, mask=outside, work_bytes=held)
+        blocks = _blocks(features, area, outside, job)
         counts = blocks.write(_compute, {output: profile}, job.part(0.05, 1))
         coverage = Coverage(*np.sum(counts, axis=0).tolist())
         if not coverage.wanted:
@@ -87,6 +86,15 @@ def derive_features(
         f"{lacking:,} ({coverage.unmapped_share:.1%})."
     )
     return DerivedFeatures(names, definitions, coverage)
+
+
+def _blocks(features: list[Feature], area: Window, mask: Feature | None, job: Job) -> Blocks:
+    needed = margins(features)
+    # A margin decodes the ring of a file's tiles around a block again, so large blocks waste less.
+    if any(needed.values()) and area.size >= 2 * job.workers * (2 * job.tile_size) ** 2:
+        job = replace(job, tile_size=2 * job.tile_size)
+    between = sum(own.itemsize for own in needed.keys() - features if own.inputs)
+    return Blocks.of(features, job, area=area, mask=mask, work_bytes=4 * len(features) + between)
 
 
 def _compute(block: Block) -> tuple[list[Array], Coverage]:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..features.indices import IndexFeature
 from ..models.file import ModelLike, load_model
 from ..rasters.blocks import probes
 from ..rasters.features import Feature, Kind
@@ -178,7 +179,8 @@ def _grey_steps(sources: Sources, given: float | None, job: Job) -> dict[str, fl
     for name, source in sources.items():
         if source.kind == Kind.CATEGORICAL:
             continue
-        steps[name] = usual_step(2) if source.inputs else given or usual_step(256) * source.is_byte
+        is_index = isinstance(source, IndexFeature)
+        steps[name] = usual_step(2) if is_index else given or usual_step(256) * source.is_byte
     unknown = [name for name, step in steps.items() if not step]
     spreads = job.call(lambda: _spreads([sources[name] for name in unknown])) if unknown else []
     steps |= {name: usual_step(spread) for name, spread in zip(unknown, spreads, strict=True)}

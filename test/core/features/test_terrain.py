@@ -118,3 +118,22 @@ def test_pixels_of_unknown_size_have_no_slope(tmp_path, transform):
     dem = write_raster(tmp_path / "dem.tif", np.eye(5) + 9, transform=transform, crs=None)
     with pytest.raises(LandlearnError, match="no CRS"):
         derived(dem, tmp_path)
+
+
+def test_a_vertical_crs_gives_the_unit_of_heights(tmp_path):
+    dem = plane(tmp_path / "a.tif", (2e6, 30, 0, 7e5, 0, -30), "EPSG:2264", unit=0.3048)
+    with gdal_errors("tagging"):
+        gdal.Translate(str(tmp_path / "dem.vrt"), dem, outputSRS="EPSG:2264+6360").Close()
+    assert_plane(derived(tmp_path / "dem.vrt", tmp_path))
+
+
+def test_a_dem_of_the_world_serves_an_image_across_the_antimeridian(tmp_path):
+    latitudes = np.repeat(np.arange(89.5, -90, -1)[:, None], 360, axis=1)
+    world = (-180, 1, 0, 90, 0, -1)
+    dem = write_raster(tmp_path / "dem.tif", latitudes * 1106, transform=world, crs="EPSG:4326")
+    place = {"transform": (600_000, 10_000, 0, 400_000, 0, -10_000), "crs": "EPSG:32660"}
+    image = write_raster(tmp_path / "image.tif", np.ones((20, 50), np.uint8), **place)
+    slope, northness, _ = derived(Stack([image, dem], grid=image), tmp_path)
+    assert slope.shape == (20, 50)
+    np.testing.assert_allclose(slope, np.degrees(0.01), rtol=1e-3)
+    np.testing.assert_allclose(northness, -1, rtol=1e-3)
