@@ -16,7 +16,7 @@ from qgis.PyQt.QtCore import QCoreApplication
 
 from ...core.rasters.grid import Extent
 from ...core.rasters.source import Raster
-from ...core.rasters.stack import Stack
+from ...core.features.stack import Stack
 from ...core.runtime.arrays import Array
 from ...core.runtime.errors import listing, without_credentials
 from ...core.runtime.job import Job

@@ -18,7 +18,7 @@ from ..rasters.grid import Box, Extent, extent_window
 from ..rasters.kinds import measured_bands
 from ..rasters.pixelwise import Coverage, OutputRaster, write_pixels
 from ..rasters.source import RasterLike
-from ..rasters.stack import StackLike, as_stack
+from ..features.stack import StackLike, as_stack
 from ..rasters.writer import Profile, ramp_style, require_geotiff
 from ..runtime.arrays import Array, ratio
 from ..runtime.errors import LandlearnError, listing, require_choice

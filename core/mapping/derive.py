@@ -13,7 +13,7 @@ from ..rasters.features import Feature, margins
 from ..rasters.grid import Box, Extent, Window, extent_window
 from ..rasters.pixelwise import Coverage
 from ..rasters.source import RasterLike, fill_note, union
-from ..rasters.stack import StackLike, as_stack
+from ..features.stack import StackLike, as_stack
 from ..rasters.writer import Profile, ramp_style, require_geotiff
 from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError

@@ -23,7 +23,7 @@ from ..rasters.pixelwise import (
     write_pixels,
 )
 from ..rasters.source import RasterLike
-from ..rasters.stack import StackLike, as_stack
+from ..features.stack import StackLike, as_stack
 from ..rasters.writer import Profile, ramp_style
 from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError, require_choice

@@ -8,7 +8,7 @@ import numpy as np
 from ..rasters.blocks import Block, Blocks
 from ..rasters.features import Feature
 from ..rasters.kinds import as_trained
-from ..rasters.stack import Stack
+from ..features.stack import Stack
 from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError
 from ..runtime.job import Job

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from ..rasters.features import Feature, stored_bands
-from ..rasters.stack import Stack
+from ..features.stack import Stack
 from ..runtime.errors import LandlearnError, listing, require_choice
 from ..runtime.job import Job
 from ..runtime.options import BAND_MATCHINGS, DEFAULT_EXCLUDED

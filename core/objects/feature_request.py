@@ -18,7 +18,7 @@ from ..models.matching import match_bands
 from ..models.model import Model
 from ..rasters.features import Feature, Kind
 from ..rasters.kinds import as_trained
-from ..rasters.stack import Stack
+from ..features.stack import Stack
 from ..runtime.errors import LandlearnError, listing, require_choice
 from ..runtime.job import Job
 from ..runtime.options import OBJECT_STATISTICS

@@ -12,7 +12,7 @@ from ..models.file import ModelLike, load_model
 from ..rasters.blocks import probes
 from ..rasters.features import Feature, Kind
 from ..rasters.source import RasterLike
-from ..rasters.stack import Stack, StackLike, as_stack
+from ..features.stack import Stack, StackLike, as_stack
 from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError, listing
 from ..runtime.fields import SEGMENT

@@ -15,7 +15,7 @@ from ..rasters.drawing import random_pixels
 from ..rasters.features import Feature, read_features
 from ..rasters.grid import Window
 from ..rasters.kinds import measured_bands
-from ..rasters.stack import Stack
+from ..features.stack import Stack
 from ..runtime.arrays import Array
 from ..runtime.job import Job, checkpoint
 from .regions import without_small

@@ -98,8 +98,7 @@ def by_resolution[Own: Placed](sources: Sequence[Own]) -> list[list[Own]]:
 def _pixel_size(grid: Grid, assumed_crs: str) -> float:
     """In map units if all rasters share them (no `assumed_crs`), otherwise on the ground."""
     crs = assumed_crs and (grid.crs or assumed_crs)
-    middle = np.array([grid.height // 2]), np.array([grid.width // 2])
-    return float(np.sqrt(replace(grid, crs=crs).pixel_areas(*middle)[0]))
+    return replace(grid, crs=crs).pixel_size
 
 
 def covered(grid: Grid, other: Grid) -> Window:

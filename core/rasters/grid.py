@@ -109,6 +109,12 @@ class Grid:
         return bool(self.transform[2] or self.transform[4])
 
     @property
+    def pixel_size(self) -> float:
+        """The side of a square with the area of the middle pixel, in metres or else map units."""
+        middle = np.array([self.height // 2]), np.array([self.width // 2])
+        return float(np.sqrt(self.pixel_areas(*middle)[0]))
+
+    @property
     def _axes(self) -> Array:
         _, a, b, _, c, d = self.transform
         return np.array([[a, c], [b, d]])

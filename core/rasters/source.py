@@ -142,6 +142,7 @@ class Source:
         with self.dataset() as dataset:
             self.files = checked_files(dataset, self.name, is_lent=self._shared is not None)
             self.grid = grid_of(dataset, self.raster.crs)
+            self.metadata: dict[str, str] = dataset.GetMetadata()
             self.notes = assumptions(dataset, self.name, self.raster.crs)
             numbers = range(1, dataset.RasterCount + 1)
             self.alpha = next((n for n in numbers[1:] if is_true_alpha(dataset, n)), None)

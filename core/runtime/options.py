@@ -16,6 +16,7 @@ DEFAULT_EXCLUDED = (
 DESIGNS = ("stratified", "simple_random", "none")
 DRAWS = ("auto", "pixel", "area")
 KERNELS = ("rbf", "linear", "polynomial", "sigmoid")
+MAPPING_STATISTICS = ("p10", "p25", "median", "p75", "p90")
 MISSING = ("skip", "impute")
 MODEL_EXTENSION = "landlearn"
 OBJECT_STATISTICS = (

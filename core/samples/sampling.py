@@ -21,7 +21,7 @@ from ..rasters.legend import (
 from ..rasters.majority import MajorityClass
 from ..rasters.resampling import Resampler
 from ..rasters.source import RasterLike
-from ..rasters.stack import Stack, StackLike, as_stack
+from ..features.stack import Stack, StackLike, as_stack
 from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError, listing
 from ..runtime.fields import GROUP, SOURCE_PREFIX, WEIGHT

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import date, timedelta
 
 import numpy as np
@@ -15,6 +16,44 @@ PERIOD_NAMES = {
     "month": tuple(f"m{month:02}" for month in range(1, 13)),
 }
 _YEAR = timedelta(365)
+_LEEWAY = 31
+
+
+@dataclass(frozen=True)
+class Season:
+    """The time of year of some scenes, from `first` to `last` (MM-DD), and the `days` they span."""
+
+    first: str
+    last: str
+    days: int
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "days", int(self.days))
+        str(self)  # which refuses what is no day
+
+    def __str__(self) -> str:
+        return " to ".join(f"{day.day} {day:%B}" for day in dict.fromkeys(self._ends))
+
+    @classmethod
+    def of(cls, dates: Sequence[date]) -> Season:
+        first, last = season(dates, None, None)
+        return cls(f"{first:%m-%d}", f"{last:%m-%d}", (max(dates) - min(dates)).days)
+
+    def holds(self, day: date) -> bool:
+        """Whether a date of any year lies in the season, or within a month of it."""
+        first, last = self._ends
+        length = (last - first).days % 366 or min(self.days, 366)
+        return ((day.replace(year=2000) - first).days + _LEEWAY) % 366 <= length + 2 * _LEEWAY
+
+    def share_in(self, other: Season) -> float:
+        """The share of this season's days that the other one holds."""
+        first, last = self._ends
+        days = [first + timedelta(n) for n in range((last - first).days % 366 + 1)]
+        return sum(map(other.holds, days)) / len(days)
+
+    @property
+    def _ends(self) -> list[date]:
+        return [date.fromisoformat(f"2000-{day}") for day in (self.first, self.last)]
 
 
 def period_of(day: date, period: str) -> str:
