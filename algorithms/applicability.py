@@ -45,7 +45,7 @@ class Applicability(Algorithm):
         return [
             shared.model(),
             declare.table("SAMPLES", "Samples", "The table that the model was trained on."),
-            *shared.rasters(),
+            *shared.rasters(for_learning=False, beside_scenes=True),
             *shared.map_area(),
             *advanced(
                 declare.choice("WEIGHTING", "Weight features by", weighting, options.WEIGHTINGS),
@@ -64,10 +64,11 @@ class Applicability(Algorithm):
 
     @override
     def work(self, run: Run) -> Results:
+        model = core.load_model(run["MODEL"], run.job)
         result = core.applicability(
-            run["MODEL"],
+            model,
             run.table("SAMPLES", with_geometry=steps.needs_positions(run)),
-            run.stack(),
+            run.stack(model.recipe),
             run.path("OUTPUT"),
             dissimilarity=run.path("DISSIMILARITY"),
             mask=run.raster("MASK") or run.table("MASK"),

@@ -16,7 +16,10 @@ if TYPE_CHECKING:
 
 
 class ClassifyImage(Algorithm):
-    """Makes a land-cover map from rasters and labelled features, in one step.
+    """Makes a land-cover map from rasters or scenes and labelled features, in one step.
+
+    Scenes, such as a folder of Sentinel-2 or Landsat downloads, are masked for clouds and
+    summed up over time. Rasters beside them, such as heights, add features.
 
     It samples the rasters under the features, trains a classifier, measures it by cross-validation
     with whole features held out, and predicts every pixel.
@@ -38,10 +41,11 @@ class ClassifyImage(Algorithm):
             ("none", *options.SELECTORS),
         )
         return [
-            *shared.rasters(),
+            *shared.rasters(beside_scenes=True),
             shared.training(),
             shared.class_field("TRAINING"),
             shared.classifier(),
+            *shared.made_features(),
             *advanced(
                 shared.categorical_bands(),
                 select,
@@ -65,7 +69,7 @@ class ClassifyImage(Algorithm):
 
     @override
     def work(self, run: Run) -> Results:
-        stack, job, method = run.stack(), run.job, steps.method(run)
+        stack, job, method = run.stack(derive=True), run.job, steps.method(run)
         table = core.sample_rasters(
             stack, run.table("TRAINING"), job=job.part(0, 0.1), **run.options(*steps.SAMPLING)
         )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, override
 
+from .. import core
 from .framework import declare, shared, steps
 from .framework.algorithm import Algorithm, Group, Results
 from .framework.declare import advanced, optional
@@ -18,6 +19,9 @@ class Predict(Algorithm):
     Bands are found by name, so their order does not matter, and only those that the model uses are
     read. A pixel is left unmapped where one of them is missing, unless the model imputes.
 
+    A model that was trained on scenes or derived features makes its features again, from other
+    scenes or bands.
+
     The rasters may be of any size: they are read and written a tile at a time.
     """
 
@@ -29,7 +33,7 @@ class Predict(Algorithm):
     def declare(self) -> list[Any]:
         return [
             shared.model(),
-            *shared.rasters(for_learning=False),
+            *shared.rasters(for_learning=False, beside_scenes=True),
             *shared.map_area(),
             *advanced(
                 *shared.band_matching(),
@@ -49,4 +53,5 @@ class Predict(Algorithm):
     @override
     def work(self, run: Run) -> Results:
         given = run.options("BAND_MATCHING", "RENAME", "CHECK_RANGES", "SCHEDULER")
-        return steps.predict(run, run["MODEL"], run.stack(), run.job, **given)
+        model = core.load_model(run["MODEL"], run.job)
+        return steps.predict(run, model, run.stack(model.recipe), run.job, **given)

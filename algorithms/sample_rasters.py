@@ -34,7 +34,7 @@ class SampleRasters(Algorithm):
     @override
     def declare(self) -> list[Any]:
         return [
-            *shared.rasters(),
+            *shared.rasters(beside_scenes=True),
             optional(shared.training()),
             optional(shared.class_field("TRAINING")),
             optional(
@@ -47,6 +47,7 @@ class SampleRasters(Algorithm):
                 )
             ),
             shared.max_per_class(),
+            *shared.made_features(),
             *advanced(
                 shared.categorical_bands(),
                 shared.group_field("TRAINING"),
@@ -74,7 +75,7 @@ class SampleRasters(Algorithm):
     @override
     def work(self, run: Run) -> Results:
         samples = core.sample_rasters(
-            run.stack(),
+            run.stack(derive=True),
             run.table("TRAINING"),
             label_raster=run.raster("LABEL_RASTER"),
             job=run.job.part(0, 0.9),

@@ -25,7 +25,7 @@ from ...core.rasters.legend import ClassStyle
 from ...core.rasters.source import Raster
 from ...core.runtime.errors import LandlearnError, without_credentials
 from .geopackage import FileLayer
-from .values import bypasses_qgis
+from .values import bypasses_qgis, is_file_list
 from .vectors import Vector, crs_of, listed
 
 
@@ -79,6 +79,8 @@ def _resolve(
     parameters: dict[str, Any],
     context: QgsProcessingContext,
 ) -> list[QgsMapLayer | Raster]:
+    if is_file_list(algorithm.parameterDefinition(name)):
+        return [_file_entry(item, context) for item in listed(parameters[name]) if item]
     if kind == "multilayer":
         items = [_layer_id(item, kind, name, context) for item in listed(parameters[name])]
         return [raster for item in items for raster in _rasters(algorithm, name, item, context)]
@@ -97,6 +99,18 @@ def _resolve(
     if kind == "layer" and not isinstance(layer, QgsRasterLayer | QgsVectorLayer):
         return [_as_raster(layer, name)]
     return [layer]
+
+
+def _file_entry(given: Any, context: QgsProcessingContext) -> QgsMapLayer | Raster:
+    """A path, which only the core opens, or else a raster layer or its name."""
+    if isinstance(given, QgsProperty):
+        given = given.valueAsString(context.expressionContext())[0]
+    if isinstance(given, QgsMapLayer):
+        return given if isinstance(given, QgsRasterLayer) else _as_raster(given, "SCENES")
+    path, hint = os.fspath(given), QgsProcessingUtils.LayerHint.Raster
+    is_name = not os.path.exists(path)
+    layer = is_name and QgsProcessingUtils.mapLayerFromString(path, context, False, hint)
+    return layer or Raster(path)
 
 
 def _rasters(

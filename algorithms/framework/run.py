@@ -18,10 +18,12 @@ from ...core.rasters.grid import Extent
 from ...core.rasters.source import Raster
 from ...core.features.stack import Stack
 from ...core.runtime.arrays import Array
-from ...core.runtime.errors import listing, without_credentials
+from ...core.runtime.errors import LandlearnError, listing, without_credentials
 from ...core.runtime.job import Job
 from ...core.runtime.options import DEFAULT_EXCLUDED
 from ...core.runtime.outputs import Outputs
+from ...core.features.recipe import FeatureRecipe
+from ...core.scenes.request import Scenes
 from ...core.samples.table import Table
 from ...provider.settings import allows_numba
 from . import sinks
@@ -82,12 +84,32 @@ class Run:
         detect_fill = self.get("DETECT_FILL") is not False
         return [replace(own, detect_fill=detect_fill) for own in self._layers.rasters.get(name, [])]
 
-    def stack(self) -> Stack:
-        """The bands of RASTERS, on GRID, less EXCLUDE_BANDS."""
-        rasters = self._rasters("RASTERS")
-        arguments = rasters, self.raster("GRID"), self["EXCLUDE_BANDS"], self.get("CATEGORICAL")
-        options = self.options("ALLOW_PREDICTIONS")
-        stack = self.job.without_progress().call(lambda: Stack(*arguments, **options))
+    def scenes(self) -> Scenes | None:
+        """SCENES, with what is asked of them."""
+        settings = self.options("START", "END", "BANDS", "STATISTICS", "TARGET_DAY")
+        if not (paths := self._rasters("SCENES")):
+            if settings or self._rasters("CLOUD_MASKS") or self.get("PERIOD") not in (None, "all"):
+                named = [*settings, "cloud_masks" if self._rasters("CLOUD_MASKS") else "period"]
+                raise LandlearnError(
+                    f"`{named[0]}` applies to `scenes`, but there are none. Give the dated images "
+                    "in `scenes` instead of `rasters`, or unset it."
+                )
+            return None
+        settings |= self.options("CLOUD_BUFFER", "PERIOD", "FILL_GAPS")
+        return Scenes(paths, cloud_masks=self._rasters("CLOUD_MASKS"), **settings)
+
+    def stack(self, recipe: FeatureRecipe | None = None, *, derive: bool = False) -> Stack:
+        """The features of RASTERS and SCENES, on GRID, less EXCLUDE_BANDS, and perhaps DERIVE."""
+        entries = [*filter(None, [self.scenes()]), *self._rasters("RASTERS")]
+        if not entries and self._algorithm.parameterDefinition("SCENES"):
+            raise LandlearnError("No imagery was given. Choose `rasters`, `scenes` or both.")
+        excluded = self._values.get("EXCLUDE_BANDS")
+        arguments = entries, self.raster("GRID"), excluded, self.get("CATEGORICAL")
+        options = self.options("ALLOW_PREDICTIONS", "READ_PRODUCTS")
+        options |= self.options("DERIVE", "BAND_ROLES") if derive else {}
+        stack = self.job.without_progress().call(
+            lambda: Stack(*arguments, recipe=recipe, **options)
+        )
         self._outputs.protect(stack.files)
         return stack
 

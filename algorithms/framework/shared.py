@@ -16,15 +16,15 @@ from qgis.core import (
 
 from ...core.models.learners import CLASSIFIERS
 from ...core.runtime import options
-from . import declare
+from . import declare, derived, scenes
 from .declare import Parameter, advanced, optional
 
 _MODEL_FILES = f"Landlearn models (*.{options.MODEL_EXTENSION})"
 _latest_model = ""
 
 
-def rasters(*, for_learning: bool = True) -> list[Parameter]:
-    """RASTERS, with GRID, EXCLUDE_BANDS, DETECT_FILL and, for learning, ALLOW_PREDICTIONS."""
+def rasters(*, for_learning: bool = True, beside_scenes: bool = False) -> list[Parameter]:
+    """RASTERS, with the options for reading them. A model knows some of those itself."""
     layers = QgsProcessingParameterMultipleLayers(
         "RASTERS", "Rasters", Qgis.ProcessingSourceType.Raster
     )
@@ -54,13 +54,28 @@ def rasters(*, for_learning: bool = True) -> list[Parameter]:
         "Landlearn's own maps, probabilities and uncertainty are refused among the rasters, as "
         "they give a model its answers. Switch this on if they were made from other labels.",
     )
+    products = declare.boolean(
+        "READ_PRODUCTS",
+        "Scale and mask satellite products",
+        "A Sentinel-2, Landsat or HLS product, or band files beside their quality band, give named "
+        "reflectances with clouds masked. Switch this off to read such files as they are stored.",
+        True,
+    )
     about = (
         "One or more rasters, whose bands are the features; a folder or a pattern will do. They "
         "may differ in pixel size and CRS: they are aligned on the fly, over the area that all of "
         "them cover. Tiles with the same bands are merged."
     )
-    rare = [optional(grid), exclude, fill, *([allow] if for_learning else [])]
-    return [declare.with_help(layers, about), *advanced(*rare)]
+    rare = [optional(grid), exclude, fill, *([products, allow] if for_learning else [])]
+    declare.with_help(layers, about)
+    if beside_scenes:
+        return [optional(layers), optional(scenes.scenes()), *scenes.selection(), *advanced(*rare)]
+    return [layers, *advanced(*rare)]
+
+
+def made_features() -> list[Parameter]:
+    """What to make of SCENES, and what to derive."""
+    return [derived.derive(), *advanced(derived.band_roles(), *scenes.compositing())]
 
 
 def categorical_bands() -> Parameter:

@@ -1,5 +1,6 @@
 """The values given for parameters: read as plain Python values, or rejected with a reason."""
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -53,6 +54,9 @@ def normalised(algorithm: QgsProcessingAlgorithm, parameters: dict[str, Any]) ->
             kind == "string" or (kind == "field" and not definition.allowMultiple())
         ):
             parameters[name] = ";".join(map(str, given))
+        elif is_file_list(definition) and given:
+            items = given if isinstance(given, list) else [given]
+            parameters[name] = [os.fspath(i) if isinstance(i, os.PathLike) else i for i in items]
         elif kind == "multilayer" and given:
             # QGIS rejects a folder but takes any layer object. `Layers` reads what was given.
             items = given if isinstance(given, list) else [given]
@@ -64,10 +68,16 @@ def normalised(algorithm: QgsProcessingAlgorithm, parameters: dict[str, Any]) ->
     return parameters
 
 
+def is_file_list(definition: Parameter) -> bool:
+    """Whether a parameter takes several files or folders, as SCENES does."""
+    kind = definition.layerType() if definition.type() == "multilayer" else None
+    return kind == Qgis.ProcessingSourceType.File
+
+
 def bypasses_qgis(given: Any) -> bool:
     """Whether only the core should open this entry of a list of rasters.
 
-    QGIS cannot open a folder, a pattern or a file of several variables, and prints a signed URL.
+    QGIS cannot open a folder, a pattern, a product or a file of several variables, and prints a signed URL.
     """
     if not isinstance(given, str):
         return False
@@ -75,8 +85,9 @@ def bypasses_qgis(given: Any) -> bool:
         return True
     try:
         from ...core.rasters.entries import stands_for_several
+        from ...core.scenes.finding import is_product
 
-        return stands_for_several(given)
+        return is_product(given) or stands_for_several(given)
     except (ImportError, LandlearnError):  # the run explains these
         return False
 
@@ -112,7 +123,7 @@ def rejection(
     """The cause and the remedy for the first value that QGIS rejects; it gives neither."""
     for definition in algorithm.parameterDefinitions():
         given = parameters.get(definition.name())
-        if given is None or definition.isDestination():
+        if given is None or definition.isDestination() or is_file_list(definition):
             continue
         if definition.type() in _HINTS:
             reason = _unreadable(definition.type(), given, context)

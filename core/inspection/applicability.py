@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..models.bands import model_bands, report_unseen_pixels
+from ..models.conditions import require_training_conditions
 from ..models.file import ModelLike, load_model
 from ..models.model import Model
 from ..models.predictors.stage import Columns
@@ -102,7 +103,8 @@ def applicability(
     if not (output or dissimilarity):
         raise LandlearnError("Nothing to write. Set `output` or `dissimilarity`.")
     with outputs() as files:
-        model, stack = load_model(model, job), as_stack(rasters)
+        model = load_model(model, job)
+        stack = job.without_progress().call(lambda: as_stack(rasters, model.recipe))
         files.protect(stack.files)
         files.reserve([output, dissimilarity])
         stack.describe(job)
@@ -110,6 +112,7 @@ def applicability(
         area = extent_window(stack.grid, extent)
         outside = open_mask(mask, stack.grid, job)
         if check_ranges:
+            require_training_conditions(model.recipe, stack, job)
             require_training_units(model, bands, area, job.part(0, 0.02))
         table = read_table(samples, job=job)
         known = known_samples(model, table, group_field, validation, block_size, job)

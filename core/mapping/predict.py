@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from ..models.bands import model_bands, report_unseen_pixels
+from ..models.conditions import require_training_conditions
 from ..models.file import ModelLike, load_model
 from ..models.model import Model
 from ..models.predictors.jit import Jit
@@ -24,6 +25,8 @@ from ..rasters.pixelwise import (
 )
 from ..rasters.source import RasterLike
 from ..features.stack import StackLike, as_stack
+from ..rasters.tally import tallying
+from ..scenes.composites import report_gaps
 from ..rasters.writer import Profile, ramp_style
 from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError, require_choice
@@ -68,7 +71,8 @@ def predict(
     job = job or Job()
     require_choice("probability_type", probability_type, PROBABILITY_TYPES)
     with outputs() as files:
-        model, stack = load_model(model, job), as_stack(rasters)
+        model = load_model(model, job)
+        stack = job.without_progress().call(lambda: as_stack(rasters, model.recipe))
         files.protect(stack.files)
         files.reserve([output, probability, uncertainty])
         offered = _outputs(model, output, probability, uncertainty, probability_type, job)
@@ -78,6 +82,7 @@ def predict(
         features = model_bands(model, stack, band_matching, rename, job)
         area = extent_window(stack.grid, extent)
         if check_ranges:
+            require_training_conditions(model.recipe, stack, job)
             require_training_units(model, features, area, job.part(0, 0.02))
         blocks = Blocks.of(
             features,
@@ -100,7 +105,9 @@ def predict(
         end = 0.95 if model.categories else 1
         watched = replace(job, on_progress=on_progress).part(0.02, end)
         apply = partial(_predict, model, jit)
-        coverage = write_pixels(blocks, apply, wanted, watched, model.fill, _TOLERATED_UNMAPPED)
+        with tallying() as tally:
+            coverage = write_pixels(blocks, apply, wanted, watched, model.fill, _TOLERATED_UNMAPPED)
+        report_gaps(features, tally, job)
         report_unseen_pixels(model, blocks, job.part(end, 1))
         return coverage
 

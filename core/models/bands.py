@@ -1,5 +1,6 @@
 """The bands of a model's features, read as they were read for its training."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -13,20 +14,39 @@ from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError
 from ..runtime.job import Job
 from ..samples.categories import Categories, count_unseen, has_names, report_unseen
-from .matching import match_bands
+from ..runtime.text import folded
+from ..scenes.composites import require_bands
+from ..features.definitions import build, needed
+from .matching import BandNames, match_bands
 from .model import Model
 
 
 def model_bands(model: Model, stack: Stack, matching: str, rename: str, job: Job) -> list[Feature]:
-    """`match_bands`, with each band of the kind that the model knows, whatever its file says."""
-    bands = match_bands(model, stack, matching, rename, job)
-    for name, band in zip(model.features, bands, strict=True):
+    """The model's features. Only the bands behind them must be there, and only those are read."""
+    derived, names = needed(model.recipe.derived, model.features)
+    made = {own.name for own in model.recipe.derived}
+    # The output of `derive_features` may stand in for the bands that it was computed from.
+    if {*map(folded, model.features)} <= {*map(folded, stack.names)} and not _has(stack, names):
+        derived, names, made = [], [*model.features], set()
+    sampled = [name for name in model.sampled if name not in made]
+    bands = match_bands(BandNames(names, sampled), stack, matching, rename, job)
+    for name, band in zip(names, bands, strict=True):
         if has_names(model.categories.get(name, ())):
             raise LandlearnError(
                 f"The model knows '{name}' by names, but {band} holds numbers. Train it on the "
                 "codes, as `sample_rasters()` gives them, or use `predict_features()` on a table."
             )
-    return as_trained(bands, [name in model.categories for name in model.features], job)
+    bands = as_trained(bands, [name in model.categories for name in names], job)
+    found = dict(zip(names, bands, strict=True))
+    found |= build(derived, found)
+    features = [found[name] for name in model.features]
+    require_bands(features)
+    return features
+
+
+def _has(stack: Stack, names: Sequence[str]) -> bool:
+    known = {folded(alias) for band in (*stack.features, *stack.excluded) for alias in band.aliases}
+    return all(folded(name) in known for name in names)
 
 
 def report_unseen_pixels(model: Model, blocks: Blocks, job: Job) -> None:

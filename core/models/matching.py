@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
-from ..rasters.features import Feature, stored_bands
+from ..rasters.features import Band, Feature, stored_bands
 from ..features.stack import Stack
 from ..runtime.errors import LandlearnError, listing, require_choice
 from ..runtime.job import Job
@@ -27,6 +27,13 @@ class FeatureNames(Protocol):
     def sampled(self) -> Sequence[str]: ...
 
 
+class BandNames(NamedTuple):
+    """The bands behind a model's features, and behind all that were sampled for it."""
+
+    features: Sequence[str]
+    sampled: Sequence[str]
+
+
 def match_bands(
     model: FeatureNames, stack: Stack, matching: str, rename: str, job: Job
 ) -> list[Feature]:
@@ -41,6 +48,7 @@ def match_bands(
 def _log_matches(features: Sequence[str], bands: Sequence[Feature], job: Job) -> None:
     """Where the features are read from, and the first of those whose band has another name."""
     rasters = dict.fromkeys(repr(band.image.name) for band in stored_bands(bands))
+    rasters |= {"the scenes": None for band in bands if not isinstance(band, Band)}
     job.info(f"Reading the model's {counted(len(bands), 'feature')} from {listing(rasters, 5)}.")
     pairs = zip(features, bands, strict=True)
     if others := [f"{n} = {b.name} ({b})" for n, b in pairs if folded(n) != folded(b.name)]:
@@ -56,6 +64,10 @@ def _by_position(model: FeatureNames, stack: Stack) -> list[Feature]:
             f"({listing(stack.names)}). Give the same bands in the same order, or match by name."
         )
     by_name = dict(zip(model.sampled, bands, strict=True))
+    # Derived features may need a band that was not sampled, which only its name can find.
+    by_name = {band.name: band for band in stack.excluded} | by_name
+    if absent := [name for name in model.features if name not in by_name]:
+        raise LandlearnError(f"No band is named {listing(absent)}. Add it to `rasters`.")
     return [by_name[feature] for feature in model.features]
 
 
@@ -108,7 +120,7 @@ def _by_name(model: FeatureNames, stack: Stack, rename: str, job: Job) -> list[F
     if problems:
         raise LandlearnError(
             f"{'. '.join(problems[:5])}. The model needs: {listing(model.features, 40)}. The "
-            f"rasters ({listing((repr(source.name) for source in stack.sources), 5)}) have: "
+            f"rasters ({listing(map(repr, stack.titles), 5)}) have: "
             f"{listing(stack.names, 40)}. Give the rasters that have those bands, set `rename` "
             "(such as 2023=2024), or set `band_matching='position'` if the bands are in the "
             "sampled order."

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..features.indices import IndexFeature
-from ..models.matching import match_bands
+from ..models.matching import BandNames, match_bands
 from ..models.model import Model
 from ..rasters.features import Feature, Kind
 from ..rasters.kinds import as_trained
@@ -70,13 +70,6 @@ class Layer:
     feature: Feature
     wanted: tuple[str, ...] = ()
     step: float = 0.0
-
-
-class _Bands(NamedTuple):
-    """The bands behind a model's features, and behind all that were sampled for it."""
-
-    features: list[str]
-    sampled: list[str]
 
 
 def chosen_sources(stack: Stack, roles: Mapping[str, str | int | None], job: Job) -> Sources:
@@ -166,7 +159,7 @@ def model_sources(
         [name for name in layers(names) if not is_index(name)]
         for names in (model.features, model.sampled)
     )
-    needs = _Bands(used, sampled)
+    needs = BandNames(used, sampled)
     bands = match_bands(needs, stack, *matching, job) if used else []
     coded = {
         f.layer for f in map(ObjectFeature.parse, model.features) if f and f.measure == MAJORITY

@@ -23,6 +23,7 @@ from ..samples.categories import coded_fields_column
 from ..samples.labels import read_training
 from ..samples.placing import placed
 from ..samples.reading import TableLike, read_table
+from ..samples.recipes import recipe_column
 from ..samples.table import Table, require_table_size
 from . import feature_request
 from .feature_request import MAJORITY, NEIGHBOURS, SHAPES, Layer, ObjectFeature, Sources
@@ -68,7 +69,9 @@ def object_features(
     >>> len(table) == segments.count and "ndvi_median" in table.columns
     True
     """
-    job, stack = job or Job(), as_stack(rasters)
+    job = job or Job()
+    model = None if model is None else load_model(model, job)
+    stack = as_stack(rasters, None if model is None else model.recipe)
     if (segments is None) == (zones is None):
         raise LandlearnError("Give the objects in exactly one of `segments` and `zones`.")
     if training is not None and not class_field:
@@ -89,7 +92,6 @@ def object_features(
             sources, split_names(statistics), shape, steps, context
         )
     else:
-        model = load_model(model, job)
         features = feature_request.model_features(model, job)
         sources = feature_request.model_sources(model, stack, roles, (band_matching, rename), job)
 
@@ -122,6 +124,7 @@ def object_features(
         table = replace(table, columns={SEGMENT: ids}, geometries=shapes)
     coded = [feature.name for feature in features if feature.measure == MAJORITY]
     columns |= coded_fields_column(coded, len(table))
+    columns |= recipe_column(replace(stack.recipe, derived=()), np.zeros(len(table)))
     return replace(table, columns={**table.columns, **labels, **columns})
 
 

@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from ..features.recipe import FeatureRecipe
 from ..rasters.legend import Legend, encode_labels
 from ..rasters.missing import is_usable, medians
 from ..runtime.arrays import Array
@@ -31,6 +32,7 @@ from .columns import choose_features
 from .groups import held_out_together, read_groups
 from .misspellings import report_misspellings
 from .reading import TableLike, read_table
+from .recipes import read_recipe
 from .table import Table
 from .targets import Classes, Numeric, TargetType
 
@@ -101,6 +103,7 @@ class Samples:
     `rows` indexes the table.
     `categories` has the codes or the names of each feature that is no measurement.
     `weights` gives the number of labelled pixels that each row stands for, if not all were taken.
+    `recipe` says how the features were made.
 
     >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class")
     >>> samples = core.prepare_samples(table)
@@ -122,6 +125,7 @@ class Samples:
     test: TestSet | None = None
     categories: Categories = field(default_factory=dict)
     weights: Array | None = None
+    recipe: FeatureRecipe = field(default_factory=FeatureRecipe)
 
     def __len__(self) -> int:
         return len(self.y)
@@ -238,6 +242,7 @@ def prepare_samples(
         impute=missing == "impute",
         categories=categories,
         weights=read_weights(table, rows, job),
+        recipe=read_recipe(table),
     )
     if test_samples is None:
         return samples

@@ -6,7 +6,6 @@ from ..features.recipe import FeatureRecipe
 from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError
 from ..runtime.fields import SOURCE_PREFIX
-from .subsampling_draws import even_draw
 from .table import Table
 
 RECIPE = f"{SOURCE_PREFIX}recipe"
@@ -15,12 +14,14 @@ _MOST_BYTES = 2 << 20
 _FEWEST_ROWS = 200
 
 
-def recipe_column(recipe: FeatureRecipe, classes: Array, groups: Array) -> dict[str, Array]:
+def recipe_column(recipe: FeatureRecipe, classes: Array) -> dict[str, Array]:
     """The column that holds a recipe, if there is one."""
     if not recipe:
         return {}
     text, column = recipe.to_text(), np.full(len(classes), None)
-    column[even_draw(max(_FEWEST_ROWS, _MOST_BYTES // len(text)), 0, classes, groups)] = text
+    rows = np.random.default_rng(0).permutation(len(classes))
+    column[rows[: max(_FEWEST_ROWS, _MOST_BYTES // len(text))]] = text
+    column[np.unique(classes, return_index=True)[1]] = text
     return {RECIPE: column}
 
 

@@ -27,6 +27,7 @@ from ..runtime.errors import LandlearnError, listing
 from ..runtime.fields import GROUP, SOURCE_PREFIX, WEIGHT
 from ..runtime.job import Job
 from ..runtime.text import Names, counted, split_names
+from ..scenes.composites import require_bands
 from .cap import Cap
 from .categories import coded_fields_column
 from .footprints import CONTESTED, Footprints
@@ -34,6 +35,7 @@ from .groups import in_order_of_appearance
 from .labels import class_columns, read_labels, read_training, report_unused, user_groups
 from .layout import given_group_columns, group_columns
 from .reading import TableLike
+from .recipes import recipe_column
 from .table import Table, point_geometries
 
 
@@ -75,7 +77,8 @@ def sample_rasters(
 
     A class with more than `max_per_class` pixels (0 for no cap) gives a random draw, spread as
     evenly as possible over its features. Missing band values are NaN. If any bands hold codes, a
-    last field, `src_coded`, lists them.
+    field `src_coded` lists them. `src_recipe` says how any features were made from products,
+    scenes or other bands, so that a model can make them again.
 
     `group_id` numbers the features or patches, or square tiles where labels cover an area. If the
     groups lie in clumps, `src_cluster` numbers those, and cross-validation holds them out whole.
@@ -87,6 +90,7 @@ def sample_rasters(
     job, stack = job or Job(), as_stack(rasters)
     stack.require_bands()
     stack.describe(job)
+    require_bands(stack.features)
     request = _Request(stack, ignore_classes, Cap(max_per_class, seed, len(stack.features)))
     if training is not None and label_raster is None:
         table = read_training(training, stack.grid, job)
@@ -120,6 +124,7 @@ def sample_rasters(
         **picks.attributes,
         **dict(zip(stack.names, values, strict=True)),
         **coded_fields_column(coded, len(picks.pixels)),
+        **recipe_column(stack.recipe, picks.classes),
     }
     centres = stack.grid.centres(*np.divmod(picks.pixels, stack.grid.width))
     return Table(picks.name, columns, point_geometries(centres), stack.grid.crs)
