@@ -76,14 +76,16 @@ class ObjectFeatures(Algorithm):
 
     @override
     def work(self, run: Run) -> Results:
+        model = run["MODEL"] and core.load_model(run["MODEL"], run.job)
         objects = core.object_features(
-            run.stack(),
+            run.stack(model and model.recipe),
             run.raster("SEGMENTS"),
             zones=run.table("ZONES"),
             training=run.table("TRAINING"),
+            model=model,
             job=run.job.part(0, 0.9),
             **run.options("STATISTICS", "RED", "GREEN", "NIR", "SHAPE", "TEXTURE", "GREY_STEP"),
-            **run.options("CONTEXT", "KEEP_FIELDS", "MODEL", "BAND_MATCHING", "RENAME"),
+            **run.options("CONTEXT", "KEEP_FIELDS", "BAND_MATCHING", "RENAME"),
             **run.options("CLASS_FIELD", "GROUP_FIELD", "IGNORE_CLASSES", "MIN_OVERLAP"),
         )
         run.write("OUTPUT", objects, steps.class_style(run, objects))

@@ -14,17 +14,17 @@ from qgis.core import (
 )
 from qgis.PyQt.QtCore import QCoreApplication
 
+from ...core.features.recipe import FeatureRecipe
+from ...core.features.stack import Entry, Stack
 from ...core.rasters.grid import Extent
 from ...core.rasters.source import Raster
-from ...core.features.stack import Stack
 from ...core.runtime.arrays import Array
 from ...core.runtime.errors import LandlearnError, listing, without_credentials
 from ...core.runtime.job import Job
 from ...core.runtime.options import DEFAULT_EXCLUDED
 from ...core.runtime.outputs import Outputs
-from ...core.features.recipe import FeatureRecipe
-from ...core.scenes.request import Scenes
 from ...core.samples.table import Table
+from ...core.scenes.request import Scenes
 from ...provider.settings import allows_numba
 from . import sinks
 from .destinations import Destinations
@@ -100,9 +100,11 @@ class Run:
 
     def stack(self, recipe: FeatureRecipe | None = None, *, derive: bool = False) -> Stack:
         """The features of RASTERS and SCENES, on GRID, less EXCLUDE_BANDS, and perhaps DERIVE."""
-        entries = [*filter(None, [self.scenes()]), *self._rasters("RASTERS")]
-        if not entries and self._algorithm.parameterDefinition("SCENES"):
-            raise LandlearnError("No imagery was given. Choose `rasters`, `scenes` or both.")
+        entries: list[Entry] = [*self._rasters("RASTERS")]
+        if self._algorithm.parameterDefinition("SCENES"):
+            entries += filter(None, [self.scenes()])
+            if not entries:
+                raise LandlearnError("No imagery was given. Choose `rasters`, `scenes` or both.")
         excluded = self._values.get("EXCLUDE_BANDS")
         arguments = entries, self.raster("GRID"), excluded, self.get("CATEGORICAL")
         options = self.options("ALLOW_PREDICTIONS", "READ_PRODUCTS")

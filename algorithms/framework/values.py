@@ -77,7 +77,8 @@ def is_file_list(definition: Parameter) -> bool:
 def bypasses_qgis(given: Any) -> bool:
     """Whether only the core should open this entry of a list of rasters.
 
-    QGIS cannot open a folder, a pattern, a product or a file of several variables, and prints a signed URL.
+    QGIS cannot open a folder, a pattern, a product or a file of several variables, and it prints a
+    signed URL.
     """
     if not isinstance(given, str):
         return False

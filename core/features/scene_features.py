@@ -52,9 +52,10 @@ class SceneFeatures:
         scenes, observations = self.found.scenes, self.cube.observations
         kinds = Counter(scene.product for scene in scenes)
         dates = " to ".join(dict.fromkeys(str(observations[end].date) for end in (0, -1)))
+        level = "" if self.cube.level == Level.UNKNOWN else f", as {self.cube.level}"
         job.info(
-            f"{counted(len(scenes), 'scene')} ({listing(f'{n:,} {k}' for k, n in kinds.items())}) "
-            f"in {counted(len(observations), 'observation')} of {dates}, as {self.cube.level}"
+            f"Scenes: {listing(f'{count:,} of {kind}' for kind, count in kinds.items())}; "
+            f"{counted(len(observations), 'observation')} of {dates}{level}"
             + (", with clouds masked." if any(scene.quality for scene in scenes) else ".")
         )
         job.notes([*dict.fromkeys((*self.found.notes, *(n for s in scenes for n in s.notes)))])

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..features.stack import StackLike, as_stack
 from ..models.bands import model_bands, report_unseen_pixels
 from ..models.conditions import require_training_conditions
 from ..models.file import ModelLike, load_model
@@ -25,7 +26,6 @@ from ..rasters.pixelwise import (
     write_pixels,
 )
 from ..rasters.source import RasterLike
-from ..features.stack import StackLike, as_stack
 from ..rasters.writer import Profile, ramp_style
 from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError, listing, require_choice

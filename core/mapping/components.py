@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..features.stack import StackLike, as_stack
 from ..models.model import apply_stages
 from ..models.predictors.kernels import KernelMap
 from ..models.predictors.linear import Linear, Standardise
@@ -18,7 +19,6 @@ from ..rasters.grid import Box, Extent, extent_window
 from ..rasters.kinds import measured_bands
 from ..rasters.pixelwise import Coverage, OutputRaster, write_pixels
 from ..rasters.source import RasterLike
-from ..features.stack import StackLike, as_stack
 from ..rasters.writer import Profile, ramp_style, require_geotiff
 from ..runtime.arrays import Array, ratio
 from ..runtime.errors import LandlearnError, listing, require_choice

@@ -8,12 +8,12 @@ import numpy as np
 
 from ..features.definitions import Definition, build, define
 from ..features.scales import sampled, usual_range
+from ..features.stack import StackLike, as_stack
 from ..rasters.blocks import Block, Blocks
 from ..rasters.features import Feature, margins
 from ..rasters.grid import Box, Extent, Window, extent_window
 from ..rasters.pixelwise import Coverage
 from ..rasters.source import RasterLike, fill_note, union
-from ..features.stack import StackLike, as_stack
 from ..rasters.writer import Profile, ramp_style, require_geotiff
 from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError

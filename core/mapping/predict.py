@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from ..features.stack import StackLike, as_stack
 from ..models.bands import model_bands, report_unseen_pixels
 from ..models.conditions import require_training_conditions
 from ..models.file import ModelLike, load_model
@@ -24,9 +25,7 @@ from ..rasters.pixelwise import (
     write_pixels,
 )
 from ..rasters.source import RasterLike
-from ..features.stack import StackLike, as_stack
 from ..rasters.tally import tallying
-from ..scenes.composites import report_gaps
 from ..rasters.writer import Profile, ramp_style
 from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError, require_choice
@@ -36,6 +35,7 @@ from ..runtime.outputs import PathLike, outputs
 from ..samples.footprints import open_mask
 from ..samples.reading import TableLike
 from ..samples.targets import most_probable
+from ..scenes.composites import report_gaps
 
 _TOLERATED_UNMAPPED = 0.01
 _prediction = partial(Profile, is_prediction=True)

@@ -6,17 +6,17 @@ from functools import partial
 
 import numpy as np
 
+from ..features.definitions import build, needed
+from ..features.stack import Stack
 from ..rasters.blocks import Block, Blocks
 from ..rasters.features import Feature
 from ..rasters.kinds import as_trained
-from ..features.stack import Stack
 from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError
 from ..runtime.job import Job
-from ..samples.categories import Categories, count_unseen, has_names, report_unseen
 from ..runtime.text import folded
+from ..samples.categories import Categories, count_unseen, has_names, report_unseen
 from ..scenes.composites import require_bands
-from ..features.definitions import build, needed
 from .matching import BandNames, match_bands
 from .model import Model
 

@@ -22,6 +22,7 @@ def export_model(pipeline: Pipeline, fitted: Fitted, samples: Samples) -> Model:
         sampled=samples.sampled,
         ranges=ranges,
         fill=preparation.fill,
+        recipe=samples.recipe.only(features),
         target=samples.target,
         target_range=samples.target_type.value_range(samples.y),
         categories={name: own for name, own in samples.categories.items() if name in features},

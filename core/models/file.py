@@ -14,6 +14,7 @@ from typing import IO, Any
 
 import numpy as np
 
+from ..features.recipe import FeatureRecipe
 from ..rasters.legend import Legend
 from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError
@@ -72,6 +73,7 @@ def save_model(model: Model, path: PathLike, job: Job | None = None) -> None:
 
     own = scalars(model, "model")
     del own["target_type"]  # the format has a legend for it, which is empty for a numeric target
+    own["recipe"] = model.recipe.to_json()
     if not model.categories:
         del own["categories"]  # which leaves version 1, so that earlier releases can open it
     header = {
@@ -150,6 +152,7 @@ def _read(archive: zipfile.ZipFile, name: str, job: Job | None) -> Model:
         )
     if version == 1:
         header["categories"] = {}
+    header["recipe"] = FeatureRecipe.from_json(header.get("recipe", {}))
     require(len(header["stages"]) <= _MOST_STAGES, "only a few stages")
     header["target_type"] = as_target_type(Legend.from_json(json.dumps(header.pop("legend"))))
     header["stages"] = tuple(

@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-from ..rasters.features import Band, Feature, stored_bands
 from ..features.stack import Stack
+from ..rasters.features import Band, Feature, stored_bands
 from ..runtime.errors import LandlearnError, listing, require_choice
 from ..runtime.job import Job
 from ..runtime.options import BAND_MATCHINGS, DEFAULT_EXCLUDED
@@ -47,9 +47,9 @@ def match_bands(
 
 def _log_matches(features: Sequence[str], bands: Sequence[Feature], job: Job) -> None:
     """Where the features are read from, and the first of those whose band has another name."""
-    rasters = dict.fromkeys(repr(band.image.name) for band in stored_bands(bands))
-    rasters |= {"the scenes": None for band in bands if not isinstance(band, Band)}
-    job.info(f"Reading the model's {counted(len(bands), 'feature')} from {listing(rasters, 5)}.")
+    rasters = [*dict.fromkeys(repr(band.image.name) for band in stored_bands(bands))]
+    rasters += ["the scenes"] * any(not isinstance(band, Band) for band in bands)
+    job.info(f"Reading the model's {counted(len(bands), 'band')} from {listing(rasters, 5)}.")
     pairs = zip(features, bands, strict=True)
     if others := [f"{n} = {b.name} ({b})" for n, b in pairs if folded(n) != folded(b.name)]:
         job.info(f"Check the features whose bands have other names: {listing(others, 12)}.")

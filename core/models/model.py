@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ..features.recipe import FeatureRecipe
 from ..rasters.legend import Legend
 from ..rasters.missing import imputed
 from ..runtime.arrays import Array
@@ -54,6 +55,7 @@ class Model:
     validation: Mapping[str, Any] = field(default_factory=dict)
     versions: Mapping[str, str] = field(default_factory=dict)
     categories: Categories = field(default_factory=dict)
+    recipe: FeatureRecipe = field(default_factory=FeatureRecipe)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "target_type", as_target_type(self.target_type))

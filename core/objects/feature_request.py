@@ -14,11 +14,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..features.indices import IndexFeature
+from ..features.stack import Stack
 from ..models.matching import BandNames, match_bands
 from ..models.model import Model
 from ..rasters.features import Feature, Kind
 from ..rasters.kinds import as_trained
-from ..features.stack import Stack
 from ..runtime.errors import LandlearnError, listing, require_choice
 from ..runtime.job import Job
 from ..runtime.options import OBJECT_STATISTICS

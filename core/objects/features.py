@@ -8,11 +8,11 @@ from dataclasses import replace
 import numpy as np
 
 from ..features.indices import IndexFeature
+from ..features.stack import Stack, StackLike, as_stack
 from ..models.file import ModelLike, load_model
 from ..rasters.blocks import probes
 from ..rasters.features import Feature, Kind
 from ..rasters.source import RasterLike
-from ..features.stack import Stack, StackLike, as_stack
 from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError, listing
 from ..runtime.fields import SEGMENT

@@ -11,12 +11,12 @@ from pathlib import Path
 
 import numpy as np
 
+from ..features.stack import StackLike, as_stack
 from ..rasters.blocks import Block, Blocks
 from ..rasters.features import Band
 from ..rasters.grid import Grid
 from ..rasters.resampling import Resampler
 from ..rasters.source import Source
-from ..features.stack import StackLike, as_stack
 from ..rasters.writer import Profile, require_geotiff, write_raster
 from ..runtime.errors import LandlearnError, require_choice
 from ..runtime.job import Job

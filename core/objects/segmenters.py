@@ -11,11 +11,11 @@ from functools import cache
 import numpy as np
 from scipy import ndimage
 
+from ..features.stack import Stack
 from ..rasters.drawing import random_pixels
 from ..rasters.features import Feature, read_features
 from ..rasters.grid import Window
 from ..rasters.kinds import measured_bands
-from ..features.stack import Stack
 from ..runtime.arrays import Array
 from ..runtime.job import Job, checkpoint
 from .regions import without_small

@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 
+from ..features.stack import Stack, StackLike, as_stack
 from ..rasters.blocks import Blocks, values_at
 from ..rasters.classmap import ClassMap
 from ..rasters.counts import PixelCounts
@@ -21,7 +22,6 @@ from ..rasters.legend import (
 from ..rasters.majority import MajorityClass
 from ..rasters.resampling import Resampler
 from ..rasters.source import RasterLike
-from ..features.stack import Stack, StackLike, as_stack
 from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError, listing
 from ..runtime.fields import GROUP, SOURCE_PREFIX, WEIGHT

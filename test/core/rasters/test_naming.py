@@ -88,7 +88,7 @@ def test_bands_are_found_by_name_and_the_log_sums_up(files):
     log, stack = Log(), Stack(files({"a": ["b12", "B8A", "B2", "B8"]}))
     bands = match_bands(model_of(["B8", "B8A", "B12"]), stack, "name", "", log.job())
     assert [band.number for band in bands] == [4, 2, 1]
-    assert "Reading the model's 3 features from 'a'." in log
+    assert "Reading the model's 3 bands from 'a'." in log
 
 
 def test_a_band_answers_to_its_prefixed_names_when_alone(files):
