@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable
 
 import assessment
 import derived
+import composites
 import estimators
 import guidance
 import objects
@@ -51,6 +52,7 @@ CASES: dict[str, Callable[[Settings], Iterable[Row]]] = {
     "suggestions": guidance.suggestions,
     "segment": segmentation.mean_shift,
     "validation": validation.known_truths,
+    "composites": composites.statistics,
     "others": others.algorithms,
     "startup": startup.provider,
 }

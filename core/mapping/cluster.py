@@ -1,7 +1,8 @@
-"""Running the blocks of a prediction on a Dask cluster that already exists."""
+"""Running the blocks of a prediction or a composite on a Dask cluster that already exists."""
 
 from __future__ import annotations
 
+import os
 import time
 import warnings
 from collections import deque
@@ -16,14 +17,16 @@ from threadpoolctl import threadpool_limits
 
 from ..rasters.blocks import MEMORY_BUDGET, Blocks
 from ..rasters.grid import Grid, Window
-from ..rasters.source import Raster, Source
+from ..rasters.source import Raster
 from ..runtime.errors import LandlearnError, listing
 from ..runtime.job import Job
 from ..runtime.versions import versions
+from ..scenes.files import read_grid
 
 _CONNECT_SECONDS = 4
 _SECONDS_WITHOUT_WORKERS = 60
 _POLL_SECONDS = 0.02
+_MOST_OPENED = 64
 
 type _Work = Callable[[Window], Any]
 
@@ -38,7 +41,7 @@ def on_cluster(
     rasters, windows = [(s.portable(), s.grid) for s in blocks.sources], blocks.windows
     with _connected(address, job) as client:
         threads = job.without_progress().call(lambda: _check_workers(client, address, rasters))
-        job.info(f"Predicting on {threads:,} threads of the cluster at {address}.")
+        job.info(f"Working on {threads:,} threads of the cluster at {address}.")
         ahead = max(2, min(2 * threads, MEMORY_BUDGET // (windows[0].size * result_bytes)))
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
@@ -103,9 +106,13 @@ def _prepare_worker(rasters: list[tuple[Raster, Grid]], version: str) -> str:
     if (own := versions()["landlearn"]) != version:
         return f"Landlearn is version {own}, not {version}. Install the same everywhere."
     remedy = "Every worker must see the same rasters at the same paths, on shared storage."
-    for raster, grid in rasters:
+    step = -(-len(rasters) // _MOST_OPENED)
+    for place, (raster, grid) in enumerate(rasters):
+        # Of thousands of files, most are only looked for.
+        if place % step and os.path.isfile(raster.source):
+            continue
         try:
-            found = Source(raster).grid
+            found = read_grid(raster)
         except LandlearnError:
             return f"{raster.source} cannot be read. {remedy}"
         if (found.window, found.transform) != (grid.window, grid.transform):

@@ -28,6 +28,7 @@ _OPEN_SCENES_BYTES = 300 << 20  # the buffers of open files, and the cache of de
 _TEMPORARY_BYTES_A_PIXEL = 32
 _PROBE_SIDE = 128
 _MOST_PROBES = 64
+_MOST_COSTLY_PROBES = 8  # each decodes a block of every date
 _SEARCH_SIDE = 1024
 _ENOUGH_VALUES = 100
 
@@ -230,7 +231,8 @@ def probes(features: Sequence[Feature], area: Window) -> Iterator[list[Array]]:
     are then searched until they do.
     """
     down, across = (-(-length // _PROBE_SIDE) for length in area.shape)
-    count, rng = min(_MOST_PROBES, down * across), np.random.default_rng(0)
+    most = _MOST_COSTLY_PROBES if reading_bytes(features) else _MOST_PROBES
+    count, rng = min(most, down * across), np.random.default_rng(0)
     found = dict.fromkeys(features, 0)
 
     def probe(wanted: Sequence[Feature], window: Window) -> list[Array]:

@@ -23,6 +23,7 @@ from ..runtime.outputs import PathLike
 from ..runtime.spatial import gdal_text
 from .categories import has_categories
 from .datasets import checked_files, identify, open_raster, read_errors
+from .decoded import DecodedBlocks
 from .fill import Survey, can_hold
 from .georeferencing import assumptions, grid_of, on_grid
 from .grid import Window
@@ -128,6 +129,8 @@ class Source:
     could be a margin. `is_blank` says that the survey saw no other value.
     """
 
+    keeps_geotiff_tiles = False
+
     def __init__(self, raster: RasterLike, *, detect_fill: bool = True) -> None:
         self.raster = raster if isinstance(raster, Raster) else Raster(raster)
         given = self.raster.source
@@ -155,6 +158,11 @@ class Source:
                     f"Band {self.alpha} of '{self.name}' is transparency, not a feature."
                 )
             self.is_striped = dataset.GetRasterBand(1).GetBlockSize()[0] >= self.grid.width
+            self._decoded = (
+                None
+                if self._shared is not None
+                else DecodedBlocks.of(dataset, also_geotiff=self.keeps_geotiff_tiles)
+            )
             colours = {
                 n for n in numbers if dataset.GetRasterBand(n).GetColorInterpretation() in _COLOURS
             }
@@ -242,6 +250,11 @@ class Source:
 
     def read_stored(self, window: Window, numbers: Sequence[int]) -> list[Plane]:
         """The numbers as they are stored, missing where the file itself says so."""
+        is_masked = any(self.bands[number].has_mask for number in numbers)
+        if self._decoded and not is_masked and self._decoded.suits(window):
+            kept = self._decoded.read(self.dataset, window, [*numbers, *filter(None, [self.alpha])])
+            alpha = [kept[-1] == 0] if self.alpha else []
+            return [self._tagged(n, own, alpha) for n, own in zip(numbers, kept, strict=False)]
         stored: dict[int, Array] = {}
         with self.dataset() as dataset:
             # One request for all bands of a type decodes a pixel-interleaved block only once.

@@ -15,6 +15,7 @@ from ..runtime.errors import LandlearnError, listing
 from ..runtime.job import checkpoint
 from ..runtime.spatial import same_crs
 from ..runtime.text import counted
+from .files import read_grid
 from .observations import GriddedScenes, Observation, SharedBands
 from .reading import CubeWindow, as_plane
 from .scene import Asset, Scene
@@ -40,8 +41,7 @@ def footprint(scenes: Sequence[Scene]) -> Footprint:
     def placed(asset: Asset) -> Footprint:
         if (key := repr(asset.raster)) not in grids:
             checkpoint()
-            source = Source(asset.raster, detect_fill=False)
-            grids[key] = Footprint(source.name, source.grid)
+            grids[key] = Footprint("", read_grid(asset.raster))
         return replace(grids[key])
 
     chosen: dict[tuple[str, ...], str] = {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,14 +13,17 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from osgeo import gdal
 
+from ..rasters.datasets import identify, open_raster, read_errors, require_usable
 from ..rasters.fill import can_hold
-from ..rasters.grid import Window
+from ..rasters.georeferencing import grid_of
+from ..rasters.grid import Grid, Window
 from ..rasters.source import Plane, Raster, Source, union
 from .scene import Asset, Flags
 
 # macOS allows a process 256 open files. A handle may have a second one open, and buffers a block.
 _MOST_HANDLES = 96
 _STALE_AFTER_READS = 5000
+_COUNT_EVERY = 16
 
 _lock = threading.Lock()
 _reads = count()
@@ -29,17 +33,23 @@ _last_read: WeakKeyDictionary[SceneFile, int] = WeakKeyDictionary()
 class SceneFile(Source):
     """A raster of a scene. The scene knows its fill, so none is searched for."""
 
+    # With many dates, the windows that fit in memory are smaller than the tiles of a COG.
+    keeps_geotiff_tiles = True
+
     def __init__(self, raster: Raster) -> None:
         super().__init__(raster, detect_fill=False)
 
     @override
     @contextmanager
     def dataset(self) -> Iterator[gdal.Dataset]:
+        was_idle = bool(self._idle)
         with super().dataset() as dataset:
             yield dataset
         with _lock:
             _last_read.pop(self, None)
             _last_read[self] = now = next(_reads)
+            if was_idle and now % _COUNT_EVERY:
+                return
             while sum(len(file._idle) for file in _last_read) > _MOST_HANDLES:
                 # Each block reads the files in the same order. Closing the one that has waited
                 # longest would always close the next that is needed.
@@ -74,3 +84,13 @@ class SceneFile(Source):
             values = values.astype(np.float32) * np.float32(asset.scale) + np.float32(asset.offset)
             values *= np.abs(values)
         return Plane(values, union([stored.missing, *gaps]))
+
+
+def read_grid(raster: Raster) -> Grid:
+    """Where the pixels of a raster lie, at a fraction of the cost of checking its files."""
+    if isinstance(raster.source, gdal.Dataset):
+        return Source(raster, detect_fill=False).grid
+    _, name = identify(path := os.fspath(raster.source), raster.name)
+    with read_errors(name):
+        require_usable(dataset := open_raster(path, raster.open_options), name)
+        return grid_of(dataset, raster.crs)
