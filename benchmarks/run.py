@@ -11,8 +11,8 @@ import inspect
 from collections.abc import Callable, Iterable
 
 import assessment
-import derived
 import composites
+import derived
 import estimators
 import guidance
 import objects

@@ -42,7 +42,7 @@ class _Layout(NamedTuple):
     width: int
     height: int
     dtype: np.dtype
-    count: int
+    n_bands: int
     is_slow: bool
 
 
@@ -52,7 +52,7 @@ class _Shelf:
     def __init__(self, layout: _Layout) -> None:
         self.offsets: dict[_Key, int] = {}
         self.slot_bytes = layout.width * layout.height * layout.dtype.itemsize
-        self.most = _ROWS_KEPT * layout.count * -(-layout.raster.width // layout.width)
+        self.most = _ROWS_KEPT * layout.n_bands * -(-layout.raster.width // layout.width)
 
 
 class _Store:
@@ -185,7 +185,7 @@ class DecodedBlocks:
                 if not lacking:
                     continue
                 # JPEG 2000 decodes all bands of a block, whichever are asked for.
-                wanted = range(1, layout.count + 1) if layout.is_slow else dict(lacking)
+                wanted = range(1, layout.n_bands + 1) if layout.is_slow else dict(lacking)
                 with opened() as dataset:
                     decoded = dataset.ReadAsArray(*block, band_list=[*wanted])
                 bands = dict(zip(wanted, np.reshape(decoded, (-1, *block.shape)), strict=True))

@@ -125,7 +125,7 @@ class Lookup(NamedTuple):
             Plane(take(values), union([self.outside, None if missing is None else take(missing)]))
             for values, missing in read(self.area, keys)
         ]
-        return [plane if plane.missing is None else _plane(*plane) for plane in planes]
+        return [_plane(values, missing) for values, missing in planes]
 
 
 def line_lookup(own: Grid, grid: Grid, window: Window) -> Lookup:
@@ -168,5 +168,5 @@ def _counts_up(rows: Array, first_row: int, columns: Array, first_column: int) -
     )
 
 
-def _plane(values: Array, missing: Array) -> Plane:
-    return Plane(values, missing if missing.any() else None)
+def _plane(values: Array, missing: Array | None) -> Plane:
+    return Plane(values, missing if missing is not None and missing.any() else None)

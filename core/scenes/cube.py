@@ -22,7 +22,7 @@ from .scene import Asset, Scene
 from .values import Units
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Footprint:
     """The grid that covers some scenes."""
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -76,23 +77,26 @@ class CubeWindow:
     ) -> dict[str, Values]:
         """These bands in these units. A tile with no clear pixel here is not decoded."""
         self._choose_tiles([own for own in observations if own not in self._tiles])
-        requests = _Requests(self._cube, self._read_assets)
-        for observation in observations:
-            for tile in self._tiles[observation]:
-                for name in units:
-                    asset = tile.scene.bands[name]
-                    requests.add((id(tile), name), asset.raster, asset)
         found = {name: Values.empty(len(observations), self.size, units[name]) for name in units}
+        by_file: dict[SceneFile, list[tuple[int, _Tile, str]]] = {}
         for row, observation in enumerate(observations):
-            for values in () if self._tiles[observation] else found.values():
-                values.clear(row)
-            for place, tile in enumerate(self._tiles[observation]):
-                unused = self._unpacked(tile.unused)
-                for name, values in found.items():
-                    stored, missing = requests.pop((id(tile), name))
-                    missing = union([missing, unused, self._unpacked(tile.saturated.get(name))])
-                    asset = tile.scene.bands[name]
-                    values.put(row, asset, Plane(stored, missing), is_first=not place)
+            for name, tile in product(units, self._tiles[observation]):
+                file = self._cube.file(tile.scene.bands[name].raster)
+                by_file.setdefault(file, []).append((row, tile, name))
+        unwritten = set(product(range(len(observations)), units))
+        # One request for all that is wanted of a file decodes an interleaved block only once.
+        for file, wanted in by_file.items():
+            checkpoint()
+            assets = [tile.scene.bands[name] for _, tile, name in wanted]
+            planes = self._read_assets(file, assets)
+            for (row, tile, name), asset, plane in zip(wanted, assets, planes, strict=True):
+                masks = map(self._unpacked, (tile.unused, tile.saturated.get(name)))
+                masked = Plane(plane.values, union([plane.missing, *masks]))
+                found[name].put(row, asset, masked, is_first=(row, name) in unwritten)
+                unwritten.discard((row, name))
+            del planes, plane, masked
+        for row, name in unwritten:
+            found[name].clear(row)
         return found
 
     def _choose_tiles(self, observations: Sequence[Observation]) -> None:
@@ -151,8 +155,8 @@ class CubeWindow:
         unclear = [union([own.get(True), own.get(False)]) for own in masks]
         # Cloud that no tile sees through also casts its buffer on the neighbouring tiles.
         cloud = union([own.get(True) for own in masks])
-        for own in unclear if len(scenes) > 1 else ():
-            cloud = cloud if cloud is None or own is None else cloud & own
+        for masked in unclear if len(scenes) > 1 else ():
+            cloud = cloud if cloud is None or masked is None else cloud & masked
         if self._with_distances:
             seen = np.zeros(self._frame.shape, bool) if cloud is None else cloud
             distances = clouds.distances(seen, self._frame, self._window)
