@@ -268,7 +268,7 @@ class _Parser:
                 f"{listing(band.name for band in found)}. {remedy}{found[0].name}. For an index "
                 "of each date, use nd(first,second), or list it in `bands` beside `scenes`."
             )
-        remedy = f"{remedy}2, with the number or name of" if is_role else "Use"
+        remedy = f"{remedy}N, where N is the number or name of" if is_role else "Use"
         raise LandlearnError(
             f"`derive`: {request} needs a band '{name}', and none is known as that. "
             f"{remedy} one of: {self._finder.choices}."
