@@ -16,6 +16,7 @@ from ..rasters.entries import expand
 from ..rasters.source import Raster, Source
 from ..runtime.errors import LandlearnError, listing, without_credentials
 from ..runtime.job import checkpoint
+from ..runtime.spatial import gdal_text
 from .dates import has_date, parse_date
 from .products.among import is_product, products_among
 from .products.catalogue import date_in_path, is_named_as_product
@@ -27,11 +28,12 @@ from .products.files import (
     is_remote,
     normalised,
     opened,
+    require_local,
     size_of,
 )
 from .products.product import Download
 from .products.reading import Found, read_downloads, require_one_level
-from .products.search import Search, downloads_of
+from .products.search import Search, downloads_of, merged
 from .products.stacks import embeddings
 from .request import Entries, Scenes
 from .scene import Scene
@@ -68,15 +70,18 @@ def find_scenes(request: Scenes) -> Found:
     entries = _entries(request.paths)
     search, files, direct = _search(entries, masks)
     downloads, given = downloads_of(files)
-    chosen = {(own.folder, own.name) for own in search.downloads}
-    downloads = search.downloads + [d for d in downloads if (d.folder, d.name) not in chosen]
+    downloads = merged(search.downloads, downloads)
     for day, message in search.problems:
         if period.holds(day):
             raise LandlearnError(message)
     # Band files that a user has named can be dated as any series is.
     unnamed = [own for own in downloads if own.date is None and "id" not in own.fields]
     downloads = [own for own in downloads if own not in unnamed]
-    given += [own.raster(part) for own in unnamed for part in (*own.parts, "SCL")]
+    given += [
+        own.given.get(path) or Raster(path)
+        for own in unnamed
+        for path in (own.files[part] for part in (*own.parts, "SCL"))
+    ]
     log = Found()
     rasters, embedded = _rasters(search, given, period, log)
     downloads += embedded
@@ -167,8 +172,8 @@ def _search(
         else:
             raise LandlearnError(f"'{text}' does not exist. Check the path in `scenes`.")
     search.finish()
-    search.rasters = [path for path in search.rasters if path not in files]
-    return search, list(files.values()), direct
+    claimed = search.claimed
+    return search, [file for path, file in files.items() if path not in claimed], direct
 
 
 def _is_dataset(raster: Raster) -> bool:
@@ -190,46 +195,57 @@ def _rasters(
         for own in search.downloads
         if "item" in own.files or is_named_as_product(own.folder)
     }
-    inside = [path for path in search.rasters if posixpath.dirname(path) in homes]
-    paths = [path for path in search.rasters if posixpath.dirname(path) not in homes]
-    virtual = [path for path in paths if path.lower().endswith(".vrt")]
-    behind = {normalised(own) for path in virtual for own in dependencies(path)} - {*virtual}
-    rasters, embedded, outputs = [], [], []
-    for raster in (*given, *(Raster(path) for path in paths if path not in behind)):
+    files = {str(own.source): own for own in (*map(Raster, search.rasters), *given)}
+    behind = set()
+    for path in (path for path in files if not path.lower().endswith(IMAGES)):
+        require_local(path)
+        for source in dependencies(path):
+            require_local(source)
+            behind |= {normalised(source)} - {path}
+    found: list[Raster | Download] = []
+    skipped: dict[str, list[str]] = {}
+    for path, raster in files.items():
         checkpoint()
-        path = str(raster.source)
-        name = posixpath.basename(path)
-        try:
-            if name.lower().endswith(IMAGES) and not checked_header(path).count:
-                is_single = True  # JPEG 2000 has no names to date its bands by
-            elif not name.lower().endswith((*IMAGES, ".vrt")):
-                rasters += map(_raster, expand([raster]).rasters)
-                continue
-            else:
-                with opened(path) as dataset:
-                    if any(key.startswith(_OWN_METADATA) for key in dataset.GetMetadata() or ()):
-                        outputs.append(raster)
-                        continue
-                    if download := embeddings(dataset, raster):
-                        embedded.append(download)
-                        continue
-                    description = dataset.GetRasterBand(1).GetDescription()
-                    is_single = dataset.RasterCount == 1 and not has_date(str(description))
-        except LandlearnError:
-            if period.holds(date_in_path(path)):
-                raise
-            continue
-        is_dated = is_single and len(_YEAR_FIRST.findall(name)) == 1
-        if not is_dated or period.holds(date_in_path(name)):
-            rasters.append(raster)
-    rasters += [own for own in outputs if str(own.source) in search.named]
-    for skipped, reason in (
-        ([str(o.source) for o in outputs if o not in rasters], "they are Landlearn's own outputs"),
-        (inside, "they lie in a product but are none of its bands"),
-    ):
-        if skipped:
-            log.notes.append(f"Skipped, as {reason}: {_names(skipped)}.")
-    return rasters, embedded
+        is_named = path in search.named
+        if not is_named and (path in behind or posixpath.dirname(path) in homes):
+            reason = (
+                "another raster reads them"
+                if path in behind
+                else "they are no band of their product"
+            )
+            skipped.setdefault(reason, []).append(path)
+        elif (looked := _look_at(raster, period, is_named=is_named)) is None:
+            skipped.setdefault("they are Landlearn's own outputs", []).append(path)
+        else:
+            found += looked
+    log.notes += [f"Skipped, as {reason}: {_names(paths)}." for reason, paths in skipped.items()]
+    rasters = [own for own in found if isinstance(own, Raster)]
+    return rasters, [own for own in found if isinstance(own, Download)]
+
+
+def _look_at(raster: Raster, period: _Period, *, is_named: bool) -> list[Raster | Download] | None:
+    """What a file gives within the period, as far as its header tells; None if it is our output."""
+    path = str(raster.source)
+    name = posixpath.basename(path)
+    if not name.lower().endswith((*IMAGES, ".vrt")):
+        return [_raster(own) for own in expand([raster]).rasters]
+    is_single = False
+    try:
+        # A JPEG 2000 file is slow to open, and is neither of ours nor of AlphaEarth's.
+        if name.lower().endswith(".vrt") or checked_header(path).n_bands:
+            with opened(path) as dataset:
+                if not is_named and any(k.startswith(_OWN_METADATA) for k in dataset.GetMetadata()):
+                    return None
+                if download := embeddings(dataset, raster):
+                    return [download]
+                description = gdal_text(dataset.GetRasterBand(1).GetDescription())
+                is_single = dataset.RasterCount == 1 and not has_date(description)
+    except LandlearnError:
+        if period.holds(date_in_path(path)):
+            raise
+        return []
+    is_dated = is_single and len(_YEAR_FIRST.findall(name)) == 1
+    return [raster] if not is_dated or period.holds(date_in_path(name)) else []
 
 
 def _has_dates(raster: Raster) -> bool:

@@ -20,6 +20,7 @@ _PATTERNS = [(own, re.compile(text, re.IGNORECASE)) for own in PRODUCTS for text
 _RENAMED = re.compile(sentinel2.RENAMED.patterns[0], re.IGNORECASE)
 _INNER_FOLDERS = re.compile(r"(/GRANULE/[^/]+/(IMG|QI)_DATA|/IMG_DATA)?(/R[126]0m)?$")
 _METADATA = (".txt", ".xml", ".json")
+_AFTER_OTHER_NUMBERS = re.compile(r"(?:L[COTE]0\d_L\w{3}_\d{6}_|S2._OPER_\w+_V)(\d{8})")
 _PRODUCT_FOLDER = re.compile(
     r"S2[A-D]_(MSIL\w\w_\d{8}T|T?\d\d?[A-Z]{3}_\d{8}|\w{4}_PRD_MSIL)|.*\.SAFE$"
     r"|L[COTE]0[4-9]_L[12][A-Z]{2}_\d{6}_\d{8}_(\d{8}_)?02_|HLS\.[LS]30\.T"
@@ -50,9 +51,7 @@ class Member(NamedTuple):
         own = f"{fields.get('before', '')}{fields.get('id', '')}{fields.get('after', '')}"
         name = own.strip("_. -") or posixpath.basename(self.folder)
         if "id" not in fields:
-            # A date that can be read two ways is left to the series, whose other names may tell.
-            with suppress(LandlearnError):
-                day = date_in_path(f"{self.folder}/{own}")
+            day = date_in_path(f"{self.folder}/{own}")
         return Download(self.product, name, self.folder, day, fields, moment=moment)
 
 
@@ -90,13 +89,26 @@ def is_named_as_product(path: str) -> bool:
     return bool(_PRODUCT_FOLDER.match(posixpath.basename(path)))
 
 
+def date_in_name(path: str) -> date | None:
+    """The date in a file's name, or else in that of the product that it lies in."""
+    name, *folders = reversed(path.split("/"))
+    return _first_date([name, *filter(is_named_as_product, folders)])
+
+
 def date_in_path(path: str) -> date | None:
     """The date in a file's name, or else in that of the nearest of its folders that has one."""
-    for name in reversed(path.split("/")[-5:]):
-        if named := re.match(r"L[COTE]0\d_L\w{3}_\d{6}_(\d{8})|HLS\.\w+\.\w+\.(\d{7})", name):
-            return _date(named[1] or named[2])
-        if has_date(name) and (dated := read_dates([name], [f"'{path}'"])[0]):
-            return dated.date
+    return _first_date(path.split("/")[:-5:-1])
+
+
+def _first_date(names: list[str]) -> date | None:
+    """None also if it can be read two ways: that is left to the series, whose names may tell."""
+    for name in names:
+        if named := _AFTER_OTHER_NUMBERS.match(name):
+            return _date(named[1])
+        if has_date(name):
+            with suppress(LandlearnError):
+                return next((own.date for own in read_dates([name], [""]) if own), None)
+            break
     return None
 
 

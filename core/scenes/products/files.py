@@ -19,12 +19,14 @@ from ...rasters.datasets import read_errors
 from ...rasters.truncation import read_bytes, require_size
 from ...runtime.errors import LandlearnError
 from ...runtime.job import checkpoint
+from ...runtime.spatial import gdal_text
 
 ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz")
 IMAGES = (".tif", ".tiff", ".gtif", ".jp2")
 AGAIN = "Download it again, or remove it."
 
 _REMOTE = re.compile(r"\w{2,}://|/vsi(?!zip/|tar/|gzip/|mem/)")
+_SOURCES = re.compile(r"<(?:Source(?:Filename|Dataset)|ServerUrl)[^>]*>([^<]*)", re.IGNORECASE)
 _TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _JP2 = b"\0\0\0\x0cjP  \r\n\x87\n"
 
@@ -34,7 +36,7 @@ class Header(NamedTuple):
 
     size: int
     kind: int = gdal.GDT_UInt16
-    count: int = 0
+    n_bands: int = 0
     scale: float = 1
     offset: float = 0
     transform: tuple[float, ...] = ()
@@ -67,6 +69,11 @@ def size_of(path: str) -> int | None:
 
 def is_inside(path: str, folder: str) -> bool:
     """Whether a path is still in the folder once its links are followed."""
+    inner = path
+    while len(inner) > len(folder) and not os.path.islink(inner):
+        inner = posixpath.dirname(inner)
+    if inner == folder and "/.." not in path:
+        return True
     real, within = os.path.realpath(path), os.path.realpath(folder)
     return real == within or real.startswith(os.path.join(within, ""))
 
@@ -112,8 +119,8 @@ def members(archive: str) -> list[str]:
             f"The archive '{archive}' is incomplete or damaged, as an unfinished download is. "
             f"{AGAIN}"
         ) from error
-    paths = (name.replace("\\", "/").removeprefix("./") for name in names)
     root = f"/vsi{'zip' if is_zip else 'tar'}/{archive}"
+    paths = (name.replace("\\", "/").removeprefix("./") for name in names)
     return sorted(f"{root}/{path}" for path in paths if all(map(_is_shown, path.split("/"))))
 
 
@@ -150,6 +157,17 @@ def checked_header(path: str) -> Header:
         require_size(path, sum(int(number or 0) for number in end), path)
         scaling = band.GetScale() or 1, band.GetOffset() or 0
         return Header(size, band.DataType, dataset.RasterCount, *scaling, dataset.GetGeoTransform())
+
+
+def require_local(path: str) -> None:
+    """Refuse a virtual raster that reads from a server."""
+    if read_bytes(path, 0, 1024).lstrip().startswith(b"<"):
+        text = gdal_text(read_bytes(path, 0, size_of(path) or 0))
+        if any(map(is_remote, _SOURCES.findall(text))):
+            raise LandlearnError(
+                f"'{path}' reads from a server, and nothing is fetched for `scenes`. Download "
+                "what it reads, and give that instead."
+            )
 
 
 @contextmanager

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from ..scene import Flags, Scene
+from ..scene import Scene
 from . import landsat, sentinel2
 from .product import Download, Product
-
-# Cloud, its neighbourhood and shadow; then fill.
-FMASK = Flags(bits=0b1110), Flags((255,))
+from .quality import FMASK
 
 
 def _read(download: Download) -> Scene:

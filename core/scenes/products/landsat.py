@@ -9,11 +9,10 @@ from collections.abc import Mapping
 from ..scene import Asset, Flags, Level, QualityBand, Scene
 from .metadata import damaged, number, read_json, read_text, read_xml
 from .product import Download, Product
+from .quality import QA_PIXEL
 
 TM = {1: "blue", 2: "green", 3: "red", 4: "nir", 5: "swir1", 7: "swir2"}
 OLI = {1: "coastal", 2: "blue", 3: "green", 4: "red", 5: "nir", 6: "swir1", 7: "swir2"}
-# Dilated cloud, cirrus, cloud and shadow; then fill.
-QA_PIXEL = Flags(bits=0b11110), Flags(bits=1)
 
 _PARTS = (
     r"(?:S[RT]_|GM_)?B\d\d?(?:_VCID_\d)?|QA_PIXEL|QA_RADSAT|MTL|[SV][AZ]A"
@@ -24,7 +23,7 @@ type _Groups = dict[tuple[str, str], str]
 """The values of an MTL file, by group and name: Level 2 repeats the names of Level 1."""
 
 
-def radsat(download: Download, numbers: Mapping[int, str], is_oli: bool) -> QualityBand:
+def _radsat(download: Download, numbers: Mapping[int, str], is_oli: bool) -> QualityBand:
     """Saturation by band, and pixels that were dropped or are hidden by terrain."""
     saturated = {name: Flags(bits=1 << band - 1) for band, name in numbers.items()}
     invalid = Flags(bits=1 << (11 if is_oli else 9))
@@ -46,7 +45,7 @@ def _read(download: Download) -> Scene:
     is_oli = "coastal" in product.bands.values()
     if "QA_RADSAT" in download.files:
         numbers = OLI | {9: "cirrus"} if is_oli else TM
-        quality.append(radsat(download, {n: b for n, b in numbers.items() if b in bands}, is_oli))
+        quality.append(_radsat(download, {n: b for n, b in numbers.items() if b in bands}, is_oli))
     else:
         download.warnings.append("No QA_RADSAT file is found, so saturated pixels are not masked")
     return download.scene(bands, quality)

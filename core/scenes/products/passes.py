@@ -57,7 +57,7 @@ def newest(read: Read) -> tuple[dict[Download, Scene], list[str]]:
         tile = scene.product, scene.date, scene.overpass, download.fields.get("tile")
         place = _place(download)
         copy = *tile, scene.name, place, download.fields.get("made")
-        is_old = bool(version) and versions.setdefault(tile, version) != version
+        is_old = bool(version and tile[-1]) and versions.setdefault(tile, version) != version
         if is_old or (place and copy in copies):
             dropped.append(scene.name)
         else:

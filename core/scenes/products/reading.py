@@ -80,7 +80,7 @@ def _read(download: Download) -> Scene:
 
 
 def _require_bands(read: Read, needed: Collection[str] | None) -> None:
-    """Refuse a scene that lacks a band which is needed or, by default, which it seems to have lost."""
+    """Refuse a scene that lacks a needed band; by default, one that it seems to have lost."""
     counts = Counter(scene.product for scene in read.values())
     having = Counter((own.product, name) for own in read.values() for name in own.bands)
     for download, scene in read.items():

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import posixpath
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date
@@ -15,7 +15,7 @@ from ...rasters.source import Raster
 from ...runtime.errors import LandlearnError
 from ...runtime.job import checkpoint
 from . import sentinel2
-from .catalogue import Member, date_in_path, is_mask, is_named_as_product, product_folder, recognise
+from .catalogue import Member, date_in_name, is_mask, is_named_as_product, recognise
 from .files import AGAIN, ARCHIVES, IMAGES, checked_header, entries, is_inside, members, size_of
 from .product import Download
 from .stac import read_items
@@ -27,7 +27,11 @@ RASTERS = (
 _UNFINISHED = re.compile(
     r"(.*)\.(part|partial|crdownload|download|opdownload|incomplete|filepart|aria2)", re.IGNORECASE
 )
-_SIDECARS = (".aux.xml", ".aux", ".ovr", ".msk", ".hdr", ".prj", ".qml", ".qmd", ".tfw", ".j2w")
+_INNER = re.compile(r"GRANULE|IMG_DATA|R\d0m")
+_SIDECARS = (
+    *(".aux.xml", ".aux", ".ovr", ".msk", ".hdr", ".prj", ".qml", ".qmd", ".tfw", ".j2w"),
+    "gz.properties",  # where GDAL notes the length of a tar.gz
+)
 _AUXILIARY = re.compile(
     r"\.SAFE/(\w+/|[^/]+\.(xml|safe|html|jpg|png)$)|/GRANULE/[^/]+/"
     r"|_(ANG|MD5|thumb_[a-z]+)\.(txt|jpeg)$"
@@ -69,8 +73,7 @@ class Search:
         if os.path.isdir(path):
             self.add_folder(path, is_deep=is_deep)
         elif sentinel2.METADATA_NAME.fullmatch(name) and not path.startswith("/vsi"):
-            self._expected.append(posixpath.dirname(path))
-            self.add_folder(posixpath.dirname(path), is_deep=False)
+            self._add_safe(posixpath.dirname(path))
         elif recognise(path) or is_raster(path):
             return is_given or not _is_auxiliary(path) or bool(recognise(path))
         elif is_given and not (
@@ -82,7 +85,7 @@ class Search:
         return False
 
     def add_folder(self, top: str, *, is_deep: bool = True) -> None:
-        """All that is in a folder; unless `is_deep`, only in those below that are of products."""
+        """All that is in a folder; unless `is_deep`, only in folders and archives of products."""
         folders = [top]
         for folder in folders:
             checkpoint()
@@ -97,7 +100,8 @@ class Search:
             is_all = is_deep or "/GRANULE" in folder[len(top) :]
             folders += [own for own in below if is_all or _is_of_product(own)]
             for path in files:
-                self.add_file(path)
+                if is_deep or not path.lower().endswith(ARCHIVES) or is_named_as_product(path):
+                    self.add_file(path)
 
     def add_file(self, path: str, *, is_given: bool = False) -> None:
         """A file; an archive stands for those in it. One that `is_given` must be of use."""
@@ -121,36 +125,52 @@ class Search:
             elif not (name.lower().endswith(_SIDECARS) or _is_auxiliary(path)):
                 self.others.append(path)
         except LandlearnError as error:
-            self.problems.append(Problem(date_in_path(path), str(error)))
+            self.problems.append(Problem(date_in_name(path), str(error)))
 
     def finish(self) -> Search:
         """Group the files into downloads."""
         items = self._items_to_read()
-        claimed = {path for item in items for path in item.files.values()}
+        claimed = {path: item for item in items for path in item.files.values()}
         grouped: dict[object, list[str]] = {}
         for path, member in self._members.items():
-            if path not in claimed:
-                grouped.setdefault(member.key, []).append(path)
+            grouped.setdefault(member.key, []).append(path)
         self.rasters = [path for path in self.rasters if path not in claimed]
-        homes = {item.folder for item in items if item.product is sentinel2.SENTINEL2}
         named = []
         for paths in grouped.values():
             member = self._members[paths[0]]
             files = finest((self._members[path], path) for path in paths)
-            if member.is_renamed and not _is_scene(member, files):
+            if item := next((claimed[path] for path in paths if path in claimed), None):
+                if item.product is sentinel2.SENTINEL2:
+                    item.files = files | item.files
+            elif member.is_renamed and not _is_scene(member, files):
                 self.rasters += paths
-            elif member.folder not in homes or files.keys() & member.product.bands:
+            else:
                 named.append(replace(member.download(), files=files))
         with_bands = {own.fields.get("id") for own in named if own.parts}
         self.downloads = items + [
             own for own in named if own.parts or own.fields.get("id") not in with_bands
         ]
         for download in self.downloads:
-            for part, paths in download.product.companions(download).items():
-                if path := next((own for own in paths if size_of(own) is not None), None):
-                    download.files[part] = path
+            for part, places in download.product.companions(download).items():
+                if found := next((own for own in places if size_of(own) is not None), None):
+                    download.files[part] = found
         self._require_expected()
         return self
+
+    @property
+    def claimed(self) -> set[str]:
+        """The files of the downloads."""
+        return {path for download in self.downloads for path in download.files.values()}
+
+    def _add_safe(self, folder: str) -> None:
+        """The images that a Sentinel-2 metadata file describes."""
+        self._expected.append(folder)
+        files, below, links = entries(folder)
+        for path in filter(recognise, files + links):
+            self.add_file(path)
+        for inner in below:
+            if _INNER.fullmatch(posixpath.basename(inner)):
+                self.add_folder(inner)
 
     def _add_unfinished(self, path: str, target: str, is_given: bool) -> None:
         ending = posixpath.splitext(target)[1].lower()
@@ -210,7 +230,7 @@ class Search:
         for folder in dict.fromkeys(self._expected):
             if folder not in filled and folder not in archived and "/GRANULE/" not in folder:
                 message = f"The product '{folder}' has no band files: its download is unfinished."
-                self.problems.append(Problem(date_in_path(folder), f"{message} {AGAIN}"))
+                self.problems.append(Problem(date_in_name(folder), f"{message} {AGAIN}"))
 
 
 def finest(found: Iterable[tuple[Member, str]]) -> dict[str, str]:
@@ -247,6 +267,18 @@ def downloads_of(rasters: Iterable[Raster]) -> tuple[list[Download], list[Raster
     return list(found), rest
 
 
+def merged(whole: Sequence[Download], of_files: Iterable[Download]) -> list[Download]:
+    """Each product once, though it was given both as a whole and by its files."""
+    downloads = {(own.folder, own.name): own for own in whole}
+    others = []
+    for own in of_files:
+        if same := downloads.get((own.folder, own.name)):
+            same.files = own.files | same.files
+        else:
+            others.append(own)
+    return [*whole, *others]
+
+
 def _owners(folder: str) -> dict[object, Download]:
     """The downloads of a folder, by their files and by the keys of those."""
     search = Search()
@@ -255,12 +287,12 @@ def _owners(folder: str) -> dict[object, Download]:
         if not path.lower().endswith(ARCHIVES):
             search.add_file(path)
     for inner in below:
-        if product_folder(inner) == folder or inner.endswith(("/GRANULE", "/IMG_DATA")):
+        if _INNER.fullmatch(posixpath.basename(inner)):
             search.add_folder(inner)
     owners: dict[object, Download] = {}
     for download in search.finish().downloads:
         for path in download.files.values():
-            if member := search._members.get(path):
+            if member := recognise(path):
                 owners[path] = owners[member.key] = download
     return owners
 
@@ -271,7 +303,7 @@ def _is_scene(member: Member, files: dict[str, str]) -> bool:
     if not (quality and files.keys() & member.product.bands):
         return False
     with suppress(LandlearnError):
-        return checked_header(quality[0]).count <= 1
+        return checked_header(quality[0]).n_bands <= 1
     return True
 
 
@@ -285,7 +317,7 @@ def _has_product_name(path: str) -> bool:
 
 def _is_of_product(folder: str) -> bool:
     name = posixpath.basename(folder)
-    return is_named_as_product(folder) or bool(re.fullmatch(r"GRANULE|IMG_DATA|R\d0m", name))
+    return is_named_as_product(folder) or bool(_INNER.fullmatch(name))
 
 
 def is_raster(path: str) -> bool:

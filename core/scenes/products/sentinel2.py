@@ -5,18 +5,16 @@ from __future__ import annotations
 import posixpath
 import re
 from dataclasses import replace
-from datetime import date
+from datetime import timedelta
 
-import numpy as np
 from osgeo import gdal
 
-from ...runtime.errors import LandlearnError
 from ..scene import Flags, Level, QualityBand, Scene
 from .cloud_polygons import cloud_raster
-from .files import opened
 from .metadata import damaged, number, read_xml
-from .offset import holds_offset
+from .offset import OFFSET, Scaling, by_baseline, scaling
 from .product import Download, Product
+from .quality import SCL
 
 # In the order of the metadata's `band_id`.
 BANDS = {
@@ -25,8 +23,6 @@ BANDS = {
     **{"B10": "cirrus", "B11": "swir1", "B12": "swir2"},
 }
 COARSE = frozenset({"coastal", "nir09", "cirrus"})
-# Shadow, cloud and cirrus; then no data and defects.
-SCL = Flags((3, 8, 9, 10)), Flags((0, 1))
 METADATA_NAME = re.compile(r"MTD_MSIL(1C|2A)\.xml|S2._\w{4}_MTD_SAFL(1C|2A)_.*\.xml", re.IGNORECASE)
 PRODUCT_NAME = (
     r"S2(?P<satellite>[A-D])_MSI(?P<level>L1C|L2A)_(?P<track>(?P<date>\d{8})T\d{6})_"
@@ -55,13 +51,7 @@ _PATTERNS = (
     rf"(?:.*_V(?P<track>(?P<date>\d{{8}})T\d{{6}})_\w+(?:\.SAFE)?_)(?P<id>S2(?P<satellite>[A-D])_"
     rf"\w{{4}}_MSI_(?P<level>L1C|L2A)_TL_\w+_T{_TILE})(?P<old>)_{_END}",
 )
-_FIRST_OFFSET = date(2022, 1, 25)
-_BASELINE_OF_OFFSET = 400
-_QUANTIFICATION, _OFFSET = 10000, -1000
 _BROWSER_SCALES = {gdal.GDT_Byte: 1 / 255, gdal.GDT_UInt16: 1 / 65535}
-
-type _Scaling = tuple[float, dict[str, float]]
-"""The scale, and each band's offset in reflectance."""
 
 
 def _read(download: Download) -> Scene:
@@ -75,7 +65,7 @@ def _read(download: Download) -> Scene:
     level = fields.setdefault("level", "L2A" if has_l2a_files else "L1C").upper()
     fields["version"] = fields.get("baseline", "")
     quality = download.cloud_mask("SCL", *SCL) if level == "L2A" else _level1_clouds(download)
-    scale, offsets = _scaling(download, declared)
+    scale, offsets = scaling(download, declared)
     bands = {BANDS[part]: download.asset(part, scale, offsets[part]) for part in download.parts}
     return _at_level(download.scene(bands, quality), level)
 
@@ -86,7 +76,10 @@ def _at_level(scene: Scene, level: str) -> Scene:
 
 
 def _is_of(download: Download, named: re.Match[str]) -> bool:
-    return all(download.fields.get(key, named[key]) == named[key] for key in ("tile", "date"))
+    day = download.date
+    # A tile can be sensed on the day after its pass began.
+    is_then = not day or named["date"] in (f"{day:%Y%m%d}", f"{day - timedelta(1):%Y%m%d}")
+    return is_then and download.fields.get("tile", named["tile"]).zfill(5) == named["tile"]
 
 
 def _adopt(download: Download, named: re.Match[str]) -> None:
@@ -95,7 +88,7 @@ def _adopt(download: Download, named: re.Match[str]) -> None:
         download.name = named[0]
 
 
-def _read_metadata(download: Download) -> _Scaling | None:
+def _read_metadata(download: Download) -> Scaling | None:
     """None if the file belongs to another product, as in a folder of loose files."""
     path = download.path("MTD")
     elements = list(read_xml(path))
@@ -121,7 +114,7 @@ def _read_metadata(download: Download) -> _Scaling | None:
     }
     if baseline := values.get("PROCESSING_BASELINE", "").replace(".", ""):
         download.fields["baseline"] = baseline
-    default = _OFFSET if offsets or _by_baseline(download) else 0
+    default = OFFSET if offsets or by_baseline(download) else 0
     return 1 / quantification, {
         part: offsets.get(str(index), default) / quantification for index, part in enumerate(BANDS)
     }
@@ -138,67 +131,6 @@ def _note_image(download: Download, entry: str, path: str) -> None:
         metres = re.search(r"_(\d0)m\.\w+$", download.files[part])
         if metres and found[0].endswith("m") and entry[-3:-1] < metres[1]:
             download.coarser[part] = posixpath.basename(entry)
-
-
-def _by_baseline(download: Download) -> bool | None:
-    """Whether ESA's own numbers hold the offset. Sen2Cor run by a user writes 99.99."""
-    baseline = download.fields.get("baseline", "")
-    if baseline.isdecimal() and baseline != "9999":
-        return int(baseline) >= _BASELINE_OF_OFFSET
-    return False if "old" in download.fields else None
-
-
-def _scaling(download: Download, declared: _Scaling | None) -> _Scaling:
-    """That of the metadata or the names, checked against the pixels of a republished copy."""
-    fields = download.fields
-    scaled = [part for part in download.parts if not download.is_reflectance(part)]
-    if not scaled:
-        return 1, dict.fromkeys(BANDS, 0.0)
-    header = download.header(scaled[0])
-    is_original, is_removed = not header.count, "offset_removed" in fields
-    scale = float(fields.get("scale") or 1 / _QUANTIFICATION)
-    expected = _by_baseline(download)
-    if is_removed:
-        expected, declared = False, None
-    elif declared:
-        expected = any(declared[1].values())
-    elif "offset" in fields or header.offset:
-        expected = bool(float(fields.get("offset", header.offset)))
-    elif expected is None and "esa" in fields and (download.date or date.min) >= _FIRST_OFFSET:
-        expected = True
-    found = expected
-    if expected is None or ((is_removed or expected) and not is_original):
-        found = holds_offset(download, expected)
-    if expected is None and found is None and _has_clear_pixels(download):
-        raise LandlearnError(
-            f"It is unclear whether the numbers of '{download.files[scaled[0]]}' hold the offset "
-            "of 1000 that Sentinel-2 has from baseline 04.00: neither its name nor its pixels "
-            "tell. Put the product's MTD_MSIL*.xml or STAC item beside it."
-        )
-    if expected is not None and found not in (expected, None):
-        if declared or is_removed:
-            found = expected
-            download.warnings.append(
-                f"The metadata say that the offset of 1000 is {'in' if expected else 'removed'}, "
-                "and are followed, but the pixels suggest otherwise; check these files"
-            )
-        else:
-            download.warnings.append(
-                "The offset of 1000 is already removed, as the pixels show, although the metadata "
-                "or the names say otherwise; it is not removed again"
-            )
-    has_offset = expected if found is None else found
-    offset = float(fields.get("offset") or 0) or _OFFSET * scale
-    return declared or (scale, dict.fromkeys(BANDS, offset if has_offset else 0.0))
-
-
-def _has_clear_pixels(download: Download) -> bool:
-    """The offset of a scene that is all cloud does not matter."""
-    if "SCL" not in download.files:
-        return True
-    with opened(download.files["SCL"]) as dataset:
-        classes = dataset.GetRasterBand(1).ReadAsArray()
-    return not np.all(SCL[0].where(classes) | SCL[1].where(classes))
 
 
 def _level1_clouds(download: Download) -> list[QualityBand]:
@@ -239,11 +171,11 @@ def _companions(download: Download) -> dict[str, list[str]]:
 
 def _read_export(download: Download) -> Scene:
     """Copernicus Browser removes the offset, and spreads 0 to 1 over the range of the type."""
-    bands, quality = {}, []
+    bands, quality = {}, list[QualityBand]()
     for part in download.parts:
         header = download.header(part)
         bands[BANDS[part]] = download.asset(part, _BROWSER_SCALES.get(header.kind, 1), 0)
-        if header.count == 2 and not quality:
+        if header.n_bands == 2 and not quality:
             quality.append(QualityBand(download.raster(part), 2, invalid=Flags((0,))))
     download.warn_of_clouds()
     return _at_level(download.scene(bands, quality), download.fields["level"])

@@ -16,14 +16,15 @@ from ...runtime.errors import listing, without_credentials
 from ...runtime.limits import MAX_METADATA_BYTES
 from ..scene import Asset, Flags, Level, QualityBand, Scene
 from ..spectral import WAVELENGTHS, common_name
-from . import hls, landsat, sentinel2
+from . import sentinel2
 from .files import IMAGES, is_inside, normalised, size_of
 from .metadata import damaged, number, read_json, read_text
 from .product import Download, Product
+from .quality import FMASK, QA_PIXEL, SCL
 
 type Json = Mapping[str, Any]
 
-_QUALITY = {"scl": sentinel2.SCL, "qa_pixel": landsat.QA_PIXEL, "fmask": hls.FMASK}
+_QUALITY = {"scl": SCL, "qa_pixel": QA_PIXEL, "fmask": FMASK}
 _PICTURES = {"thumbnail", "overview", "visual"}
 _MASKS = {"cloud", "cloud-shadow"}
 _OTHER_NAMES = {"lwir": "thermal", "lwir11": "thermal", "lwir12": "thermal2", "pan": "pan"}
@@ -166,8 +167,8 @@ def _describe_sentinel2(download: Download, properties: Json, assets: list[Json]
         fields |= {key: str(float(band[key])) for key in ("scale", "offset") if key in band}
         # Earth Search's own files have then lost the offset that they still declare.
         flags = (properties.get(f"{own}:boa_offset_applied") for own in ("earthsearch", "sentinel"))
-        if any(flags) and ".jp2" not in asset["href"]:
-            fields["offset_removed"] = "yes"
+        if (told := [flag for flag in flags if flag is not None]) and ".jp2" not in asset["href"]:
+            fields["offset_flag"] = "removed" if told[0] else "kept"
 
 
 def _bands(asset: Json) -> list[dict[str, Any]]:
@@ -250,8 +251,8 @@ def _read(
             continue
         header = download.header(key)
         described = [own[0] for own in bands.values()].count(key)
-        if header.count not in (0, described) and name not in download.product.optional:
-            raise damaged(item, f"does not describe the {header.count} bands of its asset {key}")
+        if header.n_bands not in (0, described) and name not in download.product.optional:
+            raise damaged(item, f"does not describe the {header.n_bands} bands of its asset {key}")
         scale = number(band.get("scale", header.scale), "scale", item)
         offset = number(band.get("offset", header.offset), "offset", item)
         fill: tuple[float, ...] = ()

@@ -23,7 +23,7 @@ _FORCE_SENTINEL2 = [name for name in sentinel2.BANDS.values() if name not in sen
 def _bands(download: Download, part: str, names: Sequence[str], count: int) -> dict[str, Asset]:
     """The first bands of a file that must have `count`."""
     product, raster = download.product, download.raster(part)
-    if (found := download.header(part).count) != count:
+    if (found := download.header(part).n_bands) != count:
         raise LandlearnError(
             f"'{download.files[part]}' has {found} bands, but a file of {product.name} has "
             f"{count}. Use the file as it was made, or rename it."
