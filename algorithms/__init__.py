@@ -4,6 +4,7 @@ from .applicability import Applicability
 from .assess_accuracy import AssessAccuracy
 from .classify_image import ClassifyImage
 from .compare_classifiers import CompareClassifiers
+from .composite import Composite
 from .derive_features import DeriveFeatures
 from .design_sample import DesignSample
 from .explain_model import ExplainModel
@@ -25,6 +26,7 @@ from .train_svm import TrainSvm
 
 ALGORITHMS = (
     ClassifyImage,
+    Composite,
     DeriveFeatures,
     SampleRasters,
     SplitSamples,

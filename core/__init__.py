@@ -32,6 +32,7 @@ _HOMES = {
     "inspection.applicability": ("Applicability", "applicability"),
     "rasters.grid": ("Extent",),
     "mapping.components": ("Components", "reduce_dimensions"),
+    "mapping.composite": ("Composite", "composite"),
     "mapping.derive": ("DerivedFeatures", "derive_features"),
     "mapping.predict": ("predict",),
     "mapping.tables": ("paint_predictions", "predict_features"),

@@ -30,7 +30,7 @@ def selection() -> list[Parameter]:
 
 
 def compositing(default: str | None = None) -> list[Parameter]:
-    """BANDS, STATISTICS, PERIOD and CLOUD_BUFFER. With no `default`, the core chooses."""
+    """BANDS, STATISTICS, PERIOD, FILL_GAPS and CLOUD_BUFFER. With no `default`, the core's."""
     statistics = declare.choice(
         "STATISTICS",
         "Statistics over time",
@@ -56,15 +56,38 @@ def compositing(default: str | None = None) -> list[Parameter]:
             options.PERIODS,
         ),
         *advanced(
+            declare.boolean(
+                "FILL_GAPS",
+                "Fill gaps in time",
+                "Where a quarter or a month has no clear observation of a pixel, interpolate "
+                "between the periods beside it. Otherwise the pixel is missing there.",
+                True,
+            ),
             declare.number(
                 "CLOUD_BUFFER",
                 "Cloud buffer (metres)",
                 "Also mask pixels within this distance of cloud and its shadow.",
                 0,
                 high=10_000,
-            )
+            ),
         ),
     ]
+
+
+def target_day() -> Parameter:
+    about = (
+        "For 'best_pixel': the day of the year to stay closest to, such as 07-15 or 2025-07-15. By "
+        "default: the middle of the dates."
+    )
+    return declare.text("TARGET_DAY", "Target day", about)
+
+
+def scheduler() -> Parameter:
+    about = (
+        "The address of a cluster that you trust, such as tcp://host:8786. Its workers need "
+        "Landlearn, and must see the rasters at the same paths."
+    )
+    return declare.text("SCHEDULER", "Dask scheduler", about)
 
 
 def _files(name: str, label: str, about: str) -> Parameter:

@@ -14,6 +14,7 @@ from .page import render
 _REPORTS = {
     "Assessment": "assessment",
     "Components": "components",
+    "Composite": "composite",
     "Exploration": "exploration",
     "Regression": "regression",
     "Comparison": "comparison",

@@ -1,5 +1,6 @@
 """Each algorithm's results: alone, in the background, in a model, and cancelled."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -56,6 +57,14 @@ def quick(stripes, coded, tmp_path):
         "predict": {"MODEL": stripes.model, "RASTERS": [stripes.image], **maps},
         "trainclassifier": {**table, "CLASSIFIER": "knn", "REDUCTION": "pca_lda"},
         "trainregressor": {**table, **FEW_TREES, "TARGET_FIELD": "nir"},
+        "composite": {
+            "SCENES": [
+                shutil.copy(stripes.image, Path(stripes.image).with_name("scene_20250615.tif"))
+            ],
+            "OUTPUT": maps["OUTPUT"],
+            "COUNT": out / "count.tif",
+            "REPORT": trained["REPORT"],
+        },
         "derivefeatures": {
             "RASTERS": [stripes.image],
             "DERIVE": "ndvi; nir_entropy5",
