@@ -7,20 +7,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..rasters.blocks import probes
-from ..rasters.features import Band, Feature, SharedFeature, margins
+from ..rasters.features import Feature
 from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError, listing
 
-_ENOUGH_VALUES = 20_000
 _BRIGHTEST = 2
 _STORED = 10_000
 
 
 def sampled(bands: Sequence[Feature], enough: float = np.inf) -> list[Array]:
     """Some values of each band, the same on every run. It stops once each has `enough`."""
-    # A window of a composite reads every date.
-    if not all(isinstance(f, Band) for f in margins(bands) if isinstance(f, SharedFeature)):
-        enough = min(enough, _ENOUGH_VALUES)
     found: list[list[Array]] = [[np.zeros(0)] for _ in bands]
     for probe in probes(bands, bands[0].grid.window):
         for own, values in zip(found, probe, strict=True):
