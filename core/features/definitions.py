@@ -348,7 +348,7 @@ def _measured(definitions: Sequence[Definition], finder: BandFinder) -> list[Def
             if not open_names & {each.name for each in needed(definitions, own.inputs)[0]}
         ]
         names = [*dict.fromkeys(own.inputs[0] for own in ready)]
-        ranges = {}
+        ranges: dict[str, tuple[float, float]] = {}
         for some in batched(names, _SAMPLED_AT_ONCE):
             found = map(usual_range, sampled([features[name] for name in some]))
             ranges |= dict(zip(some, found, strict=True))
