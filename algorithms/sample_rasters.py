@@ -20,7 +20,7 @@ class SampleRasters(Algorithm):
 
     The output has a point for each pixel, with its class, its group (the feature, patch or tile
     that it came from) and a field for each band. It is the input of the training algorithms. If the
-    labels lie in clumps, src_cluster numbers those, and cross-validation holds them out whole.
+    labels lie in clumps, src_clump numbers those, and cross-validation holds them out whole.
 
     A polygon takes the pixels whose centres it covers, or the pixel it lies in if it covers none.
     A line takes every pixel that it touches. A pixel claimed by two classes is dropped. Missing

@@ -14,9 +14,10 @@ from .distances import Area, centroids, held_out_distances, mismatch, nearest, s
 
 # Samples are clumped if the map lies this many times as far from them as they do from each other.
 # Random points give about 1, and up to 2 where a part of the area cannot be labelled.
-CLUMPED_POINTS = 2.0
+CLUMPED_POINTS = 2.25
 CLUMPED_SHAPES = 3.0
 _LEAST_SAMPLES = 20
+_MEASURED = 1000
 _FEW_CLUSTERS = 10
 _LARGEST_SHARE = 0.6
 _GROWTH = 1.3
@@ -31,9 +32,10 @@ def find_clusters(xy: Array, area: Area, job: Job, ratio: float = CLUMPED_POINTS
         return None
     # Points at one position would make the search for neighbours quadratic.
     xy = xy + np.random.default_rng(0).uniform(0, 1e-9 * extent, xy.shape)
-    apart = held_out_distances(xy, np.arange(len(xy)))
-    limit = ratio * np.median(apart)
-    if np.median(nearest(xy, area.places)[0]) <= limit:
+    some = np.random.default_rng(0).permutation(len(xy))[:_MEASURED]
+    two = nearest(xy, np.vstack([xy[some], area.places]), 2)[0]
+    limit = ratio * np.median(two[: len(some), 1])
+    if np.median(two[len(some) :, 0]) <= limit:
         return None
     wanted = nearest(xy, area.with_data())[0]
     if (typical := float(np.median(wanted))) <= limit:

@@ -19,7 +19,7 @@ from .distances import centroids, planar, sample_area
 from .placing import known_positions
 from .table import Table
 
-CLUSTER = SOURCE_PREFIX + "cluster"
+CLUSTER = SOURCE_PREFIX + "clump"  # within the ten letters of a shapefile's field
 
 # For each grouping, a phrase for headlines and a sentence for reports.
 HELD_OUT = {
@@ -138,7 +138,9 @@ def held_out_together(
     if group_field or block_size or validation == "random":
         return groups, grouping_of(groups, block_size)
     if found := table.find(CLUSTER):
-        clusters = encode_groups(table.columns[found][rows], groups)
+        # By each group's first row, so that a group that was edited since still stays whole.
+        first = np.unique(groups, return_index=True)[1]
+        clusters = encode_groups(table.columns[found][rows[first]], np.arange(len(first)))[groups]
     elif grouping_of(groups) == "rows":
         # A target called y is no coordinate.
         others = {name: column for name, column in table.columns.items() if name != target}

@@ -78,7 +78,7 @@ def sample_rasters(
     last field, `src_coded`, lists them.
 
     `group_id` numbers the features or patches, or square tiles where labels cover an area. If the
-    groups lie in clumps, `src_cluster` numbers those, and cross-validation holds them out whole.
+    groups lie in clumps, `src_clump` numbers those, and cross-validation holds them out whole.
 
     >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class", max_per_class=50)
     >>> len(table), list(table.columns)[:4]

@@ -36,10 +36,13 @@ class Patches:
 
     def need_tiles(self, *, are_drawn: bool) -> bool:
         """Whether they cover an area. Polygons that someone drew are cut only if they must be."""
+        is_unequal = self._is_unequal()
+        if are_drawn and not is_unequal:
+            return False
         cover = self.sizes.sum() / max(hull_area(self.xy), 1)
         if are_drawn and self.ids.max() < _FEW_POLYGONS and cover < _FULL:
             return False
-        is_unequal, is_dense = self._is_unequal(), cover >= _DENSE and not are_drawn
+        is_dense = cover >= _DENSE and not are_drawn
         if is_unequal and is_dense:
             return True
         # Thinned samples cannot show narrow gaps, so the cover has to say that there are few.
