@@ -30,7 +30,7 @@ from .out_of_bag import (
 from .predictors.forest import ForestVotes
 from .predictors.tree_values import ForestMean, SingleTree
 from .predictors.trees import Trees
-from .weights import CappedSet, global_weights, sampling_weights
+from .weights import CappedSet, local_weights, sampling_weights
 
 type Grown = list[tuple[Any, Array]]
 """Trees, each with the indices of its out-of-bag rows."""
@@ -59,7 +59,7 @@ def _pruned_tree(data: TrainingSet, params: Params) -> Any:
         max_depth=params["max_depth"] or None,
         random_state=data.seed,
     )
-    return tree.fit(data.X, data.y, sample_weight=global_weights(data))
+    return tree.fit(data.X, data.y, sample_weight=local_weights(data))
 
 
 def fit_forest(data: TrainingSet, params: Params, job: Job, is_extra: bool = False) -> Fitted:

@@ -18,6 +18,7 @@ from ..samples.dataset import TrainingSet
 _PARTITIONS = 5
 _LEAST_SPLIT = 20
 _LEAST_KEPT = 10
+_LEAST_SHARE = 0.01
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -37,7 +38,8 @@ class CappedSet(TrainingSet):
         Rows kept with these chances hold the classes in their true shares wherever they overlap.
         One divisor for all rows would do that too, but would all but remove a rare class, or a
         small polygon beside a huge one, even where nothing competes with it. Rows are near if they
-        share a leaf in most of a few random trees. A class always keeps a few rows.
+        share a leaf in most of a few random trees. A class keeps about 1% of the rows that are
+        kept, if it has so many: a forest on all pixels would map it, and one on fewer would not.
         """
         weights, rng = self.relative_weights, np.random.RandomState(self.seed)
         tree = ExtraTreeRegressor(
@@ -53,7 +55,8 @@ class CappedSet(TrainingSet):
             own[:] = by_leaf[leaves]
         chances, strata = weights / np.median(largest, axis=0), self.target_type.strata(self.y)
         rows, kept = np.bincount(strata), np.bincount(strata, chances)
-        raised: Array = np.where(rows <= _LEAST_KEPT, np.inf, (_LEAST_KEPT / kept).clip(1))
+        least = max(_LEAST_KEPT, _LEAST_SHARE * kept.sum())
+        raised: Array = np.where(rows <= least, np.inf, (least / kept).clip(1))
         return (chances * raised[strata]).clip(max=1)
 
 

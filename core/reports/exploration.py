@@ -147,10 +147,13 @@ def _count_findings(exploration: Exploration) -> Iterator[Block]:
         shortages.append(f"There are fewer than {_FEW_SAMPLES} samples of {listed}.")
     if shortages:
         yield warning(" ".join(shortages), "Label more.")
-    if counts.max() >= _IMBALANCE * counts.min():
+    samples = exploration.samples
+    totals = np.bincount(samples.y, samples.weights)
+    if totals.max() >= _IMBALANCE * totals.min():
         text = (
-            f"{names[counts.argmax()]} has {counts.max() / counts.min():,.0f} times the samples of "
-            f"{names[counts.argmin()]}. Models favour large classes: if the small ones matter, "
+            f"{names[totals.argmax()]} has {totals.max() / totals.min():,.0f} times the "
+            f"{'samples' if samples.weights is None else 'labelled pixels'} of "
+            f"{names[totals.argmin()]}. Models favour large classes: if the small ones matter, "
             "balance the classes in training and read the balanced accuracy."
         )
         yield paragraph(text, "The classes are uneven.")
@@ -220,7 +223,10 @@ def _classes(exploration: Exploration) -> Block:
         for cell, few in zip(class_cells(samples.legend), is_few, strict=True)
     ]
     columns = {"Class": names, "Samples": count_bars(counts)}
-    columns["Share"] = [Cell(percent(count / len(samples))) for count in counts]
+    totals = np.bincount(samples.y, samples.weights)
+    if samples.weights is not None:
+        columns["Labelled pixels"] = [Cell(f"{total:,.0f}") for total in totals]
+    columns["Share"] = [Cell(percent(share)) for share in totals / totals.sum()]
     caption = ""
     if exploration.is_grouped:
         columns["Polygons"] = count_bars(polygons)

@@ -282,7 +282,7 @@ def _tree_sections(training: Trained) -> list[Section]:
         )
     if training.model.is_classifier:
         weighted = ", with the classes balanced" if training.recipe.balance else ""
-        rows = "training samples" if training.samples.weights is None else "labelled pixels"
+        rows = "weighted " * (training.samples.weights is not None) + "training samples"
         text += f" A percentage is the class’s share of the {rows} in a leaf{weighted}."
     return [Section("Decision tree", [paragraph(text), tree.diagram(), tree.rules()])]
 
