@@ -9,6 +9,7 @@ import numpy as np
 from ..models.file import ModelLike, load_model
 from ..models.model import Model
 from ..models.ranges import require_table_units
+from ..models.shift_check import report_shift, table_shift
 from ..rasters.blocks import Block, Blocks
 from ..rasters.classmap import class_profile
 from ..rasters.legend import Legend
@@ -50,6 +51,8 @@ def predict_features(
     X = feature_matrix(table, list(model.features), job, model.categories)
     if check_ranges:
         require_table_units(model, X, table.name, job)
+        shift = job.without_progress().call(lambda: table_shift(model, X))
+        report_shift(model, shift, f"'{table.name}'", "fields", job)
     outputs = apply_to_rows(model, X, job)
     usable = ~np.isnan(outputs[0])
     if not usable.any():

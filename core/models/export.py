@@ -2,10 +2,17 @@
 
 import numpy as np
 
+from ..runtime.arrays import Array
 from ..samples.dataset import Samples
+from ..samples.subsampling import evenly_spaced, quota_draw
+from .hashes import hashed_columns, row_hashes
 from .learner import Fitted
 from .model import Model
 from .recipe import Pipeline
+from .signatures import LEAST_FEATURES, MOST_FEATURES, Signatures
+
+_ROWS_A_CLASS = 2000
+_TARGET_QUANTILES = (0.2, 0.4, 0.6, 0.8)
 
 
 def export_model(pipeline: Pipeline, fitted: Fitted, samples: Samples) -> Model:
@@ -25,4 +32,21 @@ def export_model(pipeline: Pipeline, fitted: Fitted, samples: Samples) -> Model:
         target=samples.target,
         target_range=samples.target_type.value_range(samples.y),
         categories={name: own for name, own in samples.categories.items() if name in features},
+        signatures=_signatures(X, samples, ~samples.is_categorical[preparation.columns]),
+        row_hashes=row_hashes(X[:, hashed_columns(len(features))]),
     )
+
+
+def _signatures(X: Array, samples: Samples, is_measured: Array) -> Signatures | None:
+    """Of the measurements that have few gaps. Ranges of a numeric target stand in for classes."""
+    classes = samples.y
+    if not samples.target_type.is_classification:
+        classes = np.searchsorted(np.quantile(classes, _TARGET_QUANTILES), classes)
+    rows = quota_draw(classes, np.full(classes.max() + 1, _ROWS_A_CLASS), 0)
+    is_known = np.isfinite(X[rows])
+    columns = np.flatnonzero(is_measured & (is_known.mean(axis=0) >= 0.9))
+    columns = columns[evenly_spaced(len(columns), MOST_FEATURES)]
+    complete = rows[is_known[:, columns].all(axis=1)]
+    if len(columns) < LEAST_FEATURES or 2 * len(complete) < len(rows):
+        return None
+    return Signatures.of(X[np.ix_(complete, columns)], classes[complete], columns)

@@ -32,8 +32,9 @@ from .predictors.neighbours import Neighbours
 from .predictors.one_hot import OneHot
 from .predictors.stage import Stage, require
 from .predictors.tree_values import ForestMean, SingleTree
+from .signatures import Signatures
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 STAGES: dict[str, type[Stage]] = {
     stage.kind: stage
     for stage in (
@@ -42,6 +43,9 @@ STAGES: dict[str, type[Stage]] = {
     )
 }
 
+# The format version that brought each optional field of a model. An empty one is left out, and the
+# file takes the lowest version that has the others, so that earlier releases open what they can.
+_OPTIONAL = {"categories": 2, "signatures": 3, "row_hashes": 3}
 _HEADER = "model.json"
 _MOST_STAGES = 16
 _DAMAGE = (
@@ -72,11 +76,13 @@ def save_model(model: Model, path: PathLike, job: Job | None = None) -> None:
 
     own = scalars(model, "model")
     del own["target_type"]  # the format has a legend for it, which is empty for a numeric target
-    if not model.categories:
-        del own["categories"]  # which leaves version 1, so that earlier releases can open it
+    used = [name for name in _OPTIONAL if name not in own or own[name]]
+    own = {name: value for name, value in own.items() if name in used or name not in _OPTIONAL}
+    if model.signatures:
+        own["signatures"] = scalars(model.signatures, "signatures")
     header = {
         "format": MODEL_EXTENSION,
-        "version": FORMAT_VERSION if model.categories else 1,
+        "version": max((_OPTIONAL[name] for name in used), default=1),
         **own,
         "legend": json.loads(model.legend.to_json()),
         "stages": [
@@ -148,8 +154,8 @@ def _read(archive: zipfile.ZipFile, name: str, job: Job | None) -> Model:
             f"'{name}' has format version {version}, from a newer Landlearn; this one reads up "
             f"to version {FORMAT_VERSION}. Update the plugin."
         )
-    if version == 1:
-        header["categories"] = {}
+    if "signatures" in header:
+        header["signatures"] = _build(Signatures, header["signatures"], archive, "signatures", job)
     require(len(header["stages"]) <= _MOST_STAGES, "only a few stages")
     header["target_type"] = as_target_type(Legend.from_json(json.dumps(header.pop("legend"))))
     header["stages"] = tuple(
@@ -166,6 +172,8 @@ def _build(
     """Make a dataclass, whose fields are arrays in `folder` unless the header gives them."""
     arrays = {}
     for name in (field.name for field in fields(kind) if field.name not in scalars):
+        if kind is Model and name in _OPTIONAL and f"{folder}/{name}.npy" not in archive.namelist():
+            continue
         entry = archive.getinfo(f"{folder}/{name}.npy")
         with archive.open(entry) as member:
             # NumPy sets memory aside for whatever shape is declared.

@@ -19,6 +19,7 @@ from ..samples.categories import Categories
 from ..samples.targets import TargetType, as_target_type
 from .predictors.kernels import fuse_stages
 from .predictors.stage import Columns, Stage, require, require_array
+from .signatures import Signatures
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +33,8 @@ class Model:
     `ranges` is (features, 2): the lowest and highest training values. `fill` holds the training
     medians, or commonest categories, if missing values are imputed. `categories` has the codes or
     names of the categorical features, whose range is 0 to 0. `settings`, `validation` and
-    `versions` are a record for people.
+    `versions` are a record for people. `signatures` tell imagery that is shifted from that of
+    training, and `row_hashes` the rows that were trained on; older files have neither.
 
     >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class")
     >>> model = core.train(table, "naive_bayes").model
@@ -54,6 +56,8 @@ class Model:
     validation: Mapping[str, Any] = field(default_factory=dict)
     versions: Mapping[str, str] = field(default_factory=dict)
     categories: Categories = field(default_factory=dict)
+    signatures: Signatures | None = None
+    row_hashes: Array | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "target_type", as_target_type(self.target_type))
@@ -77,6 +81,11 @@ class Model:
             require_array("fill", self.fill, "f", width)
         if self.target_range is not None:
             require_array("target_range", self.target_range, "f", 2)
+        if self.signatures is not None:
+            require(self.signatures.columns[-1] < width, "signatures of the features")
+        if self.row_hashes is not None:
+            require_array("row_hashes", self.row_hashes, "u", None)
+            require(self.row_hashes.itemsize == 4, "hashes of 32 bits")
         for stage in self.stages:
             require(stage.n_inputs == width, "each stage to take what the last one gives")
             width = stage.n_outputs

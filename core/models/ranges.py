@@ -19,10 +19,14 @@ from ..runtime.errors import LandlearnError, listing
 from ..runtime.job import Job
 from .model import Model
 from .offsets import PERCENTILES, find_offset
+from .shift import Shift
+from .shift_check import WithGaps, checked_columns, raster_shift, report_shift
 
 _ENOUGH_PROBES = 9
 # The tiles of a mosaic share these, but each gets at least two.
 _PROBES_OF_TILES = 72
+# Among more tiles than this, one of odd ground alone is too likely to judge each for a shift.
+_SHIFTED_TILES = 16
 _PERCENTILES = (1, 50, 99, 100)
 # How many times larger or smaller than in training values must be to count against a band.
 _FAR = 500
@@ -31,15 +35,22 @@ _DARKER = 15
 
 
 def require_training_units(model: Model, bands: Sequence[Feature], area: Window, job: Job) -> None:
-    """Refuse bands that, in a few windows, have another scale or offset than in training."""
+    """Refuse bands that, in a few windows, have another scale or offset than in training.
+
+    So are those that are clearly shifted, as on another date.
+    """
     if model.ranges is not None:
-        given = job.call(lambda: _probe(bands, area))
+        checked = [bands[column] for column in checked_columns(model)]
+        given, pixels = job.call(lambda: _probe(bands, checked, area))
         places = list(map(str, bands))
         _check(model, given, [band.is_byte for band in bands], places, "rasters", job)
         _check_offset(model, given, [tuple(sources([band])) for band in bands], places, "rasters")
         images = dict.fromkeys(band.image for band in bands if isinstance(band, Band))
         for mosaic in (image for image in images if isinstance(image, Mosaic)):
             _check_tiles(model, mosaic, bands, area, job)
+        shift = job.call(lambda: raster_shift(model, checked, area, pixels))
+        files = listing((f"'{source.name}'" for source in sources(checked)), 3)
+        report_shift(model, shift, files, "rasters", job)
 
 
 def require_table_units(model: Model, X: Array, name: str, job: Job) -> None:
@@ -79,7 +90,8 @@ def _check_tiles(
     """
     trained, doubts = _training_ranges(model), []
     is_byte = np.array([band.is_byte for band in bands])
-    for name, given in job.call(lambda: list(_probe_tiles(mosaic, bands, area))):
+    tiles = job.call(lambda: list(_probe_tiles(model, mosaic, bands, area)))
+    for name, given, _ in tiles:
         places = [f"in the tile '{name}' it"] * len(bands)
         strong, weak = _rescaled(given, trained, is_byte)
         odd, count = strong | weak, np.isfinite(given[:, 0]).sum()
@@ -91,6 +103,8 @@ def _check_tiles(
             doubts.append(_compared(model, given, places, np.flatnonzero(odd)[:1]))
     if doubts:
         job.warn(f"Check the units, or expect a poor map: {listing(doubts, 3)}.")
+    for name, _, shift in tiles:
+        report_shift(model, shift, f"the tile '{name}'", "rasters", job)
 
 
 def _other_units(noun: str, shown: str) -> LandlearnError:
@@ -156,36 +170,50 @@ def _rescaled(given: Array, trained: Array, is_byte: Array) -> tuple[Array, Arra
 
 
 def _probe_tiles(
-    mosaic: Mosaic, bands: Sequence[Feature], area: Window
-) -> Iterator[tuple[str, Array]]:
-    """The name and percentiles of each tile in the area; NaN for the bands of other rasters."""
+    model: Model, mosaic: Mosaic, bands: Sequence[Feature], area: Window
+) -> Iterator[tuple[str, Array, Shift | None]]:
+    """The name, percentiles and shift of each tile in the area; NaN for other rasters' bands."""
     rows = {
         row: b.number for row, b in enumerate(bands) if isinstance(b, Band) and b.image is mosaic
     }
     enough = min(_ENOUGH_PROBES, max(2, _PROBES_OF_TILES // len(mosaic.tiles)))
+    columns = checked_columns(model)
+    if len(mosaic.tiles) > _SHIFTED_TILES or not rows.keys() >= {*columns}:
+        columns = []
     for tile, numbers in zip(mosaic.tiles, mosaic.numbers, strict=True):
         if (part := covered(tile.grid, bands[0].grid.crop(area))).size:
             resampler = Resampler(tile, tile.grid)
-            own = [Band(resampler, numbers[number]) for number in rows.values()]
+            own = {row: Band(resampler, numbers[number]) for row, number in rows.items()}
+            checked = [own[column] for column in columns]
             given = np.tile(_percentiles([]), (len(bands), 1))
-            given[[*rows]] = _probe(own, part, enough, 3 * enough)
+            given[[*rows]], pixels = _probe([*own.values()], checked, part, enough, 3 * enough)
+            shift = raster_shift(model, checked, part, pixels) if checked else None
             tile.close()
-            yield tile.name, given
+            yield tile.name, given, shift
 
 
 def _probe(
-    bands: Sequence[Feature], area: Window, enough: int = _ENOUGH_PROBES, most: int | None = None
-) -> Array:
-    """The percentiles of each band in some windows with data; NaN if none is found."""
+    bands: Sequence[Feature],
+    checked: Sequence[Feature],
+    area: Window,
+    enough: int = _ENOUGH_PROBES,
+    most: int | None = None,
+) -> tuple[Array, list[list[Array]]]:
+    """The percentiles of each band in some windows with data; NaN if none is found.
+
+    With them come the pixels of the `checked` bands in each window.
+    """
+    pixels = []
     found: list[list[Array]] = [[] for _ in bands]
-    for probe in islice(probes(bands, area), most):
-        for parts, known in zip(found, probe, strict=True):
+    for probe in islice(probes([*bands, *map(WithGaps, checked)], area), most):
+        pixels.append(probe[len(bands) :])
+        for parts, known in zip(found, probe, strict=False):
             if len(known):
                 # An odd step does not keep to the same few columns.
                 parts.append(known[:: len(known) // 2000 | 1].astype(np.float64))
         if min(map(len, found)) >= enough:
             break
-    return np.array([_percentiles(parts) for parts in found])
+    return np.array([_percentiles(parts) for parts in found]), pixels
 
 
 def _percentiles(parts: list[Array]) -> Array:
