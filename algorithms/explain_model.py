@@ -20,7 +20,8 @@ class ExplainModel(Algorithm):
     Strongly correlated features share their importance, and are pointed out.
 
     The report also draws the partial dependence of each class's probability on the top features,
-    in their own units. Samples that the model was not trained on give the truest picture.
+    in their own units. Samples that the model was trained on are recognised: it is then trained
+    again in folds, and importance comes from the groups that are held out.
     """
 
     title = "Explain model"
@@ -31,12 +32,17 @@ class ExplainModel(Algorithm):
     def declare(self) -> list[Any]:
         label = "The field of true classes or values. By default: the one the model was trained on."
         drawn = "The features whose partial dependence to draw. By default: the top six."
+        groups = (
+            "If the model was trained on these samples, those with the same value are held out "
+            "together. By default: the groups of training, or group_id."
+        )
         return [
             shared.model(),
             shared.samples(),
             optional(declare.field("FEATURES", "Features to draw", drawn, "SAMPLES", several=True)),
             *advanced(
                 optional(declare.field("CLASS_FIELD", "Class field", label, "SAMPLES")),
+                optional(declare.field("GROUP_FIELD", "Group field", groups, "SAMPLES")),
                 declare.integer(
                     "REPEATS", "Repeats", "How often to shuffle each feature; 0 for 5.", 0, 0, 50
                 ),
@@ -57,9 +63,9 @@ class ExplainModel(Algorithm):
     def work(self, run: Run) -> Results:
         explanation = core.explain_model(
             run["MODEL"],
-            run.table("SAMPLES", with_geometry=False),
+            run.table("SAMPLES"),
             job=run.job.part(0, 0.9),
-            **run.options("CLASS_FIELD", "FEATURES", "REPEATS", "SEED"),
+            **run.options("CLASS_FIELD", "FEATURES", "GROUP_FIELD", "REPEATS", "SEED"),
         )
         steps.report(run, explanation)
         run.write("OUTPUT", explanation.table())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,8 +22,9 @@ from ..runtime.text import Names, matches, split_names
 from ..samples.categories import count_unseen, report_unseen, stored_codes
 from ..samples.dataset import held_out_rows
 from ..samples.reading import TableLike, read_table
-from ..samples.subsampling import quota_draw
+from ..samples.subsampling import quota_draw, weighted_draw
 from ..samples.table import Table, column_of
+from .refitting import Scored, has_seen, held_out_scoring, strata_in
 
 STRONG_CORRELATION = 0.9
 _REPEATS = 5
@@ -52,6 +53,8 @@ class Explanation:
     deviation over `repeats`. `by_class` is (classes, features), NaN for a class without samples.
     `confidence` is the probability of the true class that is lost, which still tells features apart
     where no prediction changes. `most_correlated` is each one's most correlated other feature.
+    `is_seen` if the model was trained on the samples. The losses and the `score` are then those of
+    models trained again in folds, and `held_out` says what they had not seen.
 
     >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class")
     >>> explanation = core.explain_model(core.train(table, "naive_bayes").model, table)
@@ -71,6 +74,34 @@ class Explanation:
     most_correlated: Array
     correlation: Array
     dependences: list[Dependence]
+    is_seen: bool = False
+    held_out: str = ""
+
+    @property
+    def basis(self) -> str:
+        """What importance was measured with, for the log and the report."""
+        if self.held_out:
+            return (
+                f"The model was trained on samples of '{self.name}', so it was trained again in "
+                f"folds, and importance was measured with {self.held_out}. Partial dependence is "
+                "that of the model itself."
+            )
+        if self.is_seen:
+            return (
+                f"The model was trained on samples of '{self.name}', and could not be trained "
+                "again without them: that takes its recorded settings and several groups a class. "
+                "A feature that only tells groups apart may rank high. Give samples that it has "
+                "not seen."
+            )
+        if self.model.row_hashes is None:
+            return (
+                "Importance was measured with the model itself. It keeps no record of its samples, "
+                f"but its training ranges do not suggest that it has seen those of '{self.name}'."
+            )
+        return (
+            f"Importance was measured with the model itself, on samples of '{self.name}' that it "
+            "was not trained on."
+        )
 
     @property
     def order(self) -> Array:
@@ -104,14 +135,16 @@ def explain_model(
     class_field: str | None = None,
     *,
     features: Names = None,
+    group_field: str | None = None,
     repeats: int = 0,
     seed: int = 0,
     job: Job | None = None,
 ) -> Explanation:
     """Permutation importance, and the partial dependence on `features` or on the top six.
 
-    `class_field` defaults to the field that the model was trained on. Samples that the model has
-    not seen give the truest picture. `repeats=0` means 5.
+    `class_field` defaults to the field that the model was trained on. If the model has seen these
+    samples, it is trained again in folds, and importance comes from the groups held out: those of
+    `group_field`, or by default those of training. `repeats=0` means 5.
 
     >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class")
     >>> model = core.train(table, "naive_bayes").model
@@ -138,41 +171,83 @@ def explain_model(
     require_table_units(model, held.X, table.name, job)
     X, n_strata = imputed(held.X, model.fill), model.target_type.n_strata
     strata = model.target_type.strata(held.y)
-    counts = np.bincount(strata, minlength=n_strata)[:n_strata]
-    if not counts.any():
+    if not (strata < n_strata).any():
         raise LandlearnError(
             f"No label in '{field}' of '{table.name}' is a class of the model "
             f"({listing(model.legend.names)}). Check `class_field`."
         )
-    rng, shares = np.random.default_rng(seed), counts / counts.sum()
-    everything = rng.permutation(np.flatnonzero(strata < n_strata))
-    # Rare classes get more than their share of rows, and are weighted back down.
-    quotas = np.maximum(np.ceil(_ROWS * shares), _LEAST_ROWS_A_CLASS).astype(int)
-    rows = quota_draw(strata, quotas, seed)
-    donors = [X[rng.permutation(everything)[: len(rows)]] for _ in range(repeats)]
-    scores, drops = _permutation_drops(model, X[rows], held.y[rows], donors, job.part(0, 0.8))
-    drawn = np.minimum(counts, quotas)
-    weights = np.nan_to_num(ratio(shares, drawn))
-    overall = weights @ drops[:, 0]
+    is_seen = job.without_progress().call(lambda: has_seen(model, held))
+    scored, start = None, 0.6 * is_seen
+    if is_seen:
+        scored = held_out_scoring(model, table, field, group_field, seed, job.part(0, start))
+        is_seen = not scored or bool(scored.held_out)
+    scored = scored or Scored.by(model, X, held.y, held.weights)
+    everything = _in_proportion(strata < n_strata, held.weights, np.random.default_rng(seed))
     is_measured = [name not in model.categories for name in names]  # codes have no correlation
     explanation = Explanation(
         model=model,
         name=table.name,
-        rows=len(rows),
         repeats=repeats,
-        score=float(scores @ weights[strata[rows]]),
-        importance=overall.mean(axis=0).round(12),
-        importance_sd=overall.std(axis=0),
-        by_class=ratio(drops[:, 0].mean(axis=0), drawn[:, None]),
-        confidence=weights @ drops[:, 1].mean(axis=0),
+        is_seen=is_seen,
+        held_out=scored.held_out,
         dependences=[],
+        **_importance(model, scored, repeats, seed, job.part(start, 0.9)),
         **_most_correlated(X[everything[: 5 * _ROWS]] * is_measured),
     )
+    (job.warn if is_seen and not scored.held_out else job.info)(explanation.basis)
     typical = X[everything[:_DEPENDENCE_ROWS]]
     shown = chosen or explanation.order[:_TOP_FEATURES].tolist()
-    curves = job.part(0.8, 1).map(lambda f: _dependence(model, typical, X[:, f], f), shown)
+    curves = job.part(0.9, 1).map(lambda f: _dependence(model, typical, X[:, f], f), shown)
     explanation.dependences.extend(curves)
     return explanation
+
+
+def _in_proportion(is_wanted: Array, weights: Array | None, rng: np.random.Generator) -> Array:
+    """The wanted rows, shuffled; with sampling weights, as many drawn in proportion to them."""
+    rows = np.flatnonzero(is_wanted)
+    if weights is not None and len(rows):
+        rows = rows[weighted_draw(weights[rows], len(rows), rng)]
+    return rng.permutation(rows)
+
+
+def _importance(model: Model, scored: Scored, repeats: int, seed: int, job: Job) -> dict[str, Any]:
+    """The fields of an `Explanation` that come from permuting."""
+    X, n_strata, rng = scored.X, model.target_type.n_strata, np.random.default_rng(seed)
+    strata = model.target_type.strata(scored.y)
+    totals = np.bincount(strata, scored.weights, n_strata)[:n_strata]
+    shares = totals / totals.sum()
+    everything = _in_proportion(strata < n_strata, scored.weights, rng)
+    # Rare classes get more than their share of rows, and are weighted back down.
+    quotas = np.maximum(np.ceil(_ROWS * shares), _LEAST_ROWS_A_CLASS).astype(int)
+    if scored.weights is None:
+        rows = quota_draw(strata, quotas, seed)
+    else:
+        by_class = (_in_proportion(strata == c, scored.weights, rng) for c in range(n_strata))
+        rows = np.hstack([own[:quota] for own, quota in zip(by_class, quotas, strict=True)])
+    donors = [rng.permutation(everything)[: len(rows)] for _ in range(repeats)]
+    scores, drops = np.zeros(len(rows)), np.zeros((repeats, 2, n_strata, X.shape[1]))
+    for fold, own in enumerate(scored.models):
+        if (is_held := scored.fold[rows] == fold).any():
+            present, y = strata_in(own, model), scored.y[rows[is_held]]
+            scores[is_held], lost = _permutation_drops(
+                own,
+                X[rows[is_held]],
+                np.searchsorted(present, y) if model.is_classifier else y,
+                [X[some[is_held]] for some in donors],
+                job.part(fold / len(scored.models), (fold + 1) / len(scored.models)),
+            )
+            drops[:, :, present] += lost
+    drawn = np.bincount(strata[rows], minlength=n_strata)
+    weights = np.nan_to_num(ratio(shares, drawn))
+    overall = weights @ drops[:, 0]
+    return {
+        "rows": len(rows),
+        "score": float(scores @ weights[strata[rows]]),
+        "importance": overall.mean(axis=0).round(12),
+        "importance_sd": overall.std(axis=0),
+        "by_class": ratio(drops[:, 0].mean(axis=0), drawn[:, None]),
+        "confidence": weights @ drops[:, 1].mean(axis=0),
+    }
 
 
 def _chosen(wanted: Names, names: list[str]) -> list[int]:

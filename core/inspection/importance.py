@@ -52,7 +52,7 @@ def feature_weights(model: Model, samples: Samples, seed: int, job: Job) -> Arra
     settings record, and scored on groups that it has not seen.
     """
     samples = samples.take(search_subset(samples, seed))
-    if not (recipe := _recipe(model, samples, seed)):
+    if not (recipe := recorded_recipe(model, samples, seed)):
         job.warn("The model does not record how it was trained, so all features count the same.")
         return np.ones(len(model.features))
     is_forest = model.settings["estimator"] == "random_forest" and not recipe.reduction.steps
@@ -65,7 +65,8 @@ def feature_weights(model: Model, samples: Samples, seed: int, job: Job) -> Arra
     return weights
 
 
-def _recipe(model: Model, samples: Samples, seed: int) -> Recipe | None:
+def recorded_recipe(model: Model, samples: Samples, seed: int) -> Recipe | None:
+    """How to train the model again, capped as in a search; None if its settings do not say."""
     settings = model.settings
     try:
         method = Method(settings["estimator"], balance=bool(settings["balance"]))

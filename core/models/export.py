@@ -22,6 +22,9 @@ def export_model(pipeline: Pipeline, fitted: Fitted, samples: Samples) -> Model:
     features = [samples.features[column] for column in preparation.columns]
     ranges = np.nan_to_num([np.fmin.reduce(X), np.fmax.reduce(X)]).T.copy()
     ranges[samples.is_categorical[preparation.columns]] = 0
+    hashes, first = np.unique(row_hashes(X[:, hashed_columns(len(features))]), return_index=True)
+    # Where rows recur in other groups, a hash cannot tell the group.
+    has_groups = samples.grouping != "rows" and len(hashes) >= 0.9 * len(X)
     return Model(
         features=features,
         target_type=samples.target_type,
@@ -33,7 +36,8 @@ def export_model(pipeline: Pipeline, fitted: Fitted, samples: Samples) -> Model:
         target_range=samples.target_type.value_range(samples.y),
         categories={name: own for name, own in samples.categories.items() if name in features},
         signatures=_signatures(X, samples, ~samples.is_categorical[preparation.columns]),
-        row_hashes=row_hashes(X[:, hashed_columns(len(features))]),
+        row_hashes=hashes,
+        row_groups=samples.groups[first].astype(np.int32) if has_groups else None,
     )
 
 

@@ -45,7 +45,7 @@ STAGES: dict[str, type[Stage]] = {
 
 # The format version that brought each optional field of a model. An empty one is left out, and the
 # file takes the lowest version that has the others, so that earlier releases open what they can.
-_OPTIONAL = {"categories": 2, "signatures": 3, "row_hashes": 3}
+_OPTIONAL = {"categories": 2, "signatures": 3, "row_hashes": 3, "row_groups": 3}
 _HEADER = "model.json"
 _MOST_STAGES = 16
 _DAMAGE = (

@@ -38,8 +38,15 @@ def hashed_columns(count: int) -> list[int]:
 
 
 def row_hashes(X: Array) -> Array:
-    """The distinct uint32 hashes of (rows, hashed columns), sorted."""
+    """A uint32 hash for each of (rows, hashed columns)."""
     return _hashes(_rounded(X))
+
+
+def find_rows(hashes: Array, X: Array) -> Array:
+    """The place of each row among the sorted hashes of the training rows, or -1."""
+    given = row_hashes(X)
+    places = np.searchsorted(hashes, given).clip(max=len(hashes) - 1)
+    return np.where(hashes[places] == given, places, -1)
 
 
 def count_matches(hashes: Array, X: Array) -> Matches:
@@ -48,11 +55,12 @@ def count_matches(hashes: Array, X: Array) -> Matches:
     Chance is measured by giving each row the next value that occurs in one of its columns.
     """
     columns = _rounded(X)
-    given = _hashes(columns)
+    given = np.unique(_hashes(columns))
     finest = max(columns, key=lambda column: len(np.unique(column[:: len(X) // 2000 | 1])))
     values, index = np.unique(finest, return_inverse=True)
     finest[:] = np.append(values[1:], values[-1:] + 1)[index]
-    found, chance = (int(np.isin(own, hashes).sum()) for own in (given, _hashes(columns)))
+    altered = np.unique(_hashes(columns))
+    found, chance = (int(np.isin(own, hashes).sum()) for own in (given, altered))
     return Matches(len(given), found, chance)
 
 
@@ -68,4 +76,4 @@ def _hashes(columns: Array) -> Array:
     for column in columns:
         state = (state ^ column) * _MULTIPLIER
         state ^= state >> np.uint64(29)
-    return np.unique((state * _MULTIPLIER >> np.uint64(32)).astype(np.uint32))
+    return (state * _MULTIPLIER >> np.uint64(32)).astype(np.uint32)

@@ -34,7 +34,8 @@ class Model:
     medians, or commonest categories, if missing values are imputed. `categories` has the codes or
     names of the categorical features, whose range is 0 to 0. `settings`, `validation` and
     `versions` are a record for people. `signatures` tell imagery that is shifted from that of
-    training, and `row_hashes` the rows that were trained on; older files have neither.
+    training, the sorted `row_hashes` tell the rows that were trained on, and `row_groups` numbers
+    what validation held out together, a hash at a time. Older files lack these three.
 
     >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class")
     >>> model = core.train(table, "naive_bayes").model
@@ -58,6 +59,7 @@ class Model:
     categories: Categories = field(default_factory=dict)
     signatures: Signatures | None = None
     row_hashes: Array | None = None
+    row_groups: Array | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "target_type", as_target_type(self.target_type))
@@ -85,7 +87,12 @@ class Model:
             require(self.signatures.columns[-1] < width, "signatures of the features")
         if self.row_hashes is not None:
             require_array("row_hashes", self.row_hashes, "u", None)
-            require(self.row_hashes.itemsize == 4, "hashes of 32 bits")
+            hashes = self.row_hashes
+            require(hashes.itemsize == 4 and len(hashes), "some hashes of 32 bits")
+            require((hashes[1:] > hashes[:-1]).all(), "sorted hashes")
+        if self.row_groups is not None:
+            count = 0 if self.row_hashes is None else len(self.row_hashes)
+            require_array("row_groups", self.row_groups, "i", count)
         for stage in self.stages:
             require(stage.n_inputs == width, "each stage to take what the last one gives")
             width = stage.n_outputs

@@ -38,17 +38,19 @@ def _summary(explanation: Explanation) -> Iterator[Block]:
     model, order = explanation.model, explanation.order
     first, *others = (quoted(model.features[index]) for index in order[:4])
     loss = explanation.importance[order[0]]
+    samples = "the held-out samples" if explanation.held_out else "these samples"
     if model.is_classifier:
         text = (
-            f"The model is right on {percent(explanation.score)} of these samples. It relies most "
+            f"The model is right on {percent(explanation.score)} of {samples}. It relies most "
             f"on {first}: shuffling that feature costs {number(100 * loss, 1)} points of accuracy."
         )
     else:
         text = (
-            f"The model’s mean squared error on these samples is {number(-explanation.score)}. It "
+            f"The model’s mean squared error on {samples} is {number(-explanation.score)}. It "
             f"relies most on {first}: shuffling that feature adds {number(loss)}."
         )
     yield paragraph(text + f" Next: {listing(others)}." * bool(others), "What matters?")
+    yield paragraph(explanation.basis, "How was it measured?")
     if count := int((np.abs(explanation.correlation) >= STRONG_CORRELATION).sum()):
         yield warning(
             f"{count:,} of the {counted(len(order), 'feature')} have a correlation of at least "
@@ -57,12 +59,7 @@ def _summary(explanation: Explanation) -> Iterator[Block]:
             "one useless.",
             "Correlated features.",
         )
-    yield paragraph(
-        "Importance describes this model, not the landscape. On the samples that it was trained "
-        "on, a model recalls the answers from many features, and each seems to matter less than "
-        "it does on new ones.",
-        "Before you quote it.",
-    )
+    yield paragraph("Importance describes this model, not the landscape.", "Before you quote it.")
 
 
 def _ranking(explanation: Explanation) -> Block:
@@ -107,7 +104,7 @@ def _by_class(explanation: Explanation) -> Block:
         caption=(
             "The points of each class’s recall that are lost when the feature is shuffled, for the "
             f"{counted(len(shown), 'feature')} that matter most to some class. A dash marks a "
-            "class without samples."
+            "class without samples to score."
         ),
     )
 
