@@ -298,7 +298,7 @@ def _permutation_drops(
     return score(baseline, y), drops
 
 
-def _most_correlated(X: Array) -> dict[str, Array]:
+def _most_correlated(X: Array) -> dict[str, Any]:
     centred = X - X.mean(axis=0, dtype=np.float64)
     unit = np.nan_to_num(ratio(centred, np.linalg.norm(centred, axis=0))).astype(np.float32)
     correlations = unit.T @ unit

@@ -123,9 +123,9 @@ def held_out_scoring(
         fold[held[np.isin(model.target_type.strata(y[held]), strata_in(own, model))]] = place
     if not len(rows := np.flatnonzero(fold >= 0)):
         return None
-    scored, models = known.take(rows), [own for _, own in fitted]
+    scored, judges = known.take(rows), [own for _, own in fitted]
     held_out = HELD_OUT[known.grouping]
-    return Scored(scored.X, y[rows], scored.weights, models, fold[rows], held_out)
+    return Scored(scored.X, y[rows], scored.weights, judges, fold[rows], held_out)
 
 
 def strata_in(part: Model | Samples, model: Model) -> Array:

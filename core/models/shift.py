@@ -1,7 +1,7 @@
 """Telling imagery of another season or calibration from other ground in imagery like the samples.
 
 Pixels are fitted as a mixture of the class signatures, in any shares: once as they are, and once
-less a shift that is common to them all. One cover that no label has can be shifted onto any class,
+with a shift, and perhaps a gain, that is common to them all. One cover that no label has can be shifted onto any class,
 so a shift counts only if it explains varied ground. The thresholds were set on real scenes and
 crops of them.
 """
@@ -27,6 +27,7 @@ _LARGE_AREA = 10_000
 _DEGREES_OF_FREEDOM = 4  # of Student's t, whose tails keep clouds from steering the fit
 _RIDGE = 0.01
 _MOST_STARTS = 12
+_GAINS = (0.4, 0.5, 0.6, 0.7, 0.8, 1.25, 1.45, 1.7, 2.0, 2.5)
 _FARTHEST = 1e6
 
 
@@ -58,6 +59,7 @@ class _Mixture:
     scale: Array
     classes: Array
     means: Array
+    sample_mean: Array
     whitening: Array
     log_spreads: Array
 
@@ -82,18 +84,25 @@ class _Mixture:
         roots = np.linalg.cholesky(covariances / np.outer(scale, scale) + _RIDGE * np.eye(width))
         log_spreads = np.log(roots.diagonal(axis1=1, axis2=2)).sum(axis=1)
         means = (np.vstack([means, centre]) - centre) / scale
-        return cls(centre, scale, classes, means, np.linalg.inv(roots), log_spreads)
+        sample_mean = counts @ (means[:-1] * ~is_far[:, None]) / counts.sum()
+        return cls(centre, scale, classes, means, sample_mean, np.linalg.inv(roots), log_spreads)
+
+    def standardised(self, X: Array) -> Array:
+        return ((X - self.centre) / self.scale).clip(-_FARTHEST, _FARTHEST)
 
     def residuals(self, X: Array) -> Array:
         """Whitened (clusters, pixels, features)."""
-        return (X - self.means[:, None]) @ self.whitening.transpose(0, 2, 1)
+        return (self.standardised(X) - self.means[:, None]) @ self.whitening.transpose(0, 2, 1)
 
     def log_densities(self, distances: Array) -> Array:
         power = (_DEGREES_OF_FREEDOM + len(self.scale)) / 2
         return -self.log_spreads[:, None] - power * np.log1p(distances / _DEGREES_OF_FREEDOM)
 
-    def fit(self, residuals: Array, start: Array | None, steps: int) -> _Fit:
-        """Expectation-maximisation of the shares, and of the shift if it has a `start`."""
+    def fit(self, residuals: Array, start: Array | None, steps: int, gain: float = 1) -> _Fit:
+        """Expectation-maximisation of the shares, and of the shift if it has a `start`.
+
+        `gain` is what the pixels were divided by, which their likelihoods must allow for.
+        """
         shift = np.zeros(len(self.scale)) if start is None else start
         shares, lengths = np.ones(len(self.means)), np.einsum("cpf,cpf->cp", residuals, residuals)
         precisions = self.whitening.transpose(0, 2, 1) @ self.whitening
@@ -111,7 +120,7 @@ class _Mixture:
                 pull = memberships / (_DEGREES_OF_FREEDOM + distances)
                 sums = np.einsum("cij,ci->j", self.whitening, (pull[:, None] @ residuals)[:, 0])
                 shift = np.linalg.solve(np.tensordot(pull.sum(axis=1), precisions, 1), sums)
-        return _Fit(shift, shares, top + np.log(total), distances)
+        return _Fit(shift, shares, top + np.log(total) - len(shift) * np.log(gain), distances)
 
     def nearest(self, fit: _Fit) -> Array:
         """Each pixel's squared distance to a class, a feature: about 1 for the class's own."""
@@ -147,36 +156,57 @@ def _clear_shift(
     if len(kept) < LEAST_FEATURES:
         return None
     mixture = _Mixture.of(signatures, kept)
-    X = ((X[:, kept] - mixture.centre) / mixture.scale).clip(-_FARTHEST, _FARTHEST)
+    X = X[:, kept]
     residuals = mixture.residuals(X)
     plain = mixture.fit(residuals, None, 4)
     if np.mean(mixture.nearest(plain) < 1) > 0.6:
         return None
-    # The commonest cover may be any class.
+    some = evenly_spaced(len(X), _LEAST_PIXELS)
+    for gain, start in _candidates(mixture, X[some], plain.likelihoods[some]):
+        shifted = mixture.fit(mixture.residuals(X / gain), start, 10, gain)
+        corrected = mixture.standardised(X / gain) - shifted.shift
+        if _is_clear(mixture, corrected, plain, shifted, area):
+            sizes = np.median(mixture.standardised(X) - corrected, axis=0)
+            return sizes * mixture.scale, np.abs(sizes)
+    return None
+
+
+def _candidates(mixture: _Mixture, X: Array, likelihoods: Array) -> list[tuple[float, Array]]:
+    """Gains and shifts that are worth fitting in full, as the likelihood has several peaks.
+
+    They are the best gain alone, the shift if classes have their shares of training, and the best.
+    """
+    # The commonest cover may be any class, but not the clouds among one's samples.
     means = mixture.means[np.square(mixture.means).mean(axis=1) < 16]
-    starts = np.median(X, axis=0) - means[evenly_spaced(len(means), _MOST_STARTS)]
-    some = residuals[:, :: max(len(X) // _LEAST_PIXELS, 1)].copy()
-    trials = [mixture.fit(some, start, 3) for start in (plain.shift, *starts)]
-    best = max(trials, key=lambda trial: trial.likelihoods.mean())
-    shifted = mixture.fit(residuals, best.shift, 10)
-    if not _is_clear(mixture, X, plain, shifted, area):
-        return None
-    return shifted.shift * mixture.scale, np.abs(shifted.shift)
+    median = np.median(mixture.standardised(X), axis=0)
+    targets = [mixture.sample_mean, median, *means[evenly_spaced(len(means), _MOST_STARTS)]]
+    residuals = mixture.residuals(X)
+    shifts = [(1.0, mixture.fit(residuals, median - target, 3)) for target in targets]
+    gains = [(gain, mixture.fit(mixture.residuals(X / gain), None, 1, gain)) for gain in _GAINS]
+    best = [
+        max(trials, key=lambda trial: trial[1].likelihoods.mean())
+        for trials in (gains, shifts[:1], shifts[1:])
+    ]
+    return [
+        (gain, fit.shift)
+        for gain, fit in best
+        if np.median(fit.likelihoods - likelihoods) > 0.15 * X.shape[1]
+    ]
 
 
 def _is_clear(mixture: _Mixture, X: Array, plain: _Fit, shifted: _Fit, area: int) -> bool:
     """Whether the shift explains nearly all pixels better, and they are not one unknown cover."""
-    gains = (shifted.likelihoods - plain.likelihoods) / X.shape[1]
-    gain, improved, nearest = np.median(gains), np.mean(gains > 0), mixture.nearest(shifted)
+    rises = (shifted.likelihoods - plain.likelihoods) / X.shape[1]
+    rise, improved, nearest = np.median(rises), np.mean(rises > 0), mixture.nearest(shifted)
     is_explained = nearest < 3
-    if gain < 0.33 or improved < 0.83 or is_explained.mean() < 1 / 2:
+    if rise < 0.33 or improved < 0.83 or is_explained.mean() < 1 / 2:
         return False
     if np.median(X[is_explained].std(axis=0)) < 0.28:
         return False
     shares = np.bincount(mixture.classes, shifted.shares[:-1])
     other_classes, typical = shares.sum() - shares.max(), np.median(nearest)
     fitted_before = np.mean(mixture.nearest(plain) < 1)
-    were_unknown = gain > 0.45 and fitted_before < 0.2
+    were_unknown = rise > 0.45 and fitted_before < 0.2
     if area < _LARGE_AREA:
         return bool(area >= _SMALL_AREA and were_unknown and other_classes > 0.2 and typical < 1.5)
     if were_unknown and shares.max() < 0.97:

@@ -66,7 +66,9 @@ def test_other_samples_are_judged_by_the_model_itself(model, age):
     table = polygons(1)
     explanation = explain_model(age(model), table)
     assert not explanation.is_seen
-    assert explanation.score == pytest.approx(np.mean(model.predict(table) == table.columns["class"]))
+    assert explanation.score == pytest.approx(
+        np.mean(model.predict(table) == table.columns["class"])
+    )
 
 
 def test_a_table_saved_with_six_digits_is_recognised_and_the_report_says_so(model, tmp_path):
@@ -132,7 +134,9 @@ def test_a_regressor_is_trained_again():
 
 def test_sampling_weights_weight_the_scores(model):
     table = polygons(1)
-    weights = np.where(table.columns["class"] == 1, 9.0, 1) * np.where(table.columns["signal"] > 1, 4, 1)
+    weights = np.where(table.columns["class"] == 1, 9.0, 1) * np.where(
+        table.columns["signal"] > 1, 4, 1
+    )
     weighted = Table("capped", {**table.columns, WEIGHT: weights})
     right = model.predict(table) == table.columns["class"]
     expected = np.average(right, weights=weights)
