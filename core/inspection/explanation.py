@@ -178,7 +178,7 @@ def explain_model(
         )
     is_seen = job.without_progress().call(lambda: has_seen(model, held))
     scored, start = None, 0.6 * is_seen
-    if is_seen:
+    if is_seen and np.ptp(held.y[strata < n_strata]):
         scored = held_out_scoring(model, table, field, group_field, seed, job.part(0, start))
         is_seen = not scored or bool(scored.held_out)
     scored = scored or Scored.by(model, X, held.y, held.weights)

@@ -1,9 +1,9 @@
 """Telling imagery of another season or calibration from other ground in imagery like the samples.
 
 Pixels are fitted as a mixture of the class signatures, in any shares: once as they are, and once
-with a shift, and perhaps a gain, that is common to them all. One cover that no label has can be shifted onto any class,
-so a shift counts only if it explains varied ground. The thresholds were set on real scenes and
-crops of them.
+with a shift, and perhaps a gain, that is common to them all. One cover that no label has can be
+shifted onto any class, so a shift counts only if it explains varied ground. The thresholds were set
+on real scenes and crops of them.
 """
 
 from __future__ import annotations

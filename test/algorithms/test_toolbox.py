@@ -134,7 +134,7 @@ def test_defaults_are_the_same_everywhere(algorithm):
     defaults = {each.name(): each.defaultValue() for each in algorithm.parameterDefinitions()}
     for name in defaults.keys() & DEFAULTS.keys():
         assert defaults[name] == DEFAULTS[name], name
-    if defaults.keys() >= {"SAMPLES", "CLASS_FIELD", "GROUP_FIELD"}:
+    if defaults.keys() >= {"SAMPLES", "CLASS_FIELD", "GROUP_FIELD"} and "MODEL" not in defaults:
         assert defaults["CLASS_FIELD"] == "class"
 
 

@@ -97,9 +97,10 @@ def test_a_few_seen_groups_are_left_out(model):
     assert explanation.score == pytest.approx(np.mean(model.predict(new) == new.columns["class"]))
 
 
-def test_too_few_groups_to_hold_out_are_warned_of(model):
+@pytest.mark.parametrize("rows", [15, 30], ids=["one class", "a group a class"])
+def test_too_few_groups_to_hold_out_are_warned_of(model, rows):
     log = Log()
-    explanation = explain_model(model, polygons().take(np.arange(30)), job=log.job())
+    explanation = explain_model(model, polygons().take(np.arange(rows)), job=log.job())
     assert explanation.is_seen and not explanation.held_out
     assert "could not be trained again" in str(log)
 

@@ -99,6 +99,7 @@ def test_gaps_take_the_commonest_code():
 
 def test_only_a_model_with_categories_needs_the_second_format(tmp_path):
     def header(model):
+        model = replace(model, signatures=None, row_hashes=None, row_groups=None)
         core.save_model(model, tmp_path / "m.landlearn")
         with zipfile.ZipFile(tmp_path / "m.landlearn") as archive:
             return json.loads(archive.read("model.json"))
