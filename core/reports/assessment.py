@@ -145,7 +145,9 @@ def _weighted(result: Assessment) -> list[Block]:
     measures = figures.users, figures.producers, figures.f1
     for title, figure in zip(_MEASURES[1:], measures, strict=True):
         header += [title, "95% interval"]
-        columns += [map(percent, figure.value), map(_span, figure.low, figure.high)]
+        spans = map(_span, figure.low, figure.high)
+        unbroken = (span.replace(" ", "\N{NO-BREAK SPACE}") for span in spans)
+        columns += [map(percent, figure.value), unbroken]
     rows = zip(_classes(result), *columns, strict=True)
     decimals = 1 if len(result.legend) > DENSE_COLUMNS else 2
     texts = [[number(100 * v, decimals) if v else "" for v in row] for row in figures.matrix]
