@@ -119,10 +119,11 @@ def held_out_distances(xy: Array, groups: Array) -> Array:
 def mismatch(first: Array, second: Array, least: float) -> float:
     """The Wasserstein distance between the logarithms of two sets of distances, from `least` up.
 
-    Likeness fades fastest at first, so 1 for 10 is a worse match than 20 for 10.
+    Likeness fades fastest at first, so 1 for 10 is a worse match than 20 for 10. Squares make the
+    best match for a map that is half near and half far lie between the two, and not at either end.
     """
     logs = np.log([np.quantile(each, _QUANTILES).clip(least) for each in (first, second)])
-    return float(np.abs(logs[0] - logs[1]).mean())
+    return float(np.sqrt(np.square(logs[0] - logs[1]).mean()))
 
 
 def centroids(xy: Array, groups: Array) -> Array:

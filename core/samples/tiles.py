@@ -15,7 +15,7 @@ from .distances import Area, centroids, held_out_distances, hull_area, mismatch,
 _LEAST_SIDE = 4
 # Fewer than `_ENOUGH_TILES` give an unsteady figure, so tiles never grow to leave so few.
 _LEAST_TILES, _ENOUGH_TILES = 10, 50
-_FEW_POLYGONS = 20
+_FEW_POLYGONS, _FEW_PATCHES = 20, 10
 # Shares of the labels' convex hull.
 _DENSE, _NEARLY_FULL, _FULL = 0.4, 0.65, 0.9
 _GROWTH = 2**0.5
@@ -36,14 +36,15 @@ class Patches:
 
     def need_tiles(self, *, are_drawn: bool) -> bool:
         """Whether they cover an area. Polygons that someone drew are cut only if they must be."""
-        is_unequal = self._is_unequal()
+        is_unequal = self._is_unequal(4)
         if are_drawn and not is_unequal:
             return False
         cover = self.sizes.sum() / max(hull_area(self.xy), 1)
         if are_drawn and self.ids.max() < _FEW_POLYGONS and cover < _FULL:
             return False
         is_dense = cover >= _DENSE and not are_drawn
-        if is_unequal and is_dense:
+        # Many parcels that fill the area are a map, and no training areas, despite their gaps.
+        if is_dense and (is_unequal or (self.ids.max() >= _FEW_PATCHES and self._is_unequal(1.5))):
             return True
         # Thinned samples cannot show narrow gaps, so the cover has to say that there are few.
         spacing = np.sqrt(self.sizes) if cover >= _NEARLY_FULL else np.ones(len(self.xy))
@@ -74,11 +75,11 @@ class Patches:
                 return best
             side = round(side * _GROWTH)
 
-    def _is_unequal(self) -> bool:
-        """Whether much of the area is in outsized patches, each a fold's worth of its class."""
+    def _is_unequal(self, times: float) -> bool:
+        """Whether much of the area is in patches `times` the median and a fifth of their class."""
         areas = np.bincount(self.ids, self.sizes)
         own, of_class = areas[self.ids], np.bincount(self.classes, self.sizes)[self.classes]
-        is_large = (own > of_class / 5) & (own > 4 * np.median(areas))
+        is_large = (own > of_class / 5) & (own > times * np.median(areas))
         return bool(self.sizes[is_large].sum() > self.sizes.sum() / 4)
 
     def _adjoin(self, spacing: Array) -> bool:
