@@ -123,10 +123,10 @@ def _areas(result: Assessment) -> list[Block]:
         return blocks
     caption = (
         "The mapped area counts pixels, and so carries the map’s errors. The estimate corrects for "
-        "them; its whisker spans 1.96 standard errors, where there is one."
+        "them; its whisker is the 95% interval, where there is one."
     )
     return [
-        area_chart(result.legend.names, result.mapped_ha, area.value, area.ci, caption),
+        area_chart(result.legend.names, result.mapped_ha, area.value, area.low, area.high, caption),
         *blocks,
     ]
 

@@ -215,20 +215,22 @@ def prediction_error_chart(observed: Array, predicted: Array, target: str, capti
     return _chart(figure, "Observed against predicted", caption)
 
 
-def area_chart(names: Sequence[str], mapped: Array, area: Array, ci: Array, caption: str) -> Block:
+def area_chart(
+    names: Sequence[str], mapped: Array, area: Array, low: Array, high: Array, caption: str
+) -> Block:
     """Two bars a class, with the confidence interval on the estimated area."""
     rows, height = np.arange(len(names)), 34 * len(names)
     axes = _add_axes(figure := _new_figure(height + 56), 210, 4, 660, height)
     _titles(axes, "Area (hectares)")
-    _scale(axes, "x", np.r_[0, mapped, area + np.nan_to_num(ci)], bins=7)
+    _scale(axes, "x", np.r_[0, mapped, np.fmax(area, high)], bins=7)
     axes.set_ylim(len(names) - 0.5, -0.5)
     axes.set_yticks(rows, [shortened(name, 28) for name in names])
     legend = Cell("Mapped", "#b4bfc9"), Cell("Estimated", "#5b9bd0")
     for cell, values, offset in zip(legend, (mapped, area), (-0.18, 0.18), strict=True):
         axes.hlines(rows + offset, 0, values, cell.colour, "solid", linewidth=11.5)
-    ends = np.c_[np.maximum(area - ci, 0), area + ci, np.full(len(ci), np.nan)][ci > 0].ravel()
+    ends = np.c_[low, high, np.full(len(low), np.nan)][low < high].ravel()
     whiskers = {"linewidth": 1.4, "marker": "|", "markersize": 8, "mew": 1.4, "mec": _INK}
-    _line(axes, ends, rows[ci > 0].repeat(3) + 0.18, _INK, **whiskers)
+    _line(axes, ends, rows[low < high].repeat(3) + 0.18, _INK, **whiskers)
     return _chart(figure, "Mapped against estimated area", caption, [(c, "square") for c in legend])
 
 
