@@ -194,7 +194,9 @@ def _header_index(rows: list[_Row]) -> int | None:
 
 def _column_names(header: _Row, name: str) -> dict[int, str]:
     names = {place: tidy(cell) for place, cell in enumerate(header.cells) if cell}
-    repeated = [text for text, uses in Counter(map(folded, names.values())).items() if uses > 1]
+    # GDAL exports the geometry as X and Y, beside any fields x and y.
+    keys = (text if text in ("X", "Y") else folded(text) for text in names.values())
+    repeated = [text for text, uses in Counter(keys).items() if uses > 1]
     if repeated:
         raise LandlearnError(
             f"Row {header.line} of '{name}' is taken as the header, but it repeats "
