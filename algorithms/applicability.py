@@ -45,7 +45,7 @@ class Applicability(Algorithm):
         return [
             shared.model(),
             declare.table("SAMPLES", "Samples", "The table that the model was trained on."),
-            *shared.rasters(),
+            *shared.rasters(for_learning=False),
             *shared.map_area(),
             *advanced(
                 declare.choice("WEIGHTING", "Weight features by", weighting, options.WEIGHTINGS),

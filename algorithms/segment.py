@@ -80,7 +80,7 @@ class Segment(Algorithm):
             Qgis.ProcessingSourceType.VectorPolygon,
         )
         return [
-            *shared.rasters(),
+            *shared.rasters(for_learning=False),
             *advanced(shared.categorical_bands()),
             method,
             size,

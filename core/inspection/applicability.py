@@ -166,9 +166,10 @@ def _index(threshold: float) -> OutputRaster:
     """The ramp turns from green to purple at the threshold."""
     style = ramp_style(0, 2 * threshold or 1, colours=_RAMP)
     metadata = {"THRESHOLD": repr(threshold)}
-    return OutputRaster(
-        Profile(["dissimilarity"], np.float32, FLOAT_NODATA, style, metadata), np.asarray
+    profile = Profile(
+        ["dissimilarity"], np.float32, FLOAT_NODATA, style, metadata, is_prediction=True
     )
+    return OutputRaster(profile, np.asarray)
 
 
 def known_samples(

@@ -78,7 +78,7 @@ def object_features(
         )
     if segments is not None and split_names(keep_fields):
         raise LandlearnError("`keep_fields` copies fields of `zones`. Unset it for `segments`.")
-    stack.require_bands()
+    stack.require_bands(for_learning=model is None)
     stack.describe(job)
     roles = {"red": red, "green": green, "nir": nir}
     if model is None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..rasters.runs import Runs, overlaps
 from ..runtime.arrays import Array
-from ..runtime.errors import LandlearnError
+from ..runtime.errors import LandlearnError, listing
 from ..runtime.fields import GROUP
 from ..runtime.job import Job
 from ..runtime.spatial import reproject
@@ -136,8 +136,8 @@ def _report(
     job.info(f"'{layer}' labels {len(classes):,} of the {counted(count, 'object')}.")
     if contested:
         job.warn(f"Left unlabelled, as classes contest them: {counted(contested, 'object')}.")
-    for name, own in zip(names, np.bincount(classes, minlength=len(names)).tolist(), strict=True):
-        if own:
-            job.info(f"Class '{name}': {counted(own, 'object')}.")
-        else:
+    sizes = [*zip(names, np.bincount(classes, minlength=len(names)).tolist(), strict=True)]
+    job.info(f"Objects by class: {listing((f'{name} ({own:,})' for name, own in sizes), 30)}.")
+    for name, own in sizes:
+        if not own:
             job.warn(f"The class '{name}' is left without objects.")

@@ -86,7 +86,7 @@ def segment(
     import_module("skimage.segmentation")  # a missing package is reported before the work
     with outputs() as files:
         stack = as_stack(rasters)
-        stack.require_bands()
+        stack.require_bands(for_learning=False)
         files.protect(stack.files)
         files.reserve([output])
         stack.describe(job)

@@ -35,11 +35,13 @@ def as_trained(bands: Sequence[Feature], are_codes: Sequence[bool], job: Job) ->
         return Resampler(old.source, old.grid, codes=not old.codes)
 
     found: list[Feature] = []
+    notes = []
     for band, codes in zip(bands, are_codes, strict=True):
         if isinstance(band, Band) and codes != (band.kind == Kind.CATEGORICAL):
             kind = "codes" if codes else "a measurement"
-            job.info(f"{band.name} is read as {kind}, as it was in training.")
+            notes.append(f"{band.name} is read as {kind}, as it was in training.")
             found.append(replace(band, resampler=switched(band.resampler)))
         else:
             found.append(band)
+    job.notes(notes)
     return found

@@ -203,7 +203,7 @@ def prepare_samples(
     numbered, texts = with_numbered_names(table, coded)
     values, sampled = _features(numbered, features, coded, (target, grouped_by), y, job)
     names = sorted(values, key=natural_key)
-    job.info(f"{counted(len(names), 'feature')}: {listing(values, 300)}.")
+    job.info(f"{counted(len(names), 'feature')}: {listing(values, 30)}.")
     X = np.stack([values[name] for name in names], axis=1, dtype=np.float32)
     rows = usable_rows(table.name, X, y, names, target_type, missing == "impute", job)
     categories = categories_of(
@@ -213,7 +213,7 @@ def prepare_samples(
         X[:, names.index(name)] = name_indices(table.columns[name], categories[name])
     if categories:
         sizes = (f"{name} ({len(own):,})" for name, own in categories.items())
-        job.info(f"Categorical, with the number of categories: {listing(sizes, 300)}.")
+        job.info(f"Categorical, with the number of categories: {listing(sizes, 30)}.")
     # Sampling calls the labels `class`, whatever the user's layer calls them.
     where = f"'{table.name}'" if target == CLASS else f"the field '{target}' of '{table.name}'"
     trained, present, y = target_type.compact(y[rows])

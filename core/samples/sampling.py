@@ -198,18 +198,19 @@ def _pick_labels(request: _Request, raster: RasterLike, job: Job) -> _Picks:
 def _report(picks: _Picks, stack: Stack, missing: Array, job: Job) -> None:
     job.info(
         f"Sampled {counted(len(picks.pixels), 'pixel')} in "
-        f"{counted(len(set(picks.groups.tolist())), 'group')}. Features: {listing(stack.names)}."
+        f"{counted(len(set(picks.groups.tolist())), 'group')}."
     )
     incomplete = missing.any(axis=0)
     if incomplete.any():
         gaps = zip(stack.names, missing.sum(axis=1), strict=True)
         job.warn(
-            f"Missing values, written as NULL, in {counted(int(incomplete.sum()), 'sample')}: "
+            f"Missing values in {counted(int(incomplete.sum()), 'sample')}: "
             f"{listing(f'{name} ({count:,})' for name, count in gaps if count)}."
         )
+    sizes = []
     for index, name in enumerate(picks.legend.names):
         own = picks.classes == index
-        if (own & ~incomplete).any():
-            job.info(f"Class '{name}': {counted(int(own.sum()), 'sample')}.")
-        else:
+        sizes.append(f"{name} ({own.sum():,})")
+        if not (own & ~incomplete).any():
             job.warn(f"The class '{name}' is left without {'complete ' * bool(own.any())}samples.")
+    job.info(f"Samples by class: {listing(sizes, 30)}.")

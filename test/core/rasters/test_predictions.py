@@ -123,3 +123,12 @@ def test_insisting_warns_and_the_model_then_predicts_without_it(files, tmp_path)
 def test_a_folder_gives_none_of_them(files):
     folder = files["image"].removesuffix("image.tif")
     assert Stack(folder).names == ["blue", "green", "red", "nir"]
+
+
+def test_predictions_are_segmented_and_described_for_a_model_that_knows_them(files, tmp_path):
+    rasters, zones = [files["image"], files["probability"]], files["training"]
+    assert core.segment(rasters, tmp_path / "segments.tif", size=100).count > 1
+    stack = Stack(rasters, allow_predictions=True)
+    table = core.object_features(stack, zones=zones, training=zones, class_field="class")
+    model = core.train(table, "naive_bayes", folds=2).model
+    assert "p_crop_mean" in core.object_features(rasters, zones=zones, model=model).columns
