@@ -89,7 +89,7 @@ def explore_samples(
     samples = prepare_samples(table, class_field, job=job.without_progress(), **options)
     group_field, groups = read_groups(table, options.get("group_field"))
     groups, y = groups[samples.rows], samples.y
-    if samples.grouping != "blocks":
+    if samples.grouping not in ("blocks", "clusters"):
         samples = replace(samples, groups=groups)
     pairs, polygons = np.unique(groups * samples.n_classes + y, return_inverse=True)
 

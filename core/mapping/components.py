@@ -131,7 +131,7 @@ def reduce_dimensions(
             )
             samples = prepare_samples(table, features=[band.name for band in bands], job=job)
             bands = [band for band in bands if band.name in samples.features]
-            X, y = samples.X, samples.y
+            X, y, weights = samples.X, samples.y, samples.weights
         else:
             stack.describe(job)
             if training is not None or label_raster is not None:
@@ -139,7 +139,7 @@ def reduce_dimensions(
             room = _FITTED_VALUES // len(bands) if method == "pca" else 0
             count = min(FITTED_PIXELS, max(room, LANDMARKS))
             X = random_pixels(bands, count, seed, job.part(0, 0.25), area=area, mask=outside)
-            y = None
+            y = weights = None
         names = [band.name for band in bands]
         if not (X.max(axis=0) > X.min(axis=0)).any():
             raise LandlearnError(
@@ -147,7 +147,7 @@ def reduce_dimensions(
                 "learn from, so there are no components. Check `rasters`, `mask` and `extent`."
             )
         scaling, projection, correlations, errors, style = job.part(0.25, 0.35).call(
-            lambda: _fit(reduction, X, y, seed)
+            lambda: _fit(reduction, X, y, weights, seed)
         )
         _log(projection, components, len(X), job)
         raster = OutputRaster(Profile(projection.names, np.float32, np.nan, style), np.asarray)
@@ -159,10 +159,10 @@ def reduce_dimensions(
     return Components(names, len(X), scaling, projection, correlations, errors, coverage)
 
 
-def _fit(reduction: Reduction, X: Array, y: Array | None, seed: int) -> _Fit:
-    scaling = Standardise.fit(X)
+def _fit(reduction: Reduction, X: Array, y: Array | None, weights: Array | None, seed: int) -> _Fit:
+    scaling = Standardise.fit(X, None, weights)
     scaled = apply_stages([scaling], X.T)
-    (projection,) = reduction.fit(scaled.T, y, seed)
+    (projection,) = reduction.fit(scaled.T, y, seed, weights)
     stage, errors = projection.stage, None
     if isinstance(stage, KernelMap) and not reduction.components:
         # A kernel's usual share can take ten times as many components as there are bands.

@@ -246,7 +246,8 @@ def _suspects(exploration: Exploration) -> Iterator[Block]:
     screening, noun = exploration.screening, _group_noun(exploration)
     if not screening.screened.any():
         return
-    held = "its spatial block" if exploration.samples.grouping == "blocks" else "it"
+    units = {"blocks": "its spatial block", "clusters": "its cluster"}
+    held = units.get(exploration.samples.grouping, "it")
     text = (
         f"Each {noun} was classified by a forest trained without {held}, and is listed if one "
         f"other class won most of the votes. These quick forests recognised "

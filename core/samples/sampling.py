@@ -27,7 +27,7 @@ from ..runtime.errors import LandlearnError, listing
 from ..runtime.fields import GROUP, SOURCE_PREFIX, WEIGHT
 from ..runtime.job import Job
 from ..runtime.text import Names, counted, split_names
-from .cap import Cap
+from .cap import Cap, read_weights
 from .categories import coded_fields_column
 from .footprints import CONTESTED, Footprints
 from .groups import in_order_of_appearance
@@ -82,7 +82,7 @@ def sample_rasters(
 
     >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class", max_per_class=50)
     >>> len(table), list(table.columns)[:4]
-    (300, ['class', 'group_id', 'B02', 'B03'])
+    (300, ['class', 'group_id', 'cap_weight', 'B02'])
     """
     job, stack = job or Job(), as_stack(rasters)
     stack.require_bands()
@@ -144,6 +144,8 @@ def _pick_features(
     # Unlabelled points have no class to cap, and whoever samples them wants them all.
     capped = bool(class_field or (footprints.dimensions > 0).any())
     pixels, rows, weights = request.cap.draw(counts, owner_classes, capped, job.part(0.6, 1))
+    if (own := read_weights(table, rows, job)) is not None:  # a sample table, sampled again
+        weights = own if weights is None else weights * own
     groups = in_order_of_appearance(np.where(footprints.dimensions[rows] == 0, -1 - pixels, rows))
     if group_field:
         groups = user_groups(table.columns[group_field][rows], groups)
