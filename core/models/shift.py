@@ -105,7 +105,6 @@ class _Mixture:
         """
         shift = np.zeros(len(self.scale)) if start is None else start
         shares, lengths = np.ones(len(self.means)), np.einsum("cpf,cpf->cp", residuals, residuals)
-        precisions = self.whitening.transpose(0, 2, 1) @ self.whitening
         for step in range(steps):
             moved = self.whitening @ shift
             products = (residuals @ moved[..., None])[..., 0]
@@ -118,8 +117,9 @@ class _Mixture:
             shares = memberships.mean(axis=1)
             if start is not None and step < steps - 1:
                 pull = memberships / (_DEGREES_OF_FREEDOM + distances)
-                sums = np.einsum("cij,ci->j", self.whitening, (pull[:, None] @ residuals)[:, 0])
-                shift = np.linalg.solve(np.tensordot(pull.sum(axis=1), precisions, 1), sums)
+                rows = self.whitening.reshape(-1, len(shift))
+                precision = (rows.T * pull.sum(axis=1).repeat(len(shift))) @ rows
+                shift = np.linalg.solve(precision, (pull[:, None] @ residuals).ravel() @ rows)
         return _Fit(shift, shares, top + np.log(total) - len(shift) * np.log(gain), distances)
 
     def nearest(self, fit: _Fit) -> Array:
@@ -159,7 +159,7 @@ def _clear_shift(
     X = X[:, kept]
     residuals = mixture.residuals(X)
     plain = mixture.fit(residuals, None, 4)
-    if np.mean(mixture.nearest(plain) < 1) > 0.6:
+    if np.mean(mixture.nearest(plain) < 1) > (0.6 if area >= _LARGE_AREA else 0.2):
         return None
     some = evenly_spaced(len(X), _LEAST_PIXELS)
     for gain, start in _candidates(mixture, X[some], plain.likelihoods[some]):
