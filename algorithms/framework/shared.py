@@ -336,9 +336,9 @@ def band_matching() -> list[Parameter]:
 def check_ranges() -> Parameter:
     about = (
         "Stop if the values are on another scale than the training samples, such as 0 to 1 for "
-        "0 to 10,000."
+        "0 to 10,000, or clearly shifted from them, as in another season."
     )
-    return declare.boolean("CHECK_RANGES", "Refuse values in other units", about, True)
+    return declare.boolean("CHECK_RANGES", "Refuse other units or shifted imagery", about, True)
 
 
 def model_output() -> Parameter:
