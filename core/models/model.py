@@ -20,6 +20,7 @@ from ..samples.categories import Categories
 from ..samples.targets import TargetType, as_target_type
 from .predictors.kernels import fuse_stages
 from .predictors.stage import Columns, Stage, require, require_array
+from .signatures import Signatures
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +34,10 @@ class Model:
     `ranges` is (features, 2): the lowest and highest training values. `fill` holds the training
     medians, or commonest categories, if missing values are imputed. `categories` has the codes or
     names of the categorical features, whose range is 0 to 0. `settings`, `validation` and
-    `versions` are a record for people.
+    `versions` are a record for people. `signatures` tell imagery that is shifted from that of
+    training, the sorted `row_hashes` tell the rows that were trained on, and `row_groups` numbers
+    what validation held out together, a hash at a time. `recipe` says how to make the features from
+    scenes or bands. Older files lack these four.
 
     >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class")
     >>> model = core.train(table, "naive_bayes").model
@@ -55,6 +59,9 @@ class Model:
     validation: Mapping[str, Any] = field(default_factory=dict)
     versions: Mapping[str, str] = field(default_factory=dict)
     categories: Categories = field(default_factory=dict)
+    signatures: Signatures | None = None
+    row_hashes: Array | None = None
+    row_groups: Array | None = None
     recipe: FeatureRecipe = field(default_factory=FeatureRecipe)
 
     def __post_init__(self) -> None:
@@ -79,6 +86,16 @@ class Model:
             require_array("fill", self.fill, "f", width)
         if self.target_range is not None:
             require_array("target_range", self.target_range, "f", 2)
+        if self.signatures is not None:
+            require(self.signatures.columns[-1] < width, "signatures of the features")
+        if self.row_hashes is not None:
+            require_array("row_hashes", self.row_hashes, "u", None)
+            hashes = self.row_hashes
+            require(hashes.itemsize == 4 and len(hashes), "some hashes of 32 bits")
+            require((hashes[1:] > hashes[:-1]).all(), "sorted hashes")
+        if self.row_groups is not None:
+            count = 0 if self.row_hashes is None else len(self.row_hashes)
+            require_array("row_groups", self.row_groups, "i", count)
         for stage in self.stages:
             require(stage.n_inputs == width, "each stage to take what the last one gives")
             width = stage.n_outputs

@@ -28,7 +28,7 @@ from ..runtime.fields import GROUP, SOURCE_PREFIX, WEIGHT
 from ..runtime.job import Job
 from ..runtime.text import Names, counted, split_names
 from ..scenes.composites import require_bands
-from .cap import Cap
+from .cap import Cap, read_weights
 from .categories import coded_fields_column
 from .footprints import CONTESTED, Footprints
 from .groups import in_order_of_appearance
@@ -81,11 +81,11 @@ def sample_rasters(
     scenes or other bands, so that a model can make them again.
 
     `group_id` numbers the features or patches, or square tiles where labels cover an area. If the
-    groups lie in clumps, `src_cluster` numbers those, and cross-validation holds them out whole.
+    groups lie in clumps, `src_clump` numbers those, and cross-validation holds them out whole.
 
     >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class", max_per_class=50)
     >>> len(table), list(table.columns)[:4]
-    (300, ['class', 'group_id', 'B02', 'B03'])
+    (300, ['class', 'group_id', 'cap_weight', 'B02'])
     """
     job, stack = job or Job(), as_stack(rasters)
     stack.require_bands()
@@ -149,6 +149,8 @@ def _pick_features(
     # Unlabelled points have no class to cap, and whoever samples them wants them all.
     capped = bool(class_field or (footprints.dimensions > 0).any())
     pixels, rows, weights = request.cap.draw(counts, owner_classes, capped, job.part(0.6, 1))
+    if (own := read_weights(table, rows, job)) is not None:  # a sample table, sampled again
+        weights = own if weights is None else weights * own
     groups = in_order_of_appearance(np.where(footprints.dimensions[rows] == 0, -1 - pixels, rows))
     if group_field:
         groups = user_groups(table.columns[group_field][rows], groups)
@@ -203,18 +205,19 @@ def _pick_labels(request: _Request, raster: RasterLike, job: Job) -> _Picks:
 def _report(picks: _Picks, stack: Stack, missing: Array, job: Job) -> None:
     job.info(
         f"Sampled {counted(len(picks.pixels), 'pixel')} in "
-        f"{counted(len(set(picks.groups.tolist())), 'group')}. Features: {listing(stack.names)}."
+        f"{counted(len(set(picks.groups.tolist())), 'group')}."
     )
     incomplete = missing.any(axis=0)
     if incomplete.any():
         gaps = zip(stack.names, missing.sum(axis=1), strict=True)
         job.warn(
-            f"Missing values, written as NULL, in {counted(int(incomplete.sum()), 'sample')}: "
+            f"Missing values in {counted(int(incomplete.sum()), 'sample')}: "
             f"{listing(f'{name} ({count:,})' for name, count in gaps if count)}."
         )
+    sizes = []
     for index, name in enumerate(picks.legend.names):
         own = picks.classes == index
-        if (own & ~incomplete).any():
-            job.info(f"Class '{name}': {counted(int(own.sum()), 'sample')}.")
-        else:
+        sizes.append(f"{name} ({own.sum():,})")
+        if not (own & ~incomplete).any():
             job.warn(f"The class '{name}' is left without {'complete ' * bool(own.any())}samples.")
+    job.info(f"Samples by class: {listing(sizes, 30)}.")
