@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import colorsys
 import json
 import re
 import unicodedata
@@ -17,17 +16,15 @@ from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError, listing
 from ..runtime.job import Job
 from ..runtime.limits import MAX_CLASSES
-from ..runtime.text import Names, folded, from_text_cell, split_names, tidy
+from ..runtime.text import Names, folded, from_text_cell, natural_key, split_names, tidy
+from .colours import distinct_colours
+from .covers import conventional_colour
 
 METADATA_KEY = "LANDLEARN_LEGEND"
 _LARGEST_CODE = 2**31 - 1
 _NO_LABEL = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan")
 _WHOLE = re.compile(r"([+-]?\d{1,18})(?:[.,]0*)?")
 _COLOUR = re.compile(r"#[0-9a-f]{6}")
-_PALETTE = (
-    *("#1f78b4", "#e6ab02", "#1b7837", "#d6404e", "#8e6bbf", "#8c564b"),
-    *("#66c2c9", "#a6d854", "#e78ac3", "#7f7f7f", "#ff7f00", "#253494"),
-)
 
 Key = int | str
 """What two spellings of one label have in common: a whole number, or folded text."""
@@ -231,15 +228,22 @@ def _legend(names: Mapping[Key, str], class_styles: ClassStyles) -> Legend:
             LandClass(
                 place + 1 if is_text else int(key),
                 names[key] if is_text else tidy(name) or names[key],
-                colour.lower() if _COLOUR.fullmatch(colour.lower()) else _colour(place),
+                colour.lower() if _COLOUR.fullmatch(colour.lower()) else "",
             )
         )
-    return Legend(tuple(classes), is_text)
+    return Legend(_coloured(classes), is_text)
 
 
-def _colour(place: int) -> str:
-    if place < len(_PALETTE):
-        return _PALETTE[place]
-    # Steps of the golden ratio keep neighbouring hues apart however many there are.
-    rgb = colorsys.hsv_to_rgb(place * 0.618 % 1, 0.45 + 0.2 * (place % 3), 0.9 - 0.25 * (place % 2))
-    return "#" + bytes(round(255 * part) for part in rgb).hex()
+def _coloured(classes: list[LandClass]) -> tuple[LandClass, ...]:
+    """The classes, each with a colour. Names alone decide it, so other codes change nothing."""
+    # The shortest name is the plainest: "forest" keeps the green that "young forest" is a shade of.
+    blank = sorted(
+        (own for own in classes if not own.colour),
+        key=lambda own: (len(own.name), natural_key(own.name)),
+    )
+    if not blank or len(classes) > MAX_CLASSES:
+        return tuple(classes)
+    taken = [own.colour for own in classes if own.colour]
+    colours = distinct_colours([conventional_colour(own.name) for own in blank], taken)
+    chosen = dict(zip(blank, colours, strict=True))
+    return tuple(own._replace(colour=chosen.get(own, own.colour)) for own in classes)
