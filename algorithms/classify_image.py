@@ -22,7 +22,8 @@ class ClassifyImage(Algorithm):
     summed up over time. Rasters beside them, such as heights, add features.
 
     It samples the rasters under the features, trains a classifier, measures it by cross-validation
-    with whole features held out, and predicts every pixel.
+    with whole features held out, and predicts every pixel. Neighbours that look alike then share
+    their probabilities, which removes speckle and keeps clear edges.
 
     Draw several separate polygons or points for each class. The other algorithms do the same work
     a step at a time, with more options.
@@ -40,11 +41,20 @@ class ClassifyImage(Algorithm):
             "Train on only the bands that this method keeps; see 'Select features'.",
             ("none", *options.SELECTORS),
         )
+        smoothing = declare.choice(
+            "SMOOTHING",
+            "Smoothing",
+            "'edge_aware' evens out the probabilities of neighbours that look alike, as far as the "
+            "image shows classes to come in patches. The model keeps it. 'none' decides each pixel "
+            "alone.",
+            options.SMOOTHINGS,
+        )
         return [
             *shared.rasters(beside_scenes=True),
             shared.training(),
             shared.class_field("TRAINING"),
             shared.classifier(),
+            smoothing,
             *shared.made_features(),
             *advanced(
                 shared.categorical_bands(),
@@ -83,9 +93,14 @@ class ClassifyImage(Algorithm):
         else:
             selection = core.select_features(samples, run["SELECTION"], method, **fitting)
             training = selection.training
+        if run["SMOOTHING"] != "none":
+            measuring = {"band_matching": "position", "job": job.part(0.6, 0.62)}
+            model = core.with_smoothing(training.model, stack, **measuring)
+            training = replace(training, model=model)
         own_bands = {"band_matching": "position", "check_ranges": False}
-        mapped = steps.predict(run, training.model, stack, job.part(0.6, 0.99), **own_bands)
+        mapped = steps.predict(run, training.model, stack, job.part(0.62, 0.99), **own_bands)
         # The model keeps the field of the sample table, which the user of this report never sees.
         training = replace(training, samples=replace(training.samples, target=run["CLASS_FIELD"]))
         reported = replace(selection, training=training) if selection else training
-        return {**steps.save_results(run, training, reported), **mapped}
+        figures = steps.save_results(run, training, reported)
+        return {**figures, "UNMAPPED_SHARE": mapped.unmapped_share}

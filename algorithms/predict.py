@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, override
 
 from .. import core
+from ..core.runtime.options import SMOOTHINGS
 from .framework import declare, shared, steps
 from .framework.algorithm import Algorithm, Group, Results
 from .framework.declare import advanced, optional
@@ -31,9 +32,19 @@ class Predict(Algorithm):
 
     @override
     def declare(self) -> list[Any]:
+        smoothing = declare.choice(
+            "SMOOTHING",
+            "Smoothing (by default, as the model says)",
+            "'edge_aware' evens out the probabilities of neighbours that look alike, and 'none' "
+            "decides each pixel alone. By default a model from 'Classify image' does as it did "
+            "there, and others do not smooth. A regressor is never smoothed.",
+            SMOOTHINGS,
+            None,
+        )
         return [
             shared.model(),
             *shared.rasters(for_learning=False, beside_scenes=True),
+            optional(smoothing),
             *shared.map_area(),
             *advanced(
                 *shared.band_matching(),
@@ -54,4 +65,5 @@ class Predict(Algorithm):
     def work(self, run: Run) -> Results:
         given = run.options("BAND_MATCHING", "RENAME", "CHECK_RANGES", "SCHEDULER")
         model = core.load_model(run["MODEL"], run.job)
-        return steps.predict(run, model, run.stack(model.recipe), run.job, **given)
+        prediction = steps.predict(run, model, run.stack(model.recipe), run.job, **given)
+        return {"UNMAPPED_SHARE": prediction.unmapped_share}

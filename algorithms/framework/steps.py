@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from ... import core
 
 if TYPE_CHECKING:
+    from ...core.mapping.predict import Prediction
     from ...core.models.recipe import Method
     from ...core.models.results import Regression, Training
     from ...core.runtime.job import Job
@@ -85,9 +86,9 @@ def report(run: Run, result: object) -> None:
         core.write_report(result, path, warnings=run.warnings, wording=run.worded, job=job)
 
 
-def predict(run: Run, model: Any, stack: Any, job: Job, **options: Any) -> dict[str, Any]:
-    """Write the maps that were asked for."""
-    coverage = core.predict(
+def predict(run: Run, model: Any, stack: Any, job: Job, **options: Any) -> Prediction:
+    """Write the maps that were asked for, and gather their overview if there is to be a REPORT."""
+    prediction: Prediction = core.predict(
         model,
         stack,
         run.path("OUTPUT"),
@@ -96,7 +97,9 @@ def predict(run: Run, model: Any, stack: Any, job: Job, **options: Any) -> dict[
         probability_type=run["PROBABILITY_TYPE"],
         mask=run.raster("MASK") or run.table("MASK"),
         extent=run.extent("EXTENT"),
+        overview=bool(run.path("REPORT")),
         job=job,
+        **run.options("SMOOTHING"),
         **options,
     )
-    return {"UNMAPPED_SHARE": coverage.unmapped_share}
+    return prediction

@@ -14,15 +14,18 @@ from ..models.file import ModelLike, load_model
 from ..models.model import Model
 from ..models.predictors.jit import Jit
 from ..models.ranges import require_training_units
+from ..models.smoothing import Smoothing
 from ..rasters.blocks import Blocks
 from ..rasters.classmap import class_profile
+from ..rasters.features import Feature
 from ..rasters.grid import Box, Extent, extent_window
 from ..rasters.legend import METADATA_KEY, Legend
 from ..rasters.pixelwise import (
     FLOAT_NODATA,
     Coverage,
     OutputRaster,
-    write_pixels,
+    pixel_by_pixel,
+    write_computed,
 )
 from ..rasters.source import RasterLike
 from ..rasters.tally import tallying
@@ -30,15 +33,23 @@ from ..rasters.writer import Profile, ramp_style
 from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError, require_choice
 from ..runtime.job import Job
-from ..runtime.options import PROBABILITY_TYPES
+from ..runtime.options import PROBABILITY_TYPES, SMOOTHINGS
 from ..runtime.outputs import PathLike, outputs
 from ..samples.footprints import open_mask
 from ..samples.reading import TableLike
 from ..samples.targets import most_probable
 from ..scenes.composites import report_gaps
+from .edge_aware import describe, measure_model, smoothed, smoothing_blocks
+from .overview import Overview, OverviewBuilder
 
 _TOLERATED_UNMAPPED = 0.01
 _prediction = partial(Profile, is_prediction=True)
+
+
+class Prediction(Coverage):
+    """The coverage of a map, which unpacks as two numbers, and its `overview` if that was asked."""
+
+    overview: Overview | None = None
 
 
 def predict(
@@ -55,21 +66,27 @@ def predict(
     rename: str = "",
     check_ranges: bool = True,
     scheduler: str = "",
+    smoothing: str | None = None,
+    overview: bool = False,
     job: Job | None = None,
-) -> Coverage:
+) -> Prediction:
     """Write the outputs that have a path, in one pass, each with a QGIS style beside it.
 
     A regressor writes its values to `output` and, if it is a forest, their spread to `uncertainty`.
     `mask` is polygons, or a raster that is 0 outside. `rename` is text like `2023=2024`.
-    `scheduler` is the address of a Dask cluster to run the blocks on.
+    `scheduler` is the address of a Dask cluster to run the blocks on. `smoothing` is
+    'edge_aware' or 'none'; by default a map is smoothed if the model says so. `overview` adds a
+    small picture of the map and its areas to the result.
 
     >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class", max_per_class=50)
     >>> model = core.train(table, "naive_bayes").model
     >>> core.predict(model, "sentinel2.tif", "map.tif", probability="probability.tif")
-    Coverage(wanted=276000, mapped=276000)
+    Prediction(wanted=276000, mapped=276000)
     """
     job = job or Job()
     require_choice("probability_type", probability_type, PROBABILITY_TYPES)
+    if smoothing is not None:
+        require_choice("smoothing", smoothing, SMOOTHINGS)
     with outputs() as files:
         model = load_model(model, job)
         stack = job.without_progress().call(lambda: as_stack(rasters, model.recipe))
@@ -84,12 +101,14 @@ def predict(
         if check_ranges:
             require_training_conditions(model.recipe, stack, job)
             require_training_units(model, features, area, job.part(0, 0.02))
-        blocks = Blocks.of(
+        chosen = _smoothing(model, smoothing, features, job.part(0.02, 0.04))
+        blocks = (smoothing_blocks if chosen else Blocks.of)(
             features,
             replace(job, threads=1) if scheduler.strip() else job,
             area=area,
             mask=open_mask(mask, stack.grid, job),
-            work_bytes=5 * model.n_outputs + sum(map(len, model.categories.values())),
+            work_bytes=(13 if chosen else 5) * model.n_outputs
+            + sum(map(len, model.categories.values())),
         )
         if address := scheduler.strip():
             from .cluster import on_cluster  # Dask is optional
@@ -103,13 +122,70 @@ def predict(
             job.on_progress(share)
 
         end = 0.95 if model.categories else 1
-        watched = replace(job, on_progress=on_progress).part(0.02, end)
+        watched = replace(job, on_progress=on_progress).part(0.04, end)
         apply = partial(_predict, model, jit)
+        compute = partial(smoothed, chosen) if chosen else pixel_by_pixel
+        builder = OverviewBuilder(model, features, area) if overview else None
         with tallying() as tally:
-            coverage = write_pixels(blocks, apply, wanted, watched, model.fill, _TOLERATED_UNMAPPED)
+            coverage, parts = write_computed(
+                blocks,
+                partial(compute, apply, model.fill),
+                wanted,
+                watched,
+                _TOLERATED_UNMAPPED,
+                builder.part if builder else None,
+            )
         report_gaps(features, tally, job)
-        report_unseen_pixels(model, blocks, job.part(end, 1))
-        return coverage
+        report_unseen_pixels(model, replace(blocks, margin=0), job.part(end, 1))
+        prediction = Prediction(*coverage)
+        prediction.overview = builder.join(parts, bool(chosen)) if builder else None
+        return prediction
+
+
+def with_smoothing(
+    model: ModelLike,
+    rasters: StackLike,
+    *,
+    band_matching: str = "name",
+    rename: str = "",
+    job: Job | None = None,
+) -> Model:
+    """The classifier with edge-aware smoothing, as measured on these rasters.
+
+    `predict` then smooths its maps, and `save_model` keeps what was measured.
+
+    >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class", max_per_class=50)
+    >>> model = core.with_smoothing(core.train(table, "naive_bayes").model, "sentinel2.tif")
+    >>> model.smoothing.strength
+    1.0
+    """
+    job = job or Job()
+    model = load_model(model, job)
+    if not model.is_classifier:
+        raise LandlearnError("`model` is a regressor, and only classes are smoothed. Use it as is.")
+    stack = job.without_progress().call(lambda: as_stack(rasters, model.recipe))
+    features = model_bands(model, stack, band_matching, rename, job)
+    return replace(model, smoothing=measure_model(model, features, job))
+
+
+def _smoothing(
+    model: Model, asked: str | None, features: list[Feature], job: Job
+) -> Smoothing | None:
+    """How to smooth, if at all."""
+    if asked == "none" or not (asked or model.smoothing):
+        return None
+    if not model.is_classifier:
+        job.warn("`smoothing` is not applied: a regressor has no class probabilities to smooth.")
+        return None
+    smoothing = model.smoothing or measure_model(model, features, job)
+    job.info(describe(smoothing))
+    if not smoothing.strength:
+        return None
+    job.info(
+        "Cross-validation describes the classifier before smoothing. For the map of single "
+        "pixels, set `smoothing='none'`."
+    )
+    return smoothing
 
 
 def _predict(model: Model, jit: Jit, columns: list[Array]) -> Array:

@@ -34,6 +34,7 @@ from .predictors.one_hot import OneHot
 from .predictors.stage import Stage, require
 from .predictors.tree_values import ForestMean, SingleTree
 from .signatures import Signatures
+from .smoothing import Smoothing
 
 FORMAT_VERSION = 3
 STAGES: dict[str, type[Stage]] = {
@@ -47,6 +48,8 @@ STAGES: dict[str, type[Stage]] = {
 # The format version that brought each optional field of a model. An empty one is left out, and the
 # file takes the lowest version that has the others, so that earlier releases open what they can.
 _OPTIONAL = {"categories": 2, "signatures": 3, "row_hashes": 3, "row_groups": 3, "recipe": 3}
+_OPTIONAL |= {"smoothing": 3}
+_PARTS = {"signatures": Signatures, "smoothing": Smoothing}
 _HEADER = "model.json"
 _MOST_STAGES = 16
 _DAMAGE = (
@@ -80,8 +83,7 @@ def save_model(model: Model, path: PathLike, job: Job | None = None) -> None:
     own["recipe"] = model.recipe.to_json()
     used = [name for name in _OPTIONAL if name not in own or own[name]]
     own = {name: value for name, value in own.items() if name in used or name not in _OPTIONAL}
-    if model.signatures:
-        own["signatures"] = scalars(model.signatures, "signatures")
+    own |= {name: scalars(own[name], name) for name in _PARTS if name in own}
     header = {
         "format": MODEL_EXTENSION,
         "version": max((_OPTIONAL[name] for name in used), default=1),
@@ -157,8 +159,8 @@ def _read(archive: zipfile.ZipFile, name: str, job: Job | None) -> Model:
             f"to version {FORMAT_VERSION}. Update the plugin."
         )
     header["recipe"] = FeatureRecipe.from_json(header.get("recipe", {}))
-    if "signatures" in header:
-        header["signatures"] = _build(Signatures, header["signatures"], archive, "signatures", job)
+    for part in _PARTS.keys() & header.keys():
+        header[part] = _build(_PARTS[part], header[part], archive, part, job)
     require(len(header["stages"]) <= _MOST_STAGES, "only a few stages")
     header["target_type"] = as_target_type(Legend.from_json(json.dumps(header.pop("legend"))))
     header["stages"] = tuple(

@@ -21,6 +21,7 @@ from ..samples.targets import TargetType, as_target_type
 from .predictors.kernels import fuse_stages
 from .predictors.stage import Columns, Stage, require, require_array
 from .signatures import Signatures
+from .smoothing import Smoothing
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +38,7 @@ class Model:
     `versions` are a record for people. `signatures` tell imagery that is shifted from that of
     training, the sorted `row_hashes` tell the rows that were trained on, and `row_groups` numbers
     what validation held out together, a hash at a time. `recipe` says how to make the features from
-    scenes or bands. Older files lack these four.
+    scenes or bands. Older files lack these four. With a `smoothing`, its maps are smoothed.
 
     >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class")
     >>> model = core.train(table, "naive_bayes").model
@@ -63,6 +64,7 @@ class Model:
     row_hashes: Array | None = None
     row_groups: Array | None = None
     recipe: FeatureRecipe = field(default_factory=FeatureRecipe)
+    smoothing: Smoothing | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "target_type", as_target_type(self.target_type))
@@ -88,6 +90,9 @@ class Model:
             require_array("target_range", self.target_range, "f", 2)
         if self.signatures is not None:
             require(self.signatures.columns[-1] < width, "signatures of the features")
+        if self.smoothing is not None:
+            require(self.is_classifier, "smoothing only of classes")
+            require(len(self.smoothing.mean) == width, "smoothing by the features")
         if self.row_hashes is not None:
             require_array("row_hashes", self.row_hashes, "u", None)
             hashes = self.row_hashes

@@ -1,9 +1,9 @@
-"""Output rasters whose pixels each follow from that pixel's features alone."""
+"""Output rasters whose pixels each follow from a model's outputs at that pixel."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,9 +13,10 @@ from ..runtime.job import Job
 from ..runtime.outputs import PathLike
 from .blocks import Block, Blocks
 from .features import sources
+from .grid import Window
 from .legend import Legend
 from .missing import imputed, is_usable
-from .source import fill_note, union
+from .source import Plane, fill_note, union
 from .writer import Profile
 
 FLOAT_NODATA = -9999.0
@@ -44,6 +45,18 @@ class OutputRaster:
     legend: Legend | None = None
 
 
+class Computed(NamedTuple):
+    """(outputs, pixels) of a window's mapped pixels, which `kept` marks unless they are all.
+
+    `feature` gives the values of those pixels for a feature's index.
+    """
+
+    window: Window
+    kept: Array | None
+    outputs: Array
+    feature: Callable[[int], Array]
+
+
 def write_pixels(
     blocks: Blocks,
     apply: Callable[[list[Array]], Array],
@@ -57,14 +70,26 @@ def write_pixels(
     Gaps are imputed with `fill`, if there is one. Other incomplete pixels become nodata, with a
     warning if they are more than the `tolerated` share.
     """
-    work = partial(_compute, apply, [*rasters.values()], fill)
+    return write_computed(blocks, partial(pixel_by_pixel, apply, fill), rasters, job, tolerated)[0]
+
+
+def write_computed[Summary](
+    blocks: Blocks,
+    compute: Callable[[Block], Computed | None],
+    rasters: Mapping[PathLike, OutputRaster],
+    job: Job,
+    tolerated: float,
+    summarise: Callable[[Computed], Summary] | None = None,
+) -> tuple[Coverage, list[Summary]]:
+    """Write rasters of what is computed, and give the summary of each block that has any."""
+    work = partial(_compute, compute, [*rasters.values()], summarise)
     parts = blocks.write(work, {path: raster.profile for path, raster in rasters.items()}, job)
-    coverage = Coverage(*np.sum([counts for counts, _ in parts], axis=0).tolist())
+    coverage = Coverage(*np.sum([counts for counts, _, _ in parts], axis=0).tolist())
     if not coverage.wanted:
         raise LandlearnError("`mask` leaves no pixel of the rasters. Check it and its CRS.")
     job.notes([fill_note(s.name, s.fill_met) for s in sources(blocks.features) if s.fill_met])
     _log_coverage(coverage, tolerated, job)
-    found = {code for _, codes in parts for code in codes}
+    found = {code for _, codes, _ in parts for code in codes}
     classes = [own for raster in rasters.values() if raster.legend for own in raster.legend.classes]
     if coverage.mapped and (absent := [repr(own.name) for own in classes if own.code not in found]):
         job.warn(
@@ -77,7 +102,7 @@ def write_pixels(
             f"No pixel of {names} has the values that the model needs. Check their nodata, or "
             "train with `missing='impute'`."
         )
-    return coverage
+    return coverage, [summary for _, _, summary in parts if summary is not None]
 
 
 def _log_coverage(coverage: Coverage, tolerated: float, job: Job) -> None:
@@ -95,17 +120,18 @@ def _log_coverage(coverage: Coverage, tolerated: float, job: Job) -> None:
 
 
 def _compute(
-    apply: Callable[[list[Array]], Array],
+    compute: Callable[[Block], Computed | None],
     rasters: Sequence[OutputRaster],
-    fill: Array | None,
+    summarise: Callable[[Computed], Any] | None,
     block: Block,
-) -> tuple[list[Array], tuple[Coverage, list[int]]]:
-    """The block of each raster, with its coverage and the class codes that occur in it."""
+) -> tuple[list[Array], tuple[Coverage, list[int], Any]]:
+    """The block of each raster, with its coverage, the class codes in it and its summary."""
     window, wanted = block.window, block.n_inside
-    columns, kept = _complete(block, fill) if wanted else ([np.zeros(0)], None)
-    mapped = len(columns[0])
-    results = apply(columns) if mapped else None
-    del columns
+    computed = compute(block) if wanted else None
+    summary = summarise(computed) if summarise and computed else None
+    results, kept = (computed.outputs, computed.kept) if computed else (None, None)
+    del computed  # it holds the features
+    mapped = 0 if results is None else results.shape[1]
     arrays, codes = [], []
     for raster in rasters:
         profile, values = raster.profile, () if results is None else raster.compute(results)
@@ -117,23 +143,36 @@ def _compute(
                 band[kept] = own
             values = whole
         arrays.append(np.reshape(values, (-1, *window.shape)))
-    return arrays, (Coverage(wanted, mapped), codes)
+    return arrays, (Coverage(wanted, mapped), codes, summary)
 
 
-def _complete(block: Block, fill: Array | None) -> tuple[list[Array], Array | None]:
-    """The values of the pixels that can be mapped, and which those are if not all."""
-    planes = block.read()
+def pixel_by_pixel(
+    apply: Callable[[list[Array]], Array], fill: Array | None, block: Block
+) -> Computed | None:
+    """Apply a function to the complete pixels of a block that has no margin."""
+    columns, valid = complete_pixels(block.read(), fill, block.outside)
+    if not len(columns[0]):
+        return None
+    kept = None if valid.all() else valid.ravel()
+    return Computed(block.window, kept, apply(columns), columns.__getitem__)
+
+
+def complete_pixels(
+    planes: Sequence[Plane], fill: Array | None, outside: Array | None = None
+) -> tuple[list[Array], Array]:
+    """The values of the pixels that can be mapped, and a plane of which those are."""
     values = [plane.values for plane in planes]
+    shape = values[0].shape
     if fill is None:
-        skipped = union([block.outside, *(plane.missing for plane in planes)])
+        skipped = union([outside, *(plane.missing for plane in planes)])
     else:
-        gaps = np.zeros(block.window.shape, np.int16)
+        gaps = np.zeros(shape, np.int16)
         for index, (band, missing) in enumerate(planes):
             if missing is not None:
                 gaps += missing
                 values[index] = imputed(band, fill[index], missing)
-        skipped = union([block.outside, ~is_usable(gaps, len(planes), impute=True)])
+        skipped = union([outside, ~is_usable(gaps, len(planes), impute=True)])
     if skipped is None or not skipped.any():
-        return [band.ravel() for band in values], None
-    kept = ~skipped.ravel()
-    return [band.ravel()[kept] for band in values], kept
+        return [band.ravel() for band in values], np.ones(shape, bool)
+    valid = ~skipped
+    return [band.ravel()[valid.ravel()] for band in values], valid

@@ -33,5 +33,6 @@ SEGMENT_SIZE = 100
 SEGMENTERS = ("slic", "felzenszwalb")
 REFERENCE_FIELD = "reference"
 SELECTORS = ("rfe", "mda", "cfs", "vsurf")
+SMOOTHINGS = ("edge_aware", "none")
 VALIDATIONS = ("groups", "random")
 WEIGHTINGS = ("importance", "equal")

@@ -1,0 +1,159 @@
+"""Measuring what edge-aware smoothing needs, in small windows that only the grid decides."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ..models.model import apply_stages
+from ..models.predictors.linear import Standardise
+from ..models.smoothing import MOST_COMPONENTS, Smoothing
+from ..rasters.blocks import Block, Blocks
+from ..rasters.features import Feature, reading_bytes
+from ..rasters.grid import Window
+from ..runtime.arrays import Array
+from ..runtime.job import Job
+from ..samples.targets import most_probable
+from .diffusion import DIRECTIONS
+
+type Reading = Callable[[Block], tuple[Sequence[Array], Array]]
+"""Gives vectors of the valid pixels of a block, and a plane that says which those are."""
+
+_PIXELS = 1 << 16
+_VALUES = 1 << 23
+_SIDE = 32
+_COSTLY_SIDE = 64  # each window of a composite decodes a block of every date
+_SEARCH_SIDE = 8  # windows
+_FAR = 3
+_LEAST_PAIRS = 30
+_WEAKEST, _STRONGEST = 0.1, 0.35
+
+
+class Sample(NamedTuple):
+    """Float32 (vectors, pixels), and for each window a plane of where its pixels are; -1 if not."""
+
+    values: Array
+    places: Sequence[Array]
+
+    def pairs(self, lag: int) -> tuple[Array, Array]:
+        """The pixels that lie `lag` steps apart, in any direction."""
+        found = [np.zeros((2, 0), np.intp)]
+        for plane in self.places:
+            padded, (height, width) = np.pad(plane, lag, constant_values=-1), plane.shape
+            for down, across in DIRECTIONS:
+                other = padded[lag + lag * down :, lag + lag * across :][:height, :width]
+                both = (plane >= 0) & (other >= 0)
+                found.append(np.array([plane[both], other[both]]))
+        first, second = np.concatenate(found, axis=1)
+        return first, second
+
+
+def sample_windows(features: Sequence[Feature], read: Reading, job: Job) -> Sample:
+    """The valid pixels of seeded windows over the whole grid, or of all of a small one."""
+    area = features[0].grid.window
+    side = _COSTLY_SIDE if reading_bytes(features) else _SIDE
+    most = max(min(_PIXELS, _VALUES // len(features)), _SIDE**2)
+    side = side if most >= 4 * side**2 else _SIDE // 2
+    blocks = Blocks.squares(features, max(area.shape), pixel_bytes=1)
+    down, across = (-(-length // side) for length in area.shape)
+    rng = np.random.default_rng(0)
+    chosen = np.sort(rng.choice(down * across, min(most // side**2, down * across), replace=False))
+    windows = [
+        Window(place % across * side, place // across * side, side, side).overlap(area)
+        for place in chosen.tolist()
+    ]
+    found = [own for own in blocks.only(windows).map(partial(_read, read), job) if own[1].any()]
+    count = sum(values.shape[1] for values, _ in found)
+    if len(windows) < down * across and count < most // 8:
+        # Most of the grid is nodata. Larger windows find the rest with fewer requests.
+        larger = area.tiles(_SEARCH_SIDE * side, _SEARCH_SIDE * side)
+        larger = [larger[place] for place in rng.permutation(len(larger)).tolist()]
+        search = replace(blocks, windows=larger, most_threads=2)
+        for own in search.map(partial(_fullest, read, 2 * side), job.without_progress()):
+            found += [own] * bool(own[1].any())
+            if (count := count + own[0].shape[1]) >= most // 4:
+                break
+    places, start = [], 0
+    for values, valid in found:
+        places.append(np.where(valid, start + valid.cumsum().reshape(valid.shape) - 1, -1))
+        start += values.shape[1]
+    return Sample(np.hstack([own for own, _ in found]) if found else np.zeros((0, 0)), places)
+
+
+def _read(read: Reading, block: Block) -> tuple[Array, Array]:
+    columns, valid = read(block)
+    with np.errstate(over="ignore"):
+        return np.nan_to_num(np.array(columns, np.float32)), valid
+
+
+def _fullest(read: Reading, side: int, block: Block) -> tuple[Array, Array]:
+    """The square of a block that has the most valid pixels."""
+    values, valid = _read(read, block)
+    parts = [own.slices(block.window) for own in block.window.tiles(side, side)]
+    best, kept = max(parts, key=lambda at: np.count_nonzero(valid[at])), np.zeros_like(valid)
+    kept[best] = True
+    return values[:, kept[valid]], valid[best]
+
+
+def measure(sample: Sample, probabilities: Array, is_coded: Array) -> Smoothing:
+    """From the features of a sample and its (classes, pixels). `is_coded` marks categories."""
+    count, (first, second) = len(is_coded), sample.pairs(1)
+    if not len(first):
+        return Smoothing(np.zeros(count), np.ones(count), np.eye(1, count), np.ones(count), 0, 0)
+    values = sample.values
+    standard = Standardise.fit(values.T)
+    scaled = standard.apply(values).astype(np.float64)
+    scaled[is_coded] = 0
+    code_weights = np.ones(count)
+    for index in np.flatnonzero(is_coded):
+        # A code that seldom changes marks an edge where it does.
+        code_weights[index] = min(2 * np.mean(values[index, first] != values[index, second]), 1)
+    axes = principal_axes(scaled)
+    smoothing = Smoothing(standard.mean, standard.scale, axes, code_weights, 0, 0)
+    guide = apply_stages(smoothing.stages, values).astype(np.float64)
+    distances = np.square(guide[:, first] - guide[:, second]).sum(axis=0)
+    classes = most_probable(probabilities)
+    same = classes[first] == classes[second]
+    return replace(
+        smoothing,
+        distance=_typical(distances[same], classes[first[same]]),
+        strength=_strength(sample, probabilities),
+    )
+
+
+def principal_axes(scaled: Array) -> Array:
+    """The first principal axes of (features, pixels), of those along which the pixels vary."""
+    if len(scaled) <= scaled.shape[1]:
+        variances, axes = np.linalg.eigh(scaled @ scaled.T)
+        variances, axes = variances[::-1], axes[:, ::-1]
+    else:
+        axes, variances, _ = np.linalg.svd(scaled, full_matrices=False)
+    count = np.count_nonzero(variances[:MOST_COMPONENTS] > 1e-9 * variances[0])
+    if not count:
+        return np.zeros((1, len(scaled)))
+    return np.ascontiguousarray((axes * np.where(axes.sum(axis=0) < 0, -1, 1))[:, :count].T)
+
+
+def _typical(distances: Array, classes: Array) -> float:
+    """The median of each class's median, so that a calm sea does not speak for the land."""
+    # Neighbours are equal where coarse pixels were repeated, which says nothing about the noise.
+    if np.count_nonzero(distances) > len(distances) / 10:
+        distances, classes = distances[distances > 0], classes[distances > 0]
+    common = np.flatnonzero(np.bincount(classes) >= _LEAST_PAIRS)
+    medians = [np.median(distances[classes == own]) for own in common] or distances
+    return float(np.median(medians)) if len(medians) else 0.0
+
+
+def _strength(sample: Sample, probabilities: Array) -> float:
+    """From how much of the likeness of neighbouring probabilities is left a few pixels away."""
+    centred = probabilities - probabilities.mean(axis=1, keepdims=True, dtype=np.float64)
+    variance = float(np.square(centred).mean(axis=1).sum())
+    first, second = sample.pairs(_FAR)
+    if len(first) < _LEAST_PAIRS or variance < 1e-12:
+        return 0.0
+    far = sum(float(np.mean(own[first] * own[second])) for own in centred) / variance
+    return round(float(np.clip((far - _WEAKEST) / (_STRONGEST - _WEAKEST), 0, 1)), 2)

@@ -1,0 +1,49 @@
+"""What edge-aware smoothing has measured of an image, as a model keeps it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..runtime.arrays import Array
+from .predictors.linear import Linear, Standardise
+from .predictors.stage import Stage, require, require_array
+
+MOST_COMPONENTS = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Smoothing:
+    """How to tell which neighbours are alike, and how far to even out their probabilities.
+
+    `components` is (components, features): the principal axes of the features, less `mean` and over
+    `scale`. `distance` is the typical squared distance along them between neighbours of one class.
+    `code_weights` multiplies the weight of neighbours whose codes differ in a categorical feature,
+    and is 1 for the other features. `strength` runs from 0, which changes nothing, to 1.
+    """
+
+    mean: Array
+    scale: Array
+    components: Array
+    code_weights: Array
+    distance: float
+    strength: float
+
+    def __post_init__(self) -> None:
+        count = self.stages[0].n_inputs
+        require_array("components", self.components, "f", None, count)
+        require(len(self.components) <= MOST_COMPONENTS, f"at most {MOST_COMPONENTS} components")
+        require((np.abs(self.components) <= 1.001).all(), "components of unit length")
+        require_array("code_weights", self.code_weights, "f", count)
+        require(((self.code_weights >= 0) & (self.code_weights <= 1)).all(), "weights of 0 to 1")
+        require({type(self.distance), type(self.strength)} <= {int, float}, "plain numbers")
+        require(0 <= self.distance < 1e30, "a distance of 0 or more")
+        require(0 <= self.strength <= 1, "a strength of 0 to 1")
+
+    @cached_property
+    def stages(self) -> tuple[Stage, Stage]:
+        """They turn the features into the components."""
+        offsets = np.zeros(len(self.components))
+        return Standardise(self.mean, self.scale), Linear(self.components, offsets)
