@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class TrainClassifier(Algorithm):
-    """Trains any of nine classifiers on a table of samples, perhaps after reducing its dimensions.
+    """Trains any of eleven classifiers on a table of samples, perhaps after reducing dimensions.
 
     All of them give probabilities, and are measured by the same cross-validation with whole groups
     held out.
@@ -28,7 +28,7 @@ class TrainClassifier(Algorithm):
     folder = Group.MODELS
     keywords = (
         "xgboost, extra trees, cart, decision tree, knn, maximum likelihood, logistic, "
-        "naive bayes, pca, lda, hyperspectral"
+        "naive bayes, mlp, neural network, ensemble, pca, lda, hyperspectral"
     )
 
     @override

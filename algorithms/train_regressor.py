@@ -27,7 +27,10 @@ class TrainRegressor(Algorithm):
 
     title = "Train regressor"
     folder = Group.MODELS
-    keywords = "regression, continuous, biomass, rmse, random forest, svr, xgboost, linear"
+    keywords = (
+        "regression, continuous, biomass, rmse, random forest, svr, xgboost, linear, mlp, "
+        "neural network, ensemble"
+    )
 
     @override
     def declare(self) -> list[Any]:

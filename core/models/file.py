@@ -24,6 +24,7 @@ from ..runtime.options import MODEL_EXTENSION
 from ..runtime.outputs import PathLike, outputs, writing
 from ..samples.targets import as_target_type
 from .model import Model, field_values
+from .predictors.average import Average
 from .predictors.boosted import Boosted
 from .predictors.forest import ForestVotes
 from .predictors.gaussians import Gaussians
@@ -31,6 +32,7 @@ from .predictors.kernels import KernelMap, SupportVectors
 from .predictors.linear import Linear, Standardise
 from .predictors.neighbours import Neighbours
 from .predictors.one_hot import OneHot
+from .predictors.perceptron import Perceptron
 from .predictors.stage import Stage, require
 from .predictors.tree_values import ForestMean, SingleTree
 from .signatures import Signatures
@@ -41,7 +43,7 @@ STAGES: dict[str, type[Stage]] = {
     stage.kind: stage
     for stage in (
         *(OneHot, Standardise, Linear, KernelMap, SupportVectors, Gaussians, Neighbours),
-        *(ForestVotes, ForestMean, SingleTree, Boosted),
+        *(ForestVotes, ForestMean, SingleTree, Boosted, Perceptron, Average),
     )
 }
 
@@ -50,6 +52,7 @@ STAGES: dict[str, type[Stage]] = {
 _OPTIONAL = {"categories": 2, "signatures": 3, "row_hashes": 3, "row_groups": 3, "recipe": 3}
 _OPTIONAL |= {"smoothing": 3}
 _PARTS = {"signatures": Signatures, "smoothing": Smoothing}
+_LATER_STAGES = {Perceptron.kind: 3, Average.kind: 3}
 _HEADER = "model.json"
 _MOST_STAGES = 16
 _DAMAGE = (
@@ -78,6 +81,13 @@ def save_model(model: Model, path: PathLike, job: Job | None = None) -> None:
             arrays[f"{folder}/{name}.npy"] = values.pop(name)
         return values
 
+    def described(stage: Stage, folder: str) -> dict[str, Any]:
+        values = {"kind": stage.kind, **scalars(stage, folder)}
+        if isinstance(stage, Average):
+            members = enumerate(stage.members)
+            values["members"] = [described(m, f"{folder}/member{index}") for index, m in members]
+        return values
+
     own = scalars(model, "model")
     del own["target_type"]  # the format has a legend for it, which is empty for a numeric target
     own["recipe"] = model.recipe.to_json()
@@ -86,13 +96,13 @@ def save_model(model: Model, path: PathLike, job: Job | None = None) -> None:
     own |= {name: scalars(own[name], name) for name in _PARTS if name in own}
     header = {
         "format": MODEL_EXTENSION,
-        "version": max((_OPTIONAL[name] for name in used), default=1),
+        "version": max(
+            [_OPTIONAL[name] for name in used]
+            + [_LATER_STAGES.get(stage.kind, 1) for stage in model.stages]
+        ),
         **own,
         "legend": json.loads(model.legend.to_json()),
-        "stages": [
-            {"kind": stage.kind, **scalars(stage, f"stage{index}")}
-            for index, stage in enumerate(model.stages)
-        ],
+        "stages": [described(stage, f"stage{index}") for index, stage in enumerate(model.stages)],
     }
     if sum(array.nbytes for array in arrays.values()) > MAX_MODEL_BYTES - MAX_MODEL_HEADER_BYTES:
         raise LandlearnError(
@@ -161,14 +171,24 @@ def _read(archive: zipfile.ZipFile, name: str, job: Job | None) -> Model:
     header["recipe"] = FeatureRecipe.from_json(header.get("recipe", {}))
     for part in _PARTS.keys() & header.keys():
         header[part] = _build(_PARTS[part], header[part], archive, part, job)
-    require(len(header["stages"]) <= _MOST_STAGES, "only a few stages")
     header["target_type"] = as_target_type(Legend.from_json(json.dumps(header.pop("legend"))))
-    header["stages"] = tuple(
-        _build(STAGES[scalars.pop("kind")], scalars, archive, f"stage{index}", job)
-        for index, scalars in enumerate(header["stages"])
-    )
+    header["stages"] = _stages(header["stages"], archive, "stage", job)
     model: Model = _build(Model, header, archive, "model", job)
     return model
+
+
+def _stages(
+    described: list[dict[str, Any]], archive: zipfile.ZipFile, prefix: str, job: Job | None
+) -> tuple[Stage, ...]:
+    """The stages, or the members of one, whose folders are numbered after `prefix`."""
+    require(len(described) <= _MOST_STAGES, "only a few stages")
+    stages = []
+    for index, scalars in enumerate(described):
+        kind, folder = STAGES[scalars.pop("kind")], f"{prefix}{index}"
+        if kind is Average:
+            scalars["members"] = _stages(scalars["members"], archive, f"{folder}/member", job)
+        stages.append(_build(kind, scalars, archive, folder, job))
+    return tuple(stages)
 
 
 def _build(

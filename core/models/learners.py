@@ -52,6 +52,7 @@ def _cost(default: float) -> Hyperparameter:
 
 boosting, trees = _LazyModule("boosting"), _LazyModule("trees")
 parametric, svm = _LazyModule("parametric"), _LazyModule("svm")
+ensemble, perceptron = _LazyModule("ensemble"), _LazyModule("perceptron")
 
 _FOREST = Learner(
     "Random forest",
@@ -121,6 +122,34 @@ _CART = Learner(
     rare_weight=math.inf,
     importance=trees.cart_importance,
 )
+_PERCEPTRON = Learner(
+    "Multilayer perceptron",
+    perceptron.fit_perceptron,
+    {
+        "units": Hyperparameter(100, int, 1, 2048),
+        "layers": Hyperparameter(1, int, 1, 8),
+        "alpha": Hyperparameter(1.0, float, 0, 1e6),
+        "learning_rate": Hyperparameter(0.005, float, 1e-6, 1, aliases=("learning_rate_init",)),
+        "steps": Hyperparameter(0, int, high=1e7),
+    },
+    _fixed(alpha=(10.0, 3.0, 1.0, 0.3, 0.1, 0.01)),
+    standardise=True,
+    rare_weight=20,
+)
+_ENSEMBLE = Learner(
+    "Ensemble (extra trees, SVM and perceptron)",
+    ensemble.fit_ensemble,
+    {
+        "trees": _trees(200),
+        "min_leaf": _min_leaf(1),
+        "C": _cost(30.0),
+        "gamma": _SVM.hyperparameters["gamma"],
+        **_PERCEPTRON.hyperparameters,
+    },
+    _fixed(C=(3.0, 30.0, 300.0), alpha=(10.0, 1.0, 0.1)),
+    standardise=True,
+    rare_weight=20,
+)
 
 CLASSIFIERS = {
     "random_forest": replace(_FOREST, fit_predict=trees.fit_predict_forest),
@@ -167,6 +196,8 @@ CLASSIFIERS = {
         _fixed(smoothing=(1e-9, 1e-6, 1e-4, 1e-2, 1e-1)),
         standardise=True,
     ),
+    "mlp": _PERCEPTRON,
+    "ensemble": _ENSEMBLE,
 }
 
 REGRESSORS = {
@@ -181,4 +212,6 @@ REGRESSORS = {
         _fixed(alpha=(1000.0, 100.0, 10.0, 1.0, 0.1, 0.0)),
         standardise=True,
     ),
+    "mlp": _PERCEPTRON,
+    "ensemble": _ENSEMBLE,
 }

@@ -18,7 +18,7 @@ from ..runtime.job import Job, checkpoint
 from ..samples.dataset import TrainingSet
 from .learner import Fitted, Grid, Params
 from .predictors.kernels import KernelMap, SupportVectors
-from .weights import local_weights, sampling_weights
+from .weights import local_weights, sampling_weights, target_scale
 
 DECADES = tuple(10.0**power for power in range(-3, 4))
 _SEARCH_ITERATIONS = 10
@@ -95,18 +95,13 @@ def _fit(data: TrainingSet, X: Array, params: Params, limit: int, kernel: Params
     with config_context(skip_parameter_validation=True, assume_finite=True):
         if data.target_type.is_classification:
             return SVC(**settings).fit(X, data.y, sample_weight=local_weights(data))
-        mean, scale = _target_scale(data)
+        mean, scale = target_scale(data)
         machine = SVR(epsilon=params["epsilon"], **settings)
         return machine.fit(X, (data.y - mean) / (scale or 1), sample_weight=local_weights(data))
 
 
-def _target_scale(data: TrainingSet) -> tuple[float, float]:
-    mean, variance = moments(data.y, sampling_weights(data))
-    return float(mean), float(np.sqrt(variance))
-
-
 def _in_target_units(machine: SVR, data: TrainingSet) -> tuple[Array, Array]:
-    mean, scale = _target_scale(data)
+    mean, scale = target_scale(data)
     return machine.dual_coef_ * scale, machine.intercept_ * scale + mean
 
 

@@ -11,7 +11,12 @@ from typing import Any
 
 import numpy as np
 from sklearn import config_context
-from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier
+from sklearn.tree import (
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    ExtraTreeClassifier,
+    ExtraTreeRegressor,
+)
 
 from ..metrics.weighted import moments
 from ..runtime.arrays import Array
@@ -169,7 +174,8 @@ def grow[Result](
     `units` numbers from 0 what each row is drawn with; without it every tree takes every row.
     """
     n_features = data.X.shape[1]
-    kind, usual, y = DecisionTreeRegressor, max(n_features // 3, 1), data.y
+    kind = ExtraTreeRegressor if is_extra else DecisionTreeRegressor
+    usual, y = max(n_features // 3, 1), data.y
     if data.target_type.is_classification:
         kind = ExtraTreeClassifier if is_extra else DecisionTreeClassifier
         usual, y = int(np.sqrt(n_features)), y.astype(np.uint8)  # each fit sorts them

@@ -11,6 +11,7 @@ import numpy as np
 from sklearn import config_context
 from sklearn.tree import ExtraTreeRegressor
 
+from ..metrics.weighted import moments
 from ..runtime.arrays import Array
 from ..runtime.job import checkpoint
 from ..samples.dataset import TrainingSet
@@ -82,6 +83,12 @@ def balancing_weights(y: Array, weights: Array | None = None) -> Array:
 def sampling_weights(data: TrainingSet) -> Array | None:
     """What each row's error counts; None if all count the same."""
     return data.sampling_weights if isinstance(data, CappedSet) else None
+
+
+def target_scale(data: TrainingSet) -> tuple[float, float]:
+    """The mean and the standard deviation of a numeric target."""
+    mean, variance = moments(data.y, sampling_weights(data))
+    return float(mean), float(np.sqrt(variance))
 
 
 def global_weights(data: TrainingSet) -> Array | None:

@@ -14,7 +14,7 @@ from .formats import decimals_for, number, percent, setting
 from .page import Block, Section, paragraph, warning
 from .tables import Cell, Header, bars, matrix, share_bars, table
 
-ZERO_IS_AUTOMATIC = ("mtry", "max_depth")
+ZERO_IS_AUTOMATIC = ("mtry", "max_depth", "steps")
 """Hyperparameters for which 0 means "automatic" or "no limit"."""
 
 _TITLES = {
@@ -23,6 +23,7 @@ _TITLES = {
     "colsample_bynode": "Share of features a split",
     "colsample_bytree": "Share of features a tree",
     "k": "Neighbours (k)",
+    "layers": "Hidden layers",
     "max_bin": "Bins a feature (max_bin)",
     "max_depth": "Depth limit (max_depth)",
     "min_child_weight": "Least weight of a leaf",
@@ -30,7 +31,9 @@ _TITLES = {
     "mtry": "Features tried at a split (mtry)",
     "reg_lambda": "Penalty (reg_lambda)",
     "smoothing": "Variance smoothing",
+    "steps": "Steps of the optimiser",
     "subsample": "Share of samples a tree",
+    "units": "Units a hidden layer",
 }
 _ALPHAS = {"cart": "Pruning (alpha)", "linear": "Ridge penalty (alpha)"}
 _BEST_ROWS = 15
@@ -195,5 +198,5 @@ def _best_candidates(scores: _Scores) -> Block:
 def setting_title(name: str, training: Trained) -> str:
     """A hyperparameter's name, spelt out where it is cryptic."""
     if name == "alpha":
-        return _ALPHAS.get(training.model.settings["estimator"], "Alpha")
+        return _ALPHAS.get(training.model.settings["estimator"], "Penalty on weights (alpha)")
     return _TITLES.get(name, name.replace("_", " ").capitalize())

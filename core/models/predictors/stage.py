@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import ClassVar
+from dataclasses import fields
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -17,7 +18,7 @@ _MAX_VALUE = 1e6  # in standard deviations; keeps infinities out of the products
 
 
 class Stage(ABC):
-    """A frozen dataclass whose fields are arrays, numbers and strings, and so can be saved as is.
+    """A frozen dataclass whose fields are arrays, numbers, strings or stages, and so can be saved.
 
     Its `__post_init__` raises `ValueError` for any fields that `apply` could not run on safely,
     because they may come from a damaged file.
@@ -28,6 +29,8 @@ class Stage(ABC):
 
     batch: ClassVar[int] = 1 << 14
     """How many rows at a time it works on best."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
 
     @property
     @abstractmethod
@@ -49,6 +52,10 @@ class Stage(ABC):
     def feed(self, columns: Columns) -> Columns:
         """The same values for the next stage, in whatever types are cheapest."""
         return self.apply(columns)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Only fields are pickled: what a stage compiles from them is large, and holds locks."""
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
 
 def require(condition: object, what: str) -> None:
