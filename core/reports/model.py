@@ -171,6 +171,8 @@ def _setting_value(name: str, training: Trained) -> str:
         return setting(value)
     if name == "max_depth":
         return "0 (no limit)"
+    if name == "steps":
+        return "0 (by the number of samples)"
     return f"0 ({_TERMS[type(training)].default_mtry} of the features)"
 
 
