@@ -50,6 +50,10 @@ def _cost(default: float) -> Hyperparameter:
     return Hyperparameter(default, float, 1e-9, 1e9, aliases=("cost",))
 
 
+def _penalty(default: float) -> Hyperparameter:
+    return Hyperparameter(default, float, 0, 1e6)
+
+
 boosting, trees = _LazyModule("boosting"), _LazyModule("trees")
 parametric, svm = _LazyModule("parametric"), _LazyModule("svm")
 ensemble, perceptron = _LazyModule("ensemble"), _LazyModule("perceptron")
@@ -128,11 +132,11 @@ _PERCEPTRON = Learner(
     {
         "units": Hyperparameter(100, int, 1, 2048),
         "layers": Hyperparameter(1, int, 1, 8),
-        "alpha": Hyperparameter(1.0, float, 0, 1e6),
-        "learning_rate": Hyperparameter(0.005, float, 1e-6, 1, aliases=("learning_rate_init",)),
+        "alpha": _penalty(1.0),
+        "learning_rate": Hyperparameter(0.01, float, 1e-6, 1, aliases=("learning_rate_init",)),
         "steps": Hyperparameter(0, int, high=1e7),
     },
-    _fixed(alpha=(10.0, 3.0, 1.0, 0.3, 0.1, 0.01)),
+    _fixed(alpha=(30.0, 10.0, 3.0, 1.0, 0.1, 0.01)),
     standardise=True,
     rare_weight=20,
 )
@@ -146,7 +150,7 @@ _ENSEMBLE = Learner(
         "gamma": _SVM.hyperparameters["gamma"],
         **_PERCEPTRON.hyperparameters,
     },
-    _fixed(C=(3.0, 30.0, 300.0), alpha=(10.0, 1.0, 0.1)),
+    _fixed(C=(3.0, 30.0), alpha=(10.0, 3.0, 1.0, 0.1)),
     standardise=True,
     rare_weight=20,
 )
@@ -212,6 +216,7 @@ REGRESSORS = {
         _fixed(alpha=(1000.0, 100.0, 10.0, 1.0, 0.1, 0.0)),
         standardise=True,
     ),
-    "mlp": _PERCEPTRON,
-    "ensemble": _ENSEMBLE,
+    # Least squares follows noise further than a log loss does, so the penalties are stronger.
+    "mlp": _PERCEPTRON.changing(alpha=_penalty(3.0)),
+    "ensemble": _ENSEMBLE.changing(alpha=_penalty(3.0), C=_cost(3.0), min_leaf=_min_leaf(3)),
 }

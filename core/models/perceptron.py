@@ -1,7 +1,7 @@
 """Multilayer perceptrons, fitted by scikit-learn's Adam.
 
-The loop over batches is our own, so that a fit can be cancelled, takes about as many steps on any
-table, and follows weights in releases whose perceptron has no `sample_weight`.
+The loop over batches is our own, so that a fit can be cancelled, takes a number of steps that suits
+the table, and follows weights in releases whose perceptron has no `sample_weight`.
 """
 
 from collections.abc import Iterator
@@ -20,8 +20,8 @@ from .weights import local_weights, target_scale
 
 _BATCH = 128
 _STEPS_A_CALL = 25
-_EPOCHS = 40
-_LEAST_STEPS, _MOST_STEPS = 500, 5000
+_STEPS_A_ROOT = 20  # for each unit of the square root of the number of rows
+_LEAST_STEPS = 100
 _AVERAGED_SHARE = 0.25
 
 
@@ -45,12 +45,12 @@ def fit_perceptron(data: TrainingSet, params: Params, job: Job) -> Fitted:
         random_state=data.seed,
     )
     known = {"classes": np.arange(data.n_classes)} if is_classifier else {}
-    steps = params["steps"] or np.clip(_EPOCHS * len(y) // _BATCH, _LEAST_STEPS, _MOST_STEPS)
-    calls = -(-int(steps) // _STEPS_A_CALL)
+    steps = params["steps"] or max(int(_STEPS_A_ROOT * len(y) ** 0.5), _LEAST_STEPS)
+    calls = -(-steps // _STEPS_A_CALL)
     averaged = max(1, int(_AVERAGED_SHARE * calls))
     means: list[Array] = []
     with config_context(skip_parameter_validation=True, assume_finite=True):
-        for call, rows in enumerate(_batches(data, int(steps))):
+        for call, rows in enumerate(_batches(data, steps)):
             checkpoint()
             network.partial_fit(data.X[rows] * varies, y[rows], **known)
             if call >= calls - averaged:
