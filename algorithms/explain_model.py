@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, override
 
 from .. import core
+from ..core.runtime.limits import MAX_SAMPLES, SHAP_ROWS
 from .framework import declare, shared, steps
 from .framework.algorithm import Algorithm, Group, Results
-from .framework.declare import advanced, optional
+from .framework.declare import advanced, on_request, optional
 
 if TYPE_CHECKING:
     from .framework.run import Run
@@ -22,11 +23,18 @@ class ExplainModel(Algorithm):
     The report also draws the partial dependence of each class's probability on the top features,
     in their own units. Samples that the model was trained on are recognised: it is then trained
     again in folds, and importance comes from the groups that are held out.
+
+    SHAP values divide each sample's prediction among the features. They are exact for CART, forests
+    and XGBoost regressors without a reduction, and sampled for other models. The report draws them
+    by class for a few hundred samples.
     """
 
     title = "Explain model"
     folder = Group.MODELS
-    keywords = "permutation importance, partial dependence, interpretation, correlated features"
+    keywords = (
+        "permutation importance, partial dependence, SHAP, Shapley values, interpretation, "
+        "correlated features"
+    )
 
     @override
     def declare(self) -> list[Any]:
@@ -46,6 +54,14 @@ class ExplainModel(Algorithm):
                 declare.integer(
                     "REPEATS", "Repeats", "How often to shuffle each feature; 0 for 5.", 0, 0, 50
                 ),
+                declare.integer(
+                    "SHAP_ROWS",
+                    "Most samples with SHAP values",
+                    "Of more samples, so many are drawn at random; 0 for all.",
+                    SHAP_ROWS,
+                    0,
+                    MAX_SAMPLES,
+                ),
             ),
             *shared.seed_and_threads(),
             optional(
@@ -56,17 +72,29 @@ class ExplainModel(Algorithm):
                     "is worth (p_drop), its importance for each class (i_), and a similar feature.",
                 )
             ),
+            on_request(
+                declare.vector_output(
+                    "SHAP",
+                    "SHAP values",
+                    "A row a sample. Its base plus its values (shap_) is the probability of its "
+                    "predicted class, or the predicted value of a regressor.",
+                )
+            ),
             shared.report(),
         ]
 
     @override
     def work(self, run: Run) -> Results:
+        for_report = "summary" if run.path("REPORT") else "none"
         explanation = core.explain_model(
             run["MODEL"],
             run.table("SAMPLES"),
+            shap="samples" if run.is_requested("SHAP") else for_report,
             job=run.job.part(0, 0.9),
-            **run.options("CLASS_FIELD", "FEATURES", "GROUP_FIELD", "REPEATS", "SEED"),
+            **run.options("CLASS_FIELD", "FEATURES", "GROUP_FIELD", "REPEATS", "SHAP_ROWS", "SEED"),
         )
         steps.report(run, explanation)
         run.write("OUTPUT", explanation.table())
+        if run.is_requested("SHAP"):
+            run.write("SHAP", run.job.without_progress().call(explanation.shap.table))
         return {}

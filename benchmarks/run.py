@@ -23,6 +23,7 @@ import sampling
 import searches
 import segmentation
 import selection
+import shap_values
 import startup
 import training
 import validation
@@ -44,6 +45,7 @@ CASES: dict[str, Callable[[Settings], Iterable[Row]]] = {
     "svm_grid": searches.svm_grid,
     "rfe": selection.rfe,
     "permutation": selection.permutation,
+    "shap": shap_values.trees,
     "cfs": selection.cfs,
     "assessment": assessment.design_and_assess,
     "object_features": objects.features,

@@ -68,7 +68,9 @@ def permutation(settings: Settings) -> Iterator[Row]:
     theirs = min(seconds(lambda: permutation_importance(forest, X, y, **options)) for _ in range(2))
     one = training.model.features[:1]
     ours = seconds(
-        lambda: core.explain_model(training.model, held, features=one, repeats=1, job=job)
+        lambda: core.explain_model(
+            training.model, held, features=one, repeats=1, shap="none", job=job
+        )
     )
     yield {
         "scikit-learn": f"{theirs:.2f} s",

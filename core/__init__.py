@@ -28,6 +28,7 @@ _HOMES = {
     "models.file": ("load_model", "save_model"),
     "selection.select": ("Selection", "SelectionSettings", "select_features"),
     "inspection.explanation": ("Explanation", "explain_model"),
+    "inspection.shap_values": ("ShapValues", "shap_values"),
     "selection.comparison": ("Comparison", "compare_classifiers"),
     "inspection.applicability": ("Applicability", "applicability"),
     "rasters.grid": ("Extent",),

@@ -1,8 +1,8 @@
-"""Permutation importance and partial dependence of a fitted model."""
+"""Permutation importance, partial dependence and SHAP values of a fitted model."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -15,9 +15,10 @@ from ..models.predictors.forest import ForestVotes
 from ..models.ranges import require_table_units
 from ..rasters.missing import imputed
 from ..runtime.arrays import Array, ratio
-from ..runtime.errors import LandlearnError, listing
+from ..runtime.errors import LandlearnError, listing, require_choice
 from ..runtime.fields import CLASS
 from ..runtime.job import Job
+from ..runtime.limits import SHAP_ROWS
 from ..runtime.text import Names, matches, split_names
 from ..samples.categories import count_unseen, report_unseen, stored_codes
 from ..samples.dataset import held_out_rows
@@ -25,6 +26,7 @@ from ..samples.reading import TableLike, read_table
 from ..samples.subsampling import quota_draw, weighted_draw
 from ..samples.table import Table, column_of
 from .refitting import Scored, has_seen, held_out_scoring, strata_in
+from .shap_values import ShapValues, summary_shap, table_shap
 
 STRONG_CORRELATION = 0.9
 _REPEATS = 5
@@ -35,6 +37,7 @@ _DEPENDENCE_ROWS = 500
 _DEPENDENCE_POINTS = 25
 _TOP_FEATURES = 6
 _MOST_CURVES = 50
+_SHAP_STARTS = {"none": 1, "summary": 0.8, "samples": 0.4}  # as shares of the progress
 
 
 class Dependence(NamedTuple):
@@ -54,7 +57,8 @@ class Explanation:
     `confidence` is the probability of the true class that is lost, which still tells features apart
     where no prediction changes. `most_correlated` is each one's most correlated other feature.
     `is_seen` if the model was trained on the samples. The losses and the `score` are then those of
-    models trained again in folds, and `held_out` says what they had not seen.
+    models trained again in folds, and `held_out` says what they had not seen. `shap` holds the
+    SHAP values that were asked for, which are always those of the model itself.
 
     >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class")
     >>> explanation = core.explain_model(core.train(table, "naive_bayes").model, table)
@@ -76,6 +80,7 @@ class Explanation:
     dependences: list[Dependence]
     is_seen: bool = False
     held_out: str = ""
+    shap: ShapValues | None = None
 
     @property
     def basis(self) -> str:
@@ -137,14 +142,19 @@ def explain_model(
     features: Names = None,
     group_field: str | None = None,
     repeats: int = 0,
+    shap: str = "summary",
+    shap_rows: int = SHAP_ROWS,
     seed: int = 0,
     job: Job | None = None,
 ) -> Explanation:
-    """Permutation importance, and the partial dependence on `features` or on the top six.
+    """Permutation importance, SHAP values, and the partial dependence on `features` or the top six.
 
     `class_field` defaults to the field that the model was trained on. If the model has seen these
     samples, it is trained again in folds, and importance comes from the groups held out: those of
     `group_field`, or by default those of training. `repeats=0` means 5.
+
+    `shap` is 'summary' for the values of the few samples that the report draws, 'samples' for those
+    of up to `shap_rows` samples as in `shap_values`, or 'none'.
 
     >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class")
     >>> model = core.train(table, "naive_bayes").model
@@ -152,7 +162,9 @@ def explain_model(
     >>> explanation.importance.shape, explanation.dependences[0].feature
     ((10,), 'B04')
     """
+    require_choice("shap", shap, tuple(_SHAP_STARTS))
     job = job or Job()
+    job, shap_job = job.part(0, _SHAP_STARTS[shap]), job.part(_SHAP_STARTS[shap], 1)
     model = load_model(model, job)
     table, names = read_table(samples, job=job), list(model.features)
     chosen, repeats = _chosen(features, names), repeats or _REPEATS
@@ -199,6 +211,10 @@ def explain_model(
     shown = chosen or explanation.order[:_TOP_FEATURES].tolist()
     curves = job.part(0.9, 1).map(lambda f: _dependence(model, typical, X[:, f], f), shown)
     explanation.dependences.extend(curves)
+    if shap == "summary":
+        return replace(explanation, shap=summary_shap(model, table, seed, shap_job))
+    if shap == "samples":
+        return replace(explanation, shap=table_shap(model, table, shap_rows, seed, shap_job))
     return explanation
 
 

@@ -12,18 +12,20 @@ from ..samples.categories import category_name
 from .charts import Series, dependence_panels
 from .formats import number, percent, quoted
 from .page import Block, Page, Section, paragraph, warning
+from .shap_summary import shap_blocks
 from .tables import Cell, Header, bars, class_cells, column_table, matrix
 
 _MATRIX_ROWS = 20
 
 
 def page(explanation: Explanation) -> Page:
-    """Importance overall and by class, and partial dependence."""
+    """Importance overall and by class, SHAP values, and partial dependence."""
     model = explanation.model
     importance = [_ranking(explanation), *([_by_class(explanation)] if model.is_classifier else [])]
     sections = [
         Section("Summary", list(_summary(explanation))),
         Section("Importance", importance),
+        Section("SHAP values", list(shap_blocks(explanation.shap)) if explanation.shap else []),
         Section("Partial dependence", list(_dependences(explanation))),
     ]
     subtitle = (

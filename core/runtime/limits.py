@@ -14,9 +14,12 @@ MAX_CLOUD_BUFFER_PIXELS = 500
 MAX_SUGGESTIONS = 10_000
 MAX_TREES = 10_000
 MAX_CANDIDATES = 1_000
+MAX_SHAP_BACKGROUND = 1_000
 MAX_SEGMENT_SIZE = 10_000
 MAX_MODEL_BYTES = 4 << 30
 MAX_MODEL_HEADER_BYTES = 16 << 20
 MAX_METADATA_BYTES = 16 << 20
+SHAP_ROWS = 10_000
+"""No refusal: unless told otherwise, SHAP values are given for a subset of this many rows."""
 SEARCH_ROWS = 2000
 """No refusal: searches take a subset of about this many rows."""

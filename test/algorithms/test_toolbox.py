@@ -57,7 +57,7 @@ INTERFACE = {
         "SAMPLES",
         f"{TRAINED} OUTPUT",
     ),
-    "explainmodel": ("MODEL SAMPLES SEED THREADS", "MODEL SAMPLES", "OUTPUT REPORT"),
+    "explainmodel": ("MODEL SAMPLES SEED THREADS", "MODEL SAMPLES", "OUTPUT SHAP REPORT"),
     "smoothmap": ("PROBABILITY MAP RADIUS MIN_AREA THREADS", "", "OUTPUT"),
     "splitsamples": (
         "SAMPLES CLASS_FIELD GROUP_FIELD TEST_SHARE SEED",
