@@ -3,6 +3,7 @@
 from .applicability import Applicability
 from .assess_accuracy import AssessAccuracy
 from .classify_image import ClassifyImage
+from .cluster_image import ClusterImage
 from .compare_classifiers import CompareClassifiers
 from .composite import Composite
 from .derive_features import DeriveFeatures
@@ -43,6 +44,7 @@ ALGORITHMS = (
     PredictFeatures,
     SmoothMap,
     Applicability,
+    ClusterImage,
     ReduceDimensions,
     Segment,
     ObjectFeatures,

@@ -11,6 +11,7 @@ import inspect
 from collections.abc import Callable, Iterable
 
 import assessment
+import clustering
 import composites
 import derived
 import estimators
@@ -40,6 +41,7 @@ CASES: dict[str, Callable[[Settings], Iterable[Row]]] = {
     "classifiers": estimators.classifiers,
     "regressors": estimators.regressors,
     "kernel_pca": estimators.kernel_pca,
+    "clustering": clustering.kmeans,
     "sampling": sampling.points,
     "training": training.classifiers,
     "svm_grid": searches.svm_grid,

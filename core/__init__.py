@@ -38,6 +38,7 @@ _HOMES = {
     "mapping.overview": ("Overview",),
     "mapping.predict": ("Prediction", "predict", "with_smoothing"),
     "mapping.tables": ("paint_predictions", "predict_features"),
+    "mapping.unsupervised": ("Clustering", "cluster_image"),
     "maps.smoothing": ("smooth_map",),
     "maps.suggestions": ("Suggestions", "suggest_samples"),
     "objects.segmentation": ("Segments", "segment"),

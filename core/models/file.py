@@ -26,6 +26,7 @@ from ..samples.targets import as_target_type
 from .model import Model, field_values
 from .predictors.average import Average
 from .predictors.boosted import Boosted
+from .predictors.centres import Centres
 from .predictors.forest import ForestVotes
 from .predictors.gaussians import Gaussians
 from .predictors.kernels import KernelMap, SupportVectors
@@ -43,7 +44,7 @@ STAGES: dict[str, type[Stage]] = {
     stage.kind: stage
     for stage in (
         *(OneHot, Standardise, Linear, KernelMap, SupportVectors, Gaussians, Neighbours),
-        *(ForestVotes, ForestMean, SingleTree, Boosted, Perceptron, Average),
+        *(ForestVotes, ForestMean, SingleTree, Boosted, Perceptron, Average, Centres),
     )
 }
 
@@ -52,7 +53,7 @@ STAGES: dict[str, type[Stage]] = {
 _OPTIONAL = {"categories": 2, "signatures": 3, "row_hashes": 3, "row_groups": 3, "recipe": 3}
 _OPTIONAL |= {"smoothing": 3}
 _PARTS = {"signatures": Signatures, "smoothing": Smoothing}
-_LATER_STAGES = {Perceptron.kind: 3, Average.kind: 3}
+_LATER_STAGES = {Perceptron.kind: 3, Average.kind: 3, Centres.kind: 3}
 _HEADER = "model.json"
 _MOST_STAGES = 16
 _DAMAGE = (

@@ -8,6 +8,7 @@ COMPOSITE_STATISTICS = (
 )
 CRITERIA = ("accuracy", "cos")
 DEFAULT_CLASSIFIERS = ("random_forest", "svm", "cart", "knn")
+DEFAULT_CLUSTERS = 10
 DEFAULT_EXCLUDED = (
     "QA;QA_*;QA[0-9]*;*_QA;*_QA_*;SCL;*_SCL;*_SCL_*;Fmask;*[_.]Fmask;DOY;*_DOY;year;*_year;"
     "BQA;*_BQA;*_BQA_*;QC;QC_*;*_QC_*;MSK_*;cfmask*;*_cfmask*;*_sr_aerosol;SummaryQA;"

@@ -70,6 +70,7 @@ def quick(stripes, coded, tmp_path):
             "DERIVE": "ndvi; nir_entropy5",
             "OUTPUT": maps["OUTPUT"],
         },
+        "clusterimage": {"RASTERS": [stripes.image], "OUTPUT": maps["OUTPUT"], **trained},
         "reducedimensions": {
             "RASTERS": [stripes.image],
             "OUTPUT": maps["OUTPUT"],

@@ -71,6 +71,11 @@ INTERFACE = {
         "OUTPUT COUNT REPORT",
     ),
     "derivefeatures": (f"{RASTERS} DERIVE BAND_ROLES THREADS", "RASTERS DERIVE", "OUTPUT"),
+    "clusterimage": (
+        f"{RASTERS} SCENES CLUSTERS DERIVE MASK EXTENT SEED THREADS",
+        "",
+        "OUTPUT MODEL REPORT",
+    ),
     "reducedimensions": (
         f"{RASTERS} METHOD COMPONENTS TRAINING CLASS_FIELD LABEL_RASTER SEED THREADS",
         "RASTERS",
