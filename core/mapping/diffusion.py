@@ -16,19 +16,20 @@ from ..models.smoothing import Smoothing
 from ..rasters.grid import Window
 from ..runtime.arrays import Array
 from ..runtime.job import checkpoint
+from ..samples.targets import most_probable
 
 DIRECTIONS = (0, 1), (1, 0), (1, 1), (1, -1)
 """Rows and columns from a pixel to half of its neighbours."""
 
-ROUNDS = 3
+ROUNDS = 5
 REACH = 3 * ROUNDS
 """The farthest pixel that can change another: three directions of a round move along each axis."""
 
-_EXCHANGE = 0.4  # above a half, a pixel would give away more than it has
-_CUTOFF = 16.0  # in typical distances
-_DISAGREEMENT = 2.0
+_EXCHANGE = 0.45  # above a half, a pixel would give away more than it has
+_CUTOFF = 96.0  # in typical distances
+_DISAGREEMENT = 6.0
 _LEAST_DISTANCE = 1e-12
-_TILE = 256, 256  # the planes of a tile stay in the processor's cache
+_TILE = 512, 128  # the planes of a tile stay in the processor's cache
 
 
 def diffuse(
@@ -96,10 +97,14 @@ def _weights(
 ) -> list[Array]:
     """For each direction, the share of their difference that a pixel and its neighbour exchange."""
     inverse = np.float32(1 / max(_CUTOFF * smoothing.distance, _LEAST_DISTANCE))
+    exchanges = (_EXCHANGE * smoothing.strengths).astype(np.float32)
+    classes = most_probable(shares) if np.ptp(exchanges) else None
     weights = []
     for step in steps:
-        # An edge in the imagery counts for more where the classifier sees it too.
+        # An edge in the imagery counts for far more where the classifier is sure of it too.
         weight = _squared_distances(shares, step)
+        weight *= weight
+        weight *= weight
         weight *= np.float32(_DISAGREEMENT) * inverse
         weight += inverse
         with np.errstate(over="ignore"):
@@ -107,7 +112,10 @@ def _weights(
         # Tukey's biweight is exactly 0 across a clear edge, and cheaper than an exponential.
         np.subtract(1, weight.clip(0, 1, out=weight), out=weight)
         weight *= weight
-        weight *= np.float32(_EXCHANGE * smoothing.strength)
+        if classes is None:
+            weight *= exchanges[0, 0]
+        else:
+            weight *= exchanges.take(classes[:-step] * np.uint16(len(shares)) + classes[step:])
         weight *= valid[step:] & valid[:-step]
         for own, factor in codes:
             weight[own[step:] != own[:-step]] *= np.float32(factor)

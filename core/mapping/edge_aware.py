@@ -30,7 +30,8 @@ def measure_model(model: Model, features: Sequence[Feature], job: Job) -> Smooth
     is_coded = np.array([name in model.categories for name in model.features])
 
     def work() -> Smoothing:
-        shares = model.predict_bands(sample.values) if sample.places else np.zeros((0, 0))
+        nothing = np.zeros((model.n_outputs, 0))
+        shares = model.predict_bands(sample.values) if sample.places else nothing
         return measure(sample, shares, is_coded)
 
     return job.part(0.5, 1).call(work)

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..models.model import apply_stages
 from ..models.predictors.linear import Standardise
 from ..models.smoothing import MOST_COMPONENTS, Smoothing
 from ..rasters.blocks import Block, Blocks
@@ -28,9 +27,11 @@ _VALUES = 1 << 23
 _SIDE = 32
 _COSTLY_SIDE = 64  # each window of a composite decodes a block of every date
 _SEARCH_SIDE = 8  # windows
-_FAR = 3
+_LAGS = 1, 2, 3
 _LEAST_PAIRS = 30
-_WEAKEST, _STRONGEST = 0.1, 0.35
+_PRIOR_PAIRS = 5
+_KAPPA_RANGE = 0.04, 0.12  # from no smoothing to all of it
+_CONTRAST_RANGE = 0.82, 0.89  # from all of it to none
 
 
 class Sample(NamedTuple):
@@ -39,12 +40,14 @@ class Sample(NamedTuple):
     values: Array
     places: Sequence[Array]
 
-    def pairs(self, lag: int) -> tuple[Array, Array]:
-        """The pixels that lie `lag` steps apart, in any direction."""
+    def pairs(
+        self, lag: int, directions: Sequence[tuple[int, int]] = DIRECTIONS
+    ) -> tuple[Array, Array]:
+        """The pixels that lie `lag` steps apart."""
         found = [np.zeros((2, 0), np.intp)]
         for plane in self.places:
             padded, (height, width) = np.pad(plane, lag, constant_values=-1), plane.shape
-            for down, across in DIRECTIONS:
+            for down, across in directions:
                 other = padded[lag + lag * down :, lag + lag * across :][:height, :width]
                 both = (plane >= 0) & (other >= 0)
                 found.append(np.array([plane[both], other[both]]))
@@ -103,7 +106,8 @@ def measure(sample: Sample, probabilities: Array, is_coded: Array) -> Smoothing:
     """From the features of a sample and its (classes, pixels). `is_coded` marks categories."""
     count, (first, second) = len(is_coded), sample.pairs(1)
     if not len(first):
-        return Smoothing(np.zeros(count), np.ones(count), np.eye(1, count), np.ones(count), 0, 0)
+        ones, none = np.ones(count), np.zeros((len(probabilities),) * 2)
+        return Smoothing(np.zeros(count), ones, np.eye(1, count), ones, none, 0)
     values = sample.values
     standard = Standardise.fit(values.T)
     scaled = standard.apply(values).astype(np.float64)
@@ -113,15 +117,16 @@ def measure(sample: Sample, probabilities: Array, is_coded: Array) -> Smoothing:
         # A code that seldom changes marks an edge where it does.
         code_weights[index] = min(2 * np.mean(values[index, first] != values[index, second]), 1)
     axes = principal_axes(scaled)
-    smoothing = Smoothing(standard.mean, standard.scale, axes, code_weights, 0, 0)
-    guide = apply_stages(smoothing.stages, values).astype(np.float64)
-    distances = np.square(guide[:, first] - guide[:, second]).sum(axis=0)
-    classes = most_probable(probabilities)
+    guide, classes = axes @ scaled, most_probable(probabilities)
     same = classes[first] == classes[second]
-    return replace(
-        smoothing,
-        distance=_typical(distances[same], classes[first[same]]),
-        strength=_strength(sample, probabilities),
+    distances = np.square(guide[:, first[same]] - guide[:, second[same]]).sum(axis=0)
+    contrasts = _contrasts(guide, classes, len(probabilities), first[~same], second[~same])
+    np.fill_diagonal(contrasts, 0)
+    strengths = np.interp(contrasts, _CONTRAST_RANGE, (1, 0))
+    strengths *= _strength(sample, classes, len(probabilities))
+    distance = _typical(distances, classes[first[same]])
+    return Smoothing(
+        standard.mean, standard.scale, axes, code_weights, strengths.round(2), distance
     )
 
 
@@ -148,12 +153,42 @@ def _typical(distances: Array, classes: Array) -> float:
     return float(np.median(medians)) if len(medians) else 0.0
 
 
-def _strength(sample: Sample, probabilities: Array) -> float:
-    """From how much of the likeness of neighbouring probabilities is left a few pixels away."""
-    centred = probabilities - probabilities.mean(axis=1, keepdims=True, dtype=np.float64)
-    variance = float(np.square(centred).mean(axis=1).sum())
-    first, second = sample.pairs(_FAR)
-    if len(first) < _LEAST_PAIRS or variance < 1e-12:
-        return 0.0
-    far = sum(float(np.mean(own[first] * own[second])) for own in centred) / variance
-    return round(float(np.clip((far - _WEAKEST) / (_STRONGEST - _WEAKEST), 0, 1)), 2)
+def _strength(sample: Sample, classes: Array, count: int) -> float:
+    """How far classes come in patches, from how often pixels a few steps apart agree.
+
+    The worst distance and direction counts, as a regular pattern agrees with itself at some.
+    """
+    tables = (_table(sample.pairs(n, [own]), classes, count) for n in _LAGS for own in DIRECTIONS)
+    kappas = [_kappa(table) for table in tables if table.sum() >= 2 * _LEAST_PAIRS]
+    return float(np.interp(min(kappas, default=0), _KAPPA_RANGE, (0, 1)))
+
+
+def _contrasts(guide: Array, classes: Array, count: int, first: Array, second: Array) -> Array:
+    """For each two classes, how much such neighbours differ, over how much the classes do.
+
+    A wrongly classified pixel looks like its neighbours. One that looks like its class is right.
+    """
+    sizes = np.bincount(classes, minlength=count).clip(1)
+    means = np.array([np.bincount(classes, own, count) / sizes for own in guide])
+    expected = means[:, classes[first]] - means[:, classes[second]]
+    found = (expected * (guide[:, first] - guide[:, second])).sum(axis=0)
+    ratios = (found / np.square(expected).sum(axis=0).clip(1e-12)).clip(-1, 3)
+    sums, counts = (_table((first, second), classes, count, own) for own in (ratios, None))
+    # Classes that seldom meet are taken to be like the others.
+    usual = sums.sum() / max(counts.sum(), 1)
+    return (sums + _PRIOR_PAIRS * usual) / (counts + _PRIOR_PAIRS)
+
+
+def _table(
+    pairs: tuple[Array, Array], classes: Array, count: int, weights: Array | None = None
+) -> Array:
+    """The symmetric table of how often two classes are the ends of a pair."""
+    cells = classes[pairs[0]].astype(np.intp) * count + classes[pairs[1]]
+    table = np.bincount(cells, weights, count**2).reshape(count, count).astype(np.float64)
+    return table + table.T
+
+
+def _kappa(table: Array) -> float:
+    """How much more often than by chance the ends agree; 1 if there is only one class."""
+    chance = np.square(table.sum(axis=0) / table.sum()).sum()
+    return float((table.trace() / table.sum() - chance) / (1 - chance)) if chance < 1 else 1.0

@@ -91,8 +91,9 @@ class Model:
         if self.signatures is not None:
             require(self.signatures.columns[-1] < width, "signatures of the features")
         if self.smoothing is not None:
-            require(self.is_classifier, "smoothing only of classes")
             require(len(self.smoothing.mean) == width, "smoothing by the features")
+            is_whole = len(self.smoothing.strengths) == len(self.legend.classes)
+            require(self.is_classifier and is_whole, "smoothing of the classes")
         if self.row_hashes is not None:
             require_array("row_hashes", self.row_hashes, "u", None)
             hashes = self.row_hashes

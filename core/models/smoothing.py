@@ -21,15 +21,16 @@ class Smoothing:
     `components` is (components, features): the principal axes of the features, less `mean` and over
     `scale`. `distance` is the typical squared distance along them between neighbours of one class.
     `code_weights` multiplies the weight of neighbours whose codes differ in a categorical feature,
-    and is 1 for the other features. `strength` runs from 0, which changes nothing, to 1.
+    and is 1 for the other features. `strengths` is (classes, classes), for neighbours that were
+    predicted as those two: from 0, where they exchange nothing, to 1.
     """
 
     mean: Array
     scale: Array
     components: Array
     code_weights: Array
+    strengths: Array
     distance: float
-    strength: float
 
     def __post_init__(self) -> None:
         count = self.stages[0].n_inputs
@@ -37,10 +38,16 @@ class Smoothing:
         require(len(self.components) <= MOST_COMPONENTS, f"at most {MOST_COMPONENTS} components")
         require((np.abs(self.components) <= 1.001).all(), "components of unit length")
         require_array("code_weights", self.code_weights, "f", count)
-        require(((self.code_weights >= 0) & (self.code_weights <= 1)).all(), "weights of 0 to 1")
-        require({type(self.distance), type(self.strength)} <= {int, float}, "plain numbers")
-        require(0 <= self.distance < 1e30, "a distance of 0 or more")
-        require(0 <= self.strength <= 1, "a strength of 0 to 1")
+        require_array("strengths", self.strengths, "f", *[len(self.strengths)] * 2)
+        for shares in self.code_weights, self.strengths:
+            require(((shares >= 0) & (shares <= 1)).all(), "weights and strengths of 0 to 1")
+        is_number = type(self.distance) in (int, float)
+        require(is_number and 0 <= self.distance < 1e30, "a distance of 0 or more")
+
+    @property
+    def strength(self) -> float:
+        """The strength of the map as a whole, which some classes may lack. 0 changes nothing."""
+        return float(self.strengths.max())
 
     @cached_property
     def stages(self) -> tuple[Stage, Stage]:
