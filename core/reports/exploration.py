@@ -15,11 +15,10 @@ from ..runtime.text import counted
 from ..samples.subsampling import evenly_spaced
 from .charts import (
     Series,
-    correlation_chart,
-    scatter_chart,
     signature_chart,
     signature_panels,
 )
+from .feature_space import correlation_chart, scatter_chart
 from .formats import UNDEFINED, number, percent, quoted
 from .page import Block, Headline, Page, Section, headlines, paragraph, warning
 from .tables import (

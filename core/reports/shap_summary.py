@@ -12,7 +12,17 @@ from ..inspection.shap_values import ShapValues
 from ..runtime.arrays import Array
 from ..runtime.text import counted
 from ..samples.subsampling import evenly_spaced
-from .charts import _BOLD, _INK, _SOFT, _add_axes, _chart, _line, _new_figure, _points, _scale
+from .drawing import (
+    BOLD,
+    INK,
+    SOFT,
+    add_axes,
+    draw_line,
+    draw_points,
+    figure_block,
+    new_figure,
+    set_scale,
+)
 from .formats import number, shortened
 from .page import Block, paragraph
 from .tables import Cell, class_cells
@@ -44,10 +54,10 @@ def shap_blocks(shap: ShapValues) -> Iterator[Block]:
     strips = _FEATURES_A_CLASS if model.is_classifier else _FEATURES_OF_A_TARGET
     strips = min(strips, len(model.features))
     height, levels = _STRIP * strips + 66, _levels(shap)
-    figure = _new_figure(height * math.ceil(len(shown) / 2))
+    figure = new_figure(height * math.ceil(len(shown) / 2))
     for at, index in enumerate(shown):
         left, top, width = 452 * (at % 2), height * (at // 2), 280 if len(shown) > 1 else 730
-        axes = _add_axes(figure, left + 150, top + 28, width, _STRIP * strips, is_framed=True)
+        axes = add_axes(figure, left + 150, top + 28, width, _STRIP * strips, is_framed=True)
         rows = np.flatnonzero(shap.classes == index)
         leading = np.argsort(-np.abs(shap.values[rows]).mean(axis=0), kind="stable")[:strips]
         drawn = np.ix_(rows[evenly_spaced(len(rows), _MOST_POINTS // len(shown))], leading)
@@ -56,13 +66,13 @@ def shap_blocks(shap: ShapValues) -> Iterator[Block]:
         heading: dict[str, Any] = {"transform": axes.transAxes, "gid": cells[index].text}
         above, base = 1 + 9 / axes.bbox.height, shap.base[rows[0]]
         if colour := cells[index].colour:
-            _points(
+            draw_points(
                 axes, 5 / width, above + 4 / axes.bbox.height, colour, 10, marker="s", **heading
             )
         name = shortened(cells[index].text, 24)
-        axes.text(16 * bool(colour) / width, above, name, color=_INK, **heading, **_BOLD)
+        axes.text(16 * bool(colour) / width, above, name, color=INK, **heading, **BOLD)
         note = f"base {number(base, 2 if model.is_classifier else None)}"
-        axes.text(1, above, note, color=_SOFT, size=11, ha="right", transform=axes.transAxes)
+        axes.text(1, above, note, color=SOFT, size=11, ha="right", transform=axes.transAxes)
     caption = (
         "A panel holds samples that are predicted as its class, and the features with the largest "
         "mean absolute value for them. A point shows how much the feature adds to one sample’s "
@@ -75,7 +85,7 @@ def shap_blocks(shap: ShapValues) -> Iterator[Block]:
     if present > len(shown):
         caption += f" Not drawn: {counted(present - len(shown), 'further panel')}."
     legend = [(_LEVELS[level], "circle") for level in range(5 + bool(model.categories))]
-    yield _chart(figure, "SHAP values" + " by class" * model.is_classifier, caption, legend)
+    yield figure_block(figure, "SHAP values" + " by class" * model.is_classifier, caption, legend)
     yield paragraph(shap.basis)
 
 
@@ -92,12 +102,12 @@ def _levels(shap: ShapValues) -> Array:
 
 def _strips(axes: Axes, values: Array, levels: Array) -> None:
     """Points for (samples, strips), around a line at 0."""
-    _scale(axes, "x", np.append(values, 0), bins=5, margin=0.04)
+    set_scale(axes, "x", np.append(values, 0), bins=5, margin=0.04)
     axes.set_ylim(values.shape[1] - 0.5, -0.5)
-    _line(axes, [0, 0], axes.get_ylim(), _SOFT, linewidth=1)
+    draw_line(axes, [0, 0], axes.get_ylim(), SOFT, linewidth=1)
     # Multiples of the golden ratio jitter the points evenly, and the same way each time.
     jitter = 0.6 * ((np.arange(len(values)) * 0.618034 + 0.5) % 1 - 0.5)
     y = jitter[:, None] + np.arange(values.shape[1])
     for level in np.unique(levels).tolist():
         own = levels == level
-        _points(axes, values[own], y[own], f"{_LEVELS[level].colour}cc", 5)
+        draw_points(axes, values[own], y[own], f"{_LEVELS[level].colour}cc", 5)

@@ -9,7 +9,14 @@ from itertools import cycle
 import numpy as np
 
 from ..runtime.arrays import Array
-from .charts import _add_axes, _chart, _new_figure, _points, _scale, _titles
+from .drawing import (
+    add_axes,
+    draw_points,
+    figure_block,
+    new_figure,
+    set_scale,
+    set_titles,
+)
 from .formats import percent
 from .page import Block
 from .tables import Cell
@@ -23,13 +30,13 @@ def timeline_chart(
     title: str, dates: Sequence[date], shares: Array, kinds: Sequence[str], caption: str
 ) -> Block:
     """A stem at each of the rising dates, as high as its share, in the colour of its kind."""
-    axes = _add_axes(figure := _new_figure(260), 80, 14, 790, 210)
+    axes = add_axes(figure := new_figure(260), 80, 14, 790, 210)
     days = np.array([day.toordinal() for day in dates])
     margin = max(0.02 * np.ptp(days), 1)
     axes.spines["bottom"].set_visible(True)
     axes.tick_params(bottom=True)
-    _titles(axes, "", "Clear share")
-    _scale(axes, "y", np.array([0.0, 1.0]), bins=5, is_share=True)
+    set_titles(axes, "", "Clear share")
+    set_scale(axes, "y", np.array([0.0, 1.0]), bins=5, is_share=True)
     axes.set_xlim(days[0] - margin, days[-1] + margin)
     ticks = _ticks(dates[0], dates[-1])
     axes.set_xticks([day.toordinal() for day in ticks], [*ticks.values()])
@@ -41,9 +48,9 @@ def timeline_chart(
         if is_few:
             for at in own.tolist():
                 tooltip = f"{dates[at]}: {percent(shares[at])}"
-                _points(axes, days[at], shares[at], colour, 7, gid=tooltip)
+                draw_points(axes, days[at], shares[at], colour, 7, gid=tooltip)
     legend = [(Cell(kind, colour), "circle") for kind, colour in colours.items()]
-    return _chart(figure, title, caption, legend if len(legend) > 1 else ())
+    return figure_block(figure, title, caption, legend if len(legend) > 1 else ())
 
 
 def _ticks(first: date, last: date) -> dict[date, str]:
