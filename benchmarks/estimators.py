@@ -18,12 +18,14 @@ from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from sklearn.frozen import FrozenEstimator
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR
 from workloads import TREES, Array, Workload
 
 from landlearn.core import Job, Method, prepare_samples
+from landlearn.core.models.learners import CLASSIFIERS
 from landlearn.core.models.predictors.stage import Stage
 from landlearn.core.models.reduction import LANDMARKS
 
@@ -71,6 +73,24 @@ def kernel_pca(settings: Settings) -> Iterator[Row]:
         estimator = _scaled(FrozenEstimator(reduction), finals[final]())
         method = Method(final, reduction="kpca", components=_COMPONENTS)
         yield {"Baseline takes": rows, **_row(workload, method, estimator, "class", settings)}
+
+
+def perceptrons(settings: Settings) -> Iterator[Row]:
+    """Against scikit-learn's default of 100 units, and against as many as ours, both in float32.
+
+    The two sides fit on other batches, so their answers differ.
+    """
+    sizes = 100, CLASSIFIERS["mlp"].hyperparameters["units"].default
+    for workload, units in product(workloads.main_ones(settings.workloads), sizes):
+        options = {"hidden_layer_sizes": (units,), "early_stopping": True, "random_state": 0}
+        regressor = _scaled(MLPRegressor(**options))
+        estimators = {
+            "class": _scaled(MLPClassifier(**options)),
+            "value": TransformedTargetRegressor(regressor, transformer=StandardScaler()),
+        }
+        for field, estimator in estimators.items():
+            row = _row(workload, Method("mlp"), estimator, field, settings)
+            yield {"Target": field, "Baseline units": str(units), **row}
 
 
 class _BlockedKernelPCA(KernelPCA):

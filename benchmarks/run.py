@@ -42,6 +42,7 @@ CASES: dict[str, Callable[[Settings], Iterable[Row]]] = {
     "regressors": estimators.regressors,
     "kernel_pca": estimators.kernel_pca,
     "clustering": clustering.kmeans,
+    "perceptrons": estimators.perceptrons,
     "sampling": sampling.points,
     "training": training.classifiers,
     "svm_grid": searches.svm_grid,

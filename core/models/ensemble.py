@@ -10,30 +10,43 @@ from ..samples.subsampling import quota_draw
 from .learner import Fitted, Params
 from .perceptron import fit_perceptron
 from .predictors.average import Average
-from .predictors.stage import Stage
 from .svm import fit_svc, fit_svr
 from .trees import fit_extra_trees
-from .weights import local_weights
+from .weights import local_weights, target_scale
 
 _SVM = {"kernel": "rbf", "degree": 3, "coef0": "auto", "epsilon": 0.1}
 _SVM_ROWS = 4000
 _LEAST_PER_CLASS = 50
+_LEAST_TRIED = 10
+# A row on the margin of two classes gets odds of e to twice this. Margins have that unit in any fit.
 _TEMPERATURE = 2.0
 
 
 def fit_ensemble(data: TrainingSet, params: Params, job: Job) -> Fitted:
     """All three on the same standardised rows."""
-    trees = fit_extra_trees(data, {**params, "mtry": 0, "max_depth": 0}, job).stage
-    return Fitted(
-        Average((trees, _machine(data, params, job), fit_perceptron(data, params, job).stage))
-    )
+    members = (fit(data, params, job) for fit in (_trees, _machine, fit_perceptron))
+    stages, remarks, _ = zip(*members, strict=True)
+    return Fitted(Average(stages), sum(remarks, ()))
 
 
-def _machine(data: TrainingSet, params: Params, job: Job) -> Stage:
+def _trees(data: TrainingSet, params: Params, job: Job) -> Fitted:
+    """A numeric target is standardised: scikit-learn takes a tiny variance for none."""
+    params = {**params, "mtry": 0, "max_depth": 0}
+    if data.target_type.is_classification:
+        return fit_extra_trees(data, params, job)
+    mean, scale = target_scale(data)
+    params["mtry"] = max(data.X.shape[1] // 3, _LEAST_TRIED)
+    forest = fit_extra_trees(replace(data, y=(data.y - mean) / (scale or 1)), params, job).stage
+    value = vars(forest)["value"].astype(np.float64) * scale + mean
+    return Fitted(replace(forest, value=value.astype(np.float32)))
+
+
+def _machine(data: TrainingSet, params: Params, job: Job) -> Fitted:
     data, params = _bounded(data), {**_SVM, **params}
     if not data.target_type.is_classification:
-        return fit_svr(data, params, job).stage
-    return replace(fit_svc(data, params, job).stage, temperature=_TEMPERATURE)
+        return fit_svr(data, params, job)
+    fitted = fit_svc(data, params, job)
+    return fitted._replace(stage=replace(fitted.stage, temperature=_TEMPERATURE))
 
 
 def _bounded(data: TrainingSet) -> TrainingSet:

@@ -50,6 +50,10 @@ def _cost(default: float) -> Hyperparameter:
     return Hyperparameter(default, float, 1e-9, 1e9, aliases=("cost",))
 
 
+def _units(default: int) -> Hyperparameter:
+    return Hyperparameter(default, int, 1, 2048)
+
+
 def _penalty(default: float) -> Hyperparameter:
     return Hyperparameter(default, float, 0, 1e6)
 
@@ -130,7 +134,7 @@ _PERCEPTRON = Learner(
     "Multilayer perceptron",
     perceptron.fit_perceptron,
     {
-        "units": Hyperparameter(100, int, 1, 2048),
+        "units": _units(48),
         "layers": Hyperparameter(1, int, 1, 8),
         "alpha": _penalty(1.0),
         "learning_rate": Hyperparameter(0.01, float, 1e-6, 1, aliases=("learning_rate_init",)),
@@ -149,6 +153,7 @@ _ENSEMBLE = Learner(
         "C": _cost(30.0),
         "gamma": _SVM.hyperparameters["gamma"],
         **_PERCEPTRON.hyperparameters,
+        "units": _units(100),  # beside the other two, a larger perceptron takes little time
     },
     _fixed(C=(3.0, 30.0), alpha=(10.0, 3.0, 1.0, 0.1)),
     standardise=True,

@@ -11,7 +11,8 @@ import numpy as np
 
 from ...runtime.arrays import Array
 from ...runtime.options import KERNELS
-from .linear import Linear
+from .linear import Linear, Standardise
+from .perceptron import Perceptron
 from .stage import Columns, Stage, map_blocks, require, require_array, softmax
 
 _LOWEST_EXPONENT = -600.0  # far enough from denormal numbers, which are many times slower
@@ -258,13 +259,16 @@ def fuse_stages(stages: Sequence[Stage]) -> list[Stage]:
     """Stages that give the same but for rounding, with less arithmetic.
 
     Weighted sums of kernel components are weighted sums of kernel values, so hundreds of
-    components need never be made if LDA or a linear model reduces them to a few.
+    components need never be made if LDA or a linear model reduces them to a few. A perceptron's
+    first layer can standardise its inputs at no cost.
     """
     fused = list(stages[:1])
     for stage in stages[1:]:
         last = fused[-1]
         if isinstance(last, KernelMap) and isinstance(stage, Linear):
             fused[-1:] = _fuse(last, stage)
+        elif isinstance(last, Standardise) and isinstance(stage, Perceptron):
+            fused[-1:] = stage.after(last)
         else:
             fused.append(stage)
     return fused

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import ClassVar
@@ -11,15 +11,16 @@ from typing import ClassVar
 import numpy as np
 
 from ...runtime.arrays import Array
+from .linear import Standardise
 from .stage import Columns, Stage, map_blocks, require, require_array, softmax
 
-_WIDTH = 192 * 2  # a layer's values stay in the cache
+_WIDTH = 192 * 3  # a layer's values stay in the cache
 _MOST_LAYERS = 16
 
 
 @dataclass(frozen=True, eq=False)
 class Perceptron(Stage):
-    """`sizes` counts the standardised inputs, the units of each hidden layer, and the outputs.
+    """`sizes` counts the inputs, the units of each hidden layer, and the outputs.
 
     `weights` joins each layer's (outputs, inputs + 1), whose last column holds the offsets.
     """
@@ -66,8 +67,18 @@ class Perceptron(Stage):
                 layer, values = following, np.maximum(units, 0.0, out=units)
             return layer @ values
 
-        sums = map_blocks(forward, columns, self.n_outputs, _WIDTH, norms=False)
+        sums = map_blocks(forward, columns, self.n_outputs, _WIDTH, norms=False, clip=False)
         return softmax(sums) if self.is_logits else sums
+
+    def after(self, scaling: Standardise) -> list[Stage]:
+        """Both stages as one, whose first layer takes raw values, if its weights stay finite."""
+        count = self._counts[0]
+        weights = self.weights.astype(np.float64)
+        first = weights[:count].reshape(self.sizes[1], -1)
+        with np.errstate(all="ignore"):
+            first[:, :-1] /= scaling.scale
+            first[:, -1] -= (first[:, :-1] * scaling.mean).sum(axis=1)
+        return [replace(self, weights=weights)] if np.isfinite(first).all() else [scaling, self]
 
     @property
     def _counts(self) -> list[int]:

@@ -95,10 +95,12 @@ def map_blocks(
     width: int,
     *,
     norms: bool = True,
+    clip: bool = True,
 ) -> Array:
     """Join `work(block)` (n_outputs, width) over all rows, as finite float32 (n_outputs, rows).
 
     A block is (features + 2, width): the values, their sum of squares if `norms`, and 1.
+    Without `clip`, the values need not be standardised, and `work` has to bear any float32.
 
     BLAS rounds differently for different shapes, so the last block is padded: a row's result then
     depends neither on its position nor on the number of rows. That takes float64, as OpenBLAS's
@@ -114,7 +116,7 @@ def map_blocks(
             checkpoint()
             count = min(width, rows - start)
             part = _float32_rows(columns, slice(start, start + count))
-            if part.min() < -_MAX_VALUE or part.max() > _MAX_VALUE:
+            if clip and (part.min() < -_MAX_VALUE or part.max() > _MAX_VALUE):
                 part = part.clip(-_MAX_VALUE, _MAX_VALUE)
             values[:, :count] = part
             values[:, count:] = 0
@@ -127,6 +129,12 @@ def map_blocks(
 
 
 def _float32_rows(columns: Columns, rows: slice) -> Array:
+    """The values as float32 rounds them. Small integers need no rounding, and stay as they are."""
     if isinstance(columns, np.ndarray):
-        return columns[:, rows].astype(np.float32, copy=False)
+        part = columns[:, rows]
+        return (
+            part
+            if part.dtype.kind in "iu" and part.itemsize <= 2
+            else part.astype(np.float32, copy=False)
+        )
     return np.array([column[rows] for column in columns], np.float32)
