@@ -18,7 +18,7 @@ _SVM = {"kernel": "rbf", "degree": 3, "coef0": "auto", "epsilon": 0.1}
 _SVM_ROWS = 4000
 _LEAST_PER_CLASS = 50
 _LEAST_TRIED = 10
-# A row on the margin of two classes gets odds of e to twice this. Margins have that unit in any fit.
+# Margins have the same unit in any fit, so one factor makes the SVM about as sure as the others.
 _TEMPERATURE = 2.0
 
 

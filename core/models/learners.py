@@ -130,17 +130,18 @@ _CART = Learner(
     rare_weight=math.inf,
     importance=trees.cart_importance,
 )
+# A comparison gives a setting to all that have its name, so these avoid CART's and XGBoost's.
 _PERCEPTRON = Learner(
     "Multilayer perceptron",
     perceptron.fit_perceptron,
     {
         "units": _units(48),
         "layers": Hyperparameter(1, int, 1, 8),
-        "alpha": _penalty(1.0),
-        "learning_rate": Hyperparameter(0.01, float, 1e-6, 1, aliases=("learning_rate_init",)),
+        "penalty": _penalty(1.0),
+        "learning_rate_init": Hyperparameter(0.01, float, 1e-6, 1),
         "steps": Hyperparameter(0, int, high=1e7),
     },
-    _fixed(alpha=(30.0, 10.0, 3.0, 1.0, 0.1, 0.01)),
+    _fixed(penalty=(30.0, 10.0, 3.0, 1.0, 0.1, 0.01)),
     standardise=True,
     rare_weight=20,
 )
@@ -155,7 +156,7 @@ _ENSEMBLE = Learner(
         **_PERCEPTRON.hyperparameters,
         "units": _units(100),  # beside the other two, a larger perceptron takes little time
     },
-    _fixed(C=(3.0, 30.0), alpha=(10.0, 3.0, 1.0, 0.1)),
+    _fixed(C=(3.0, 30.0), penalty=(10.0, 3.0, 1.0, 0.1)),
     standardise=True,
     rare_weight=20,
 )
@@ -222,6 +223,6 @@ REGRESSORS = {
         standardise=True,
     ),
     # Least squares follows noise further than a log loss does, so the penalties are stronger.
-    "mlp": _PERCEPTRON.changing(alpha=_penalty(3.0)),
-    "ensemble": _ENSEMBLE.changing(alpha=_penalty(3.0), C=_cost(3.0), min_leaf=_min_leaf(3)),
+    "mlp": _PERCEPTRON.changing(penalty=_penalty(3.0)),
+    "ensemble": _ENSEMBLE.changing(penalty=_penalty(3.0), C=_cost(3.0), min_leaf=_min_leaf(3)),
 }

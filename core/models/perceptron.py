@@ -38,9 +38,9 @@ def fit_perceptron(data: TrainingSet, params: Params, job: Job) -> Fitted:
     network = (MLPClassifier if is_classifier else MLPRegressor)(
         hidden_layer_sizes=(params["units"],) * params["layers"],
         # scikit-learn sets the penalty against one batch's loss, and we against that of all rows.
-        alpha=params["alpha"] * _BATCH / len(y),
+        alpha=params["penalty"] * _BATCH / len(y),
         batch_size=_BATCH,
-        learning_rate_init=params["learning_rate"],
+        learning_rate_init=params["learning_rate_init"],
         shuffle=False,
         random_state=data.seed,
     )

@@ -24,11 +24,13 @@ _TITLES = {
     "colsample_bytree": "Share of features a tree",
     "k": "Neighbours (k)",
     "layers": "Hidden layers",
+    "learning_rate_init": "Learning rate of Adam",
     "max_bin": "Bins a feature (max_bin)",
     "max_depth": "Depth limit (max_depth)",
     "min_child_weight": "Least weight of a leaf",
     "min_leaf": "Smallest leaf (min_leaf)",
     "mtry": "Features tried at a split (mtry)",
+    "penalty": "Penalty on squared weights",
     "reg_lambda": "Penalty (reg_lambda)",
     "smoothing": "Variance smoothing",
     "steps": "Steps of the optimiser",
@@ -198,5 +200,5 @@ def _best_candidates(scores: _Scores) -> Block:
 def setting_title(name: str, training: Trained) -> str:
     """A hyperparameter's name, spelt out where it is cryptic."""
     if name == "alpha":
-        return _ALPHAS.get(training.model.settings["estimator"], "Penalty on weights (alpha)")
+        return _ALPHAS.get(training.model.settings["estimator"], "Alpha")
     return _TITLES.get(name, name.replace("_", " ").capitalize())
