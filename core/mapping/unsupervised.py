@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from numbers import Integral
 
 import numpy as np
@@ -15,10 +14,9 @@ from ..models.kmeans import fit_centres
 from ..models.model import Model
 from ..models.predictors.centres import Centres
 from ..models.predictors.linear import Standardise
-from ..rasters.blocks import Blocks, values_at
+from ..rasters.blocks import Block, Blocks
 from ..rasters.classmap import class_profile
 from ..rasters.colours import distinct_colours
-from ..rasters.drawing import random_pixels
 from ..rasters.features import Feature
 from ..rasters.grid import Box, Extent, Window, extent_window
 from ..rasters.kinds import measured_bands
@@ -39,9 +37,9 @@ from ..samples.footprints import open_mask
 from ..samples.reading import TableLike
 from ..samples.targets import as_target_type
 from ..scenes.composites import report_gaps, require_bands
+from .pixel_sample import sample_pixels
 
 _FITTED_PIXELS, _FITTED_VALUES, _FEWEST_PIXELS = 50_000, 3_000_000, 2000
-_TILE, _FEWEST_TILES, _ONE_TILE_IN = 256, 64, 16
 _TOLERATED_UNMAPPED = 0.01
 # Bands to show as red, green and blue. The first two make plants green and water dark.
 _COMPOSITES = ("swir1", "nir", "red"), ("red", "nir", "blue"), ("red", "green", "blue")
@@ -110,7 +108,9 @@ def cluster_image(
         bands = measured_bands(stack.sorted_features, job)
         require_bands(bands)
         area, outside = extent_window(stack.grid, extent), open_mask(mask, stack.grid, job)
-        X = _draw(bands, area, outside, seed, job.part(0, 0.25))
+        blocks = Blocks.of(bands, job, area=area, mask=outside, work_bytes=4)
+        rows = int(np.clip(_FITTED_VALUES // len(bands), _FEWEST_PIXELS, _FITTED_PIXELS))
+        X, kept = sample_pixels(blocks, area, rows, seed, job.part(0, 0.25))
         _check_variation(X, stack, bands, job)
         scaling, stage, labels = job.part(0.25, 0.35).call(lambda: _fit(X, int(clusters), seed))
         if (count := stage.n_outputs) < clusters:
@@ -129,50 +129,10 @@ def cluster_image(
         )
         shown = _shown_columns(stack, bands)
         legend = _legend(means[:, shown], X[:, shown])
-        blocks = Blocks.of(bands, job, area=area, mask=outside, work_bytes=4)
-        pixels, coverage = _write(stage, legend, blocks, output, job.part(0.35, 1))
+        pixels, coverage = _write(stage, legend, blocks, kept, output, job.part(0.35, 1))
     model = _model(stack, bands, stage, legend, X, seed)
     names = [bands[column].name for column in shown]
     return Clustering(model, scaling, len(X), means, deviations, explained, names, pixels, coverage)
-
-
-def _draw(
-    bands: Sequence[Feature], area: Window, mask: Feature | None, seed: int, job: Job
-) -> Array:
-    """Float32 (pixels, features) in random order.
-
-    Reading takes most of the time, so a large area gives its pixels from tiles spread over it,
-    unless most of those pixels are masked or missing.
-    """
-    count = int(np.clip(_FITTED_VALUES // len(bands), _FEWEST_PIXELS, _FITTED_PIXELS))
-    if area.size > _FEWEST_TILES * _TILE**2:
-        pixels = _pixels_in_tiles(area, bands[0].grid.width, 2 * count, seed)
-        reading = replace(job, tile_size=_TILE)
-        if mask:
-            pixels = pixels[values_at([mask], pixels, reading.part(0, 0.1))[0] == 0]
-        if len(pixels) >= count:
-            with np.errstate(over="ignore"):
-                X = values_at(bands, pixels, reading.part(0.1, 0.5)).T.astype(np.float32)
-            if len(complete := np.flatnonzero(np.isfinite(X).all(axis=1))) >= count:
-                return X[complete[:count]]
-        job = job.part(0.5, 1)
-    return random_pixels(bands, count, seed, job, area=area, mask=mask)
-
-
-def _pixels_in_tiles(area: Window, width: int, count: int, seed: int) -> Array:
-    """Random pixels, as `row * width + column`, of one random tile from each run of tiles."""
-    rng = np.random.default_rng(seed)
-    left, top = area.column - area.column % _TILE, area.row - area.row % _TILE
-    cover = Window(left, top, area.right - left, area.bottom - top)
-    tiles = [tile.overlap(area) for tile in cover.tiles(_TILE, _TILE)]
-    runs = np.array_split(np.arange(len(tiles)), max(_FEWEST_TILES, len(tiles) // _ONE_TILE_IN))
-    chosen = [(tiles[rng.choice(run)], len(run)) for run in runs]
-    density, pixels = count / sum(tile.size * weight for tile, weight in chosen), []
-    for tile, weight in chosen:
-        quota = min(round(density * weight * tile.size), tile.size)
-        rows, columns = tile.positions(rng.choice(tile.size, quota, replace=False))
-        pixels.append(rows * width + columns)
-    return rng.permutation(np.concatenate(pixels))
 
 
 def _check_variation(X: Array, stack: Stack, bands: Sequence[Feature], job: Job) -> None:
@@ -223,7 +183,12 @@ def _legend(means: Array, X: Array) -> Legend:
 
 
 def _write(
-    stage: Centres, legend: Legend, blocks: Blocks, output: PathLike, job: Job
+    stage: Centres,
+    legend: Legend,
+    blocks: Blocks,
+    kept: dict[Window, Block],
+    output: PathLike,
+    job: Job,
 ) -> tuple[Array, Coverage]:
     """Write the map, and count the pixels of each cluster."""
     # No labels went into it, so it is not marked as a prediction and may be a feature.
@@ -232,14 +197,17 @@ def _write(
     def apply(columns: list[Array]) -> Array:
         return np.add(stage.nearest(columns), 1, dtype=profile.dtype)[None]
 
+    def compute(block: Block) -> Computed | None:
+        return pixel_by_pixel(apply, None, kept.get(block.window, block))
+
     def count(computed: Computed) -> list[int]:
         return [int(np.count_nonzero(computed.outputs == code)) for code in legend.codes]
 
     with tallying() as tally:
         rasters = {output: OutputRaster(profile, np.asarray)}
-        compute = partial(pixel_by_pixel, apply, None)
         coverage, counts = write_computed(blocks, compute, rasters, job, 1, count)
-    report_gaps(blocks.features, tally, job)
+    if not kept:
+        report_gaps(blocks.features, tally, job)
     if coverage.unmapped_share > _TOLERATED_UNMAPPED:
         job.warn(
             f"{coverage.unmapped_share:.0%} of the area is left blank, as it lacks a band. Where "

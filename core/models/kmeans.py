@@ -13,7 +13,7 @@ _STARTS, _START_ROWS, _START_VALUES = 10, 4000, 2_000_000
 _ROWS_A_CLUSTER = 50
 _MOST_ITERATIONS = 100
 # Iterations stop when one lowers the sum of squares by less than this share.
-_TOLERANCE = 1e-4
+_START_TOLERANCE, _TOLERANCE = 2e-3, 2e-4
 
 
 def fit_centres(scaled: Array, count: int, seed: int) -> Array:
@@ -25,11 +25,11 @@ def fit_centres(scaled: Array, count: int, seed: int) -> Array:
     few = np.ascontiguousarray(scaled[:, : max(_START_ROWS, _ROWS_A_CLUSTER * count)])
     # With many clusters, starts differ little and cost much.
     starts = int(np.clip(_START_VALUES // (few.shape[1] * count), 1, _STARTS))
-    fits = [_lloyd(few, _first_centres(few, count, rng)) for _ in range(starts)]
+    fits = [_lloyd(few, _first_centres(few, count, rng), _START_TOLERANCE) for _ in range(starts)]
     centres = min(fits, key=lambda fit: fit[1])[0]
     if len(centres) < count:
         centres = _first_centres(scaled, count, rng)
-    return _lloyd(scaled, centres)[0]
+    return _lloyd(scaled, centres, _TOLERANCE)[0]
 
 
 def nearest_centres(scaled: Array, centres: Array) -> Array:
@@ -60,7 +60,7 @@ def _squared_distances(scaled: Array, others: Array) -> Array:
     return np.einsum("fr,fr->r", differences, differences).astype(np.float64)
 
 
-def _lloyd(scaled: Array, centres: Array) -> tuple[Array, float]:
+def _lloyd(scaled: Array, centres: Array, tolerance: float) -> tuple[Array, float]:
     """The centres that these settle at, and the sum of the squared distances to them."""
     count, total = len(centres), float(np.square(scaled).sum(dtype=np.float64))
     labels, inertia = nearest_centres(scaled, centres), np.inf
@@ -72,7 +72,7 @@ def _lloyd(scaled: Array, centres: Array) -> tuple[Array, float]:
         if not sizes.all():
             farthest = _squared_distances(scaled, centres[labels].T).argmax()
             centres[sizes.argmin()] = scaled[:, farthest]
-        elif last - inertia <= _TOLERANCE * inertia:
+        elif last - inertia <= tolerance * inertia:
             break
         before, labels = labels, nearest_centres(scaled, centres)
         if not len(moved := np.flatnonzero(labels != before)):

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from sklearn.cluster import KMeans
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
 
 from builders import NORTH, WEST, Log, read_raster, write_raster
 from landlearn import core
@@ -56,7 +57,8 @@ def test_the_fit_is_as_good_as_that_of_scikit_learn(tmp_path, output, count):
     image = write_raster(tmp_path / "image.tif", rows.T.reshape(5, 60, 100).astype(np.float32))
     result = cluster_image(image, output, count)
     scaled = StandardScaler().fit_transform(rows)
-    best = KMeans(count, n_init=10, random_state=0).fit(scaled)
+    with threadpool_limits(1):
+        best = KMeans(count, n_init=10, random_state=0).fit(scaled)
     labels = codes(output).ravel() - 1
     centres = np.array([scaled[labels == index].mean(axis=0) for index in range(count)])
     inertia = np.square(scaled - centres[labels]).sum()
@@ -91,17 +93,19 @@ def test_threads_tiles_and_the_order_of_bands_change_nothing(tmp_path, image, va
     assert (codes(tmp_path / "other.tif") == codes(output)).all()
 
 
-@pytest.mark.parametrize("valid_rows", [2100, 1700, 30])
-@pytest.mark.parametrize("is_masked", [False, True])
-def test_a_large_raster_is_sampled_where_it_is_mapped(tmp_path, output, valid_rows, is_masked):
-    plane = np.tile(np.repeat(np.uint8([10, 50, 90]), 700), (2100, 1))
-    plane[valid_rows:] = 200
-    image = write_raster(tmp_path / "image.tif", plane[None], nodata=None if is_masked else 200)
-    inside = (plane[None] != 200).astype(np.uint8)
+@pytest.mark.parametrize("side", [600, 6900])
+@pytest.mark.parametrize(("valid_share", "is_masked"), [(0.8, False), (0.8, True), (0.01, True)])
+def test_a_raster_is_sampled_where_it_is_mapped(tmp_path, output, side, valid_share, is_masked):
+    """As Float64, the larger one is too large to keep in memory."""
+    plane = np.tile(np.repeat(np.uint8([10, 50, 90]), side // 3), (1, side, 1))
+    plane[:, (valid_rows := round(valid_share * side)) :] = 200
+    stored = write_raster(tmp_path / "image.tif", plane, nodata=None if is_masked else 200)
+    image = f"vrt://{stored}?ot=Float64"
+    inside = (plane != 200).view(np.uint8)
     mask = write_raster(tmp_path / "mask.tif", inside) if is_masked else None
     result = cluster_image(image, output, 4, mask=mask)
     assert result.means.ravel().tolist() == [10, 50, 90]
-    assert result.pixels.tolist() == [700 * valid_rows] * 3
+    assert result.pixels.tolist() == [side // 3 * valid_rows] * 3
 
 
 def test_only_the_extent_is_clustered(image, output, truth):
