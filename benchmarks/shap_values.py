@@ -23,8 +23,9 @@ _CHECKED_ROWS = 50
 def trees(settings: Settings) -> Iterator[Row]:
     """CPU time for the same scikit-learn forest and 1,000 samples, on one thread.
 
-    `TreeExplainer` gives every class, and Landlearn the predicted one. Its default is timed, which
-    is path-dependent. The difference is from its interventional values, with the same background.
+    `TreeExplainer` gives every class, and Landlearn the predicted one. Its default is
+    path-dependent. Its interventional values, from which the difference is measured, have the same
+    background, and their time is scaled from 50 samples.
     """
     if not find_spec("shap"):
         yield {"Skipped": "The package shap is not installed."}
@@ -42,15 +43,16 @@ def trees(settings: Settings) -> Iterator[Row]:
             ours = process_time() - start
             shap.TreeExplainer(forest).shap_values(rows, check_additivity=False)
             theirs = process_time() - start - ours
-            some = np.arange(_CHECKED_ROWS)
+            some, start = np.arange(_CHECKED_ROWS), process_time()
             expected = shap.TreeExplainer(forest, found.background).shap_values(rows[some])
+            alike = (process_time() - start) * len(rows) / len(some)
             expected = expected[some, :, found.classes[some]] if is_classifier else expected
             yield {
                 "Workload": workload.name,
                 "Forest": "classifier" if is_classifier else "regressor",
-                "TreeExplainer": f"{theirs:.2f} s",
                 "Landlearn": f"{ours:.2f} s",
-                "Ratio": f"{theirs / ours:.1f}x",
+                "Path-dependent": f"{theirs:.2f} s, {theirs / ours:.1f}x",
+                "Interventional": f"{alike:.2f} s, {alike / ours:.1f}x",
                 "Largest difference": f"{np.abs(found.values[some] - expected).max():.0e}",
             }
 

@@ -34,6 +34,7 @@ _BACKGROUND = 100
 _PREDICTIONS_A_ROW = 4000
 _ROWS_A_TASK = 1 << 14
 _SUMMARY_ROWS = 240
+_LEAST_SUMMARY_ROWS = 80
 _SUMMARY_ROWS_A_CLASS = 60
 _SUMMARY_PAIRS = 10_000_000  # of a leaf and a row, be it explained or of the background
 _SUMMARY_PREDICTIONS = 300_000
@@ -158,20 +159,26 @@ def table_shap(
 
 
 def summary_shap(model: Model, table: Table, seed: int, job: Job) -> ShapValues:
-    """The values of a few samples of each predicted class, in a time that suits a report."""
+    """The values of a few samples of each predicted class, in a time that suits a report.
+
+    Larger models get a smaller background, and the largest forests get sampled values.
+    """
     pool = _Pool.of(model, table, SHAP_ROWS, seed, job)
     classes, trees, size = pool.classes[pool.asked], TreeSum.of(model), 0
     most = _SUMMARY_ROWS_A_CLASS * max(len(np.unique(classes)), 3)
-    chosen = pool.asked[even_draw(min(most, _SUMMARY_ROWS), seed, classes)]
-    predictions = _SUMMARY_PREDICTIONS // len(chosen)
+    most = min(most, _SUMMARY_ROWS)
+    chosen = pool.asked[even_draw(most, seed, classes)]
     if trees:
         present, counts = np.unique(pool.classes[chosen], return_counts=True)
         leaves = np.array([trees.count_leaves(output) for output in present])
         size = int((_SUMMARY_PAIRS - leaves @ counts) // max(leaves.sum(), 1))
     if size < _LEAST_SUMMARY_BACKGROUND:
-        trees, size = None, max(predictions // (2 * len(model.features)), _LEAST_SUMMARY_BACKGROUND)
-    size, predictions = min(size, _BACKGROUND), min(predictions, _PREDICTIONS_A_ROW)
-    found = pool.explain(chosen, trees, size, predictions, seed, job)
+        pairs = _SUMMARY_PREDICTIONS // (2 * len(model.features))  # of a row and a background row
+        most = min(most, max(pairs // _LEAST_SUMMARY_BACKGROUND, _LEAST_SUMMARY_ROWS))
+        chosen = pool.asked[even_draw(most, seed, classes)]
+        trees, size = None, max(pairs // len(chosen), _LEAST_SUMMARY_BACKGROUND)
+    predictions = min(_SUMMARY_PREDICTIONS // len(chosen), _PREDICTIONS_A_ROW)
+    found = pool.explain(chosen, trees, min(size, _BACKGROUND), predictions, seed, job)
     return replace(found, skipped=found.skipped[:0])
 
 

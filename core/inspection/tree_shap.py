@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -28,8 +28,8 @@ from ..runtime.arrays import Array
 from ..runtime.job import Job, checkpoint
 
 _ROWS_A_TASK = 1024
-_LEAVES_A_TASK = 1024
-_PAIRS_A_TASK = 1 << 17
+_PAIRS_A_TASK = 1 << 19  # of a leaf and a row
+_PAIRS_AT_ONCE = 1 << 15  # more would not stay in the cache
 _MOST_DENSE_FEATURES = 48
 
 
@@ -72,12 +72,14 @@ class TreeSum:
 
         def work(some: slice) -> Array:
             features, fails = self._failures(leaves[some], columns)
-            own, others = _Patterns.of(fails[:, : len(X)]), _Patterns.of(fails[:, len(X) :])
-            gains = _gains(own, others, features.shape[1])
-            gains *= values[some][own.leaf, None]
-            return _by_row(own, gains, features, X.shape[1])
+            total, few = np.zeros(X.shape), _PAIRS_AT_ONCE // len(fails[0])
+            for part in (slice(start, start + few) for start in range(0, len(fails), few)):
+                own, others = map(_Patterns.of, np.hsplit(fails[part], [len(X)]))
+                gains = _gains(own, others, features.shape[1], values[some][part])
+                total += _by_row(own, gains, features[part], X.shape[1])
+            return total
 
-        step = min(_PAIRS_A_TASK // max(len(X), len(background)), _LEAVES_A_TASK)
+        step = _PAIRS_A_TASK // max(len(columns[0]), _ROWS_A_TASK // 4)
         parts = [slice(start, start + step) for start in range(0, len(leaves), step)]
         return sum(job.map(work, parts), np.zeros(X.shape))
 
@@ -167,11 +169,11 @@ class _Patterns(NamedTuple):
         """Zeros and ones (patterns, width), and how many ones each pattern has."""
         places = np.arange(width).astype(self.bits.dtype)[:, None]
         failed = (self.bits >> places & 1).astype(np.uint8)
-        return failed.T, failed.sum(axis=0, dtype=np.int32)
+        return failed.T.copy(), failed.sum(axis=0, dtype=np.int32)
 
 
-def _gains(own: _Patterns, background: _Patterns, width: int) -> Array:
-    """For a leaf worth 1, the SHAP values (patterns, width), summed over the background."""
+def _gains(own: _Patterns, background: _Patterns, width: int, values: Array) -> Array:
+    """The SHAP values (patterns, width) of leaves with these values, summed over the background."""
     (failed, b), (others_failed, a) = own.unpacked(width), background.unpacked(width)
     size = background.rows.shape[1]
     is_reached = (background.ordered.take(own.leaf, axis=0) & own.bits[:, None]) == 0
@@ -180,15 +182,20 @@ def _gains(own: _Patterns, background: _Patterns, width: int) -> Array:
     pattern = pairs // size
     pairs += ((own.leaf - np.arange(len(b))) * size).take(pattern)
     other = (background.is_first.cumsum() - 1).take(pairs)
-    counts = np.arange(width + 1)
-    weights = 1 / comb(counts[:, None] + counts, counts)
-    w = weights.take(a.take(other) * (width + 1) + b.take(pattern))
+    w = _weights(width).take(a.take(other) * (width + 1) + b.take(pattern))
     starts = np.append(0, np.bincount(pattern, minlength=len(b)).cumsum())
     matrix = csr_array((w, other, starts), (len(b), len(a)))
-    repeats = np.diff(background.starts).astype(np.float64)
-    gains: Array = matrix @ np.multiply(others_failed, (repeats / a.clip(1))[:, None], order="C")
-    gains -= np.multiply(failed, (matrix @ repeats / b.clip(1))[:, None], order="C")
+    repeats = np.diff(background.starts) * values.take(background.leaf)
+    gains: Array = matrix @ (others_failed * (repeats / a.clip(1))[:, None])
+    gains -= failed * (matrix @ repeats / b.clip(1))[:, None]
     return gains
+
+
+@cache
+def _weights(most: int) -> Array:
+    """w for each a and b."""
+    counts = np.arange(most + 1)
+    return np.asarray(1 / comb(counts[:, None] + counts, counts))
 
 
 def _by_row(patterns: _Patterns, gains: Array, features: Array, n_features: int) -> Array:

@@ -49,7 +49,7 @@ def shap_blocks(shap: ShapValues) -> Iterator[Block]:
     """The plot, and how its values were computed."""
     model, counts = shap.model, np.bincount(shap.classes)
     cells = class_cells(model.legend) if model.is_classifier else [Cell(model.target)]
-    present = np.count_nonzero(counts)
+    present = int(np.count_nonzero(counts))
     shown = np.sort(np.argsort(-counts, kind="stable")[: min(present, _MOST_PANELS)]).tolist()
     strips = _FEATURES_A_CLASS if model.is_classifier else _FEATURES_OF_A_TARGET
     strips = min(strips, len(model.features))

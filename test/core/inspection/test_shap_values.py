@@ -214,3 +214,13 @@ def test_the_report_draws_a_few_samples_of_each_class(tmp_path):
     assert re.findall(r">(noise\d)</text>", chart)[::3] == ["noise0", "noise1", "noise2"]
     assert "180 samples are exact" in html
     assert explain_model(model, table, repeats=1, shap="none").shap is None
+
+
+def test_the_report_of_a_regressor_has_one_panel_with_literal_names(tmp_path):
+    X = np.random.default_rng(0).normal(size=(2, 100))
+    table = Table("t", {"<a>": X[0], "soil": np.sign(X[1]), "height": X[0] + 4 * np.sign(X[1])})
+    model = fitted(table, FOREST, target_field="height", categorical="soil")
+    write_report(explain_model(model, table, repeats=1), tmp_path / "report.html")
+    html = (tmp_path / "report.html").read_text(encoding="utf-8")
+    (chart,) = re.findall('aria-label="SHAP values".*?</svg>', html, re.DOTALL)
+    assert re.findall(r">(soil|&lt;a&gt;|height)</text>", chart) == ["soil", "&lt;a&gt;", "height"]
