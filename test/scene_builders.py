@@ -10,12 +10,15 @@ from datetime import date
 from pathlib import Path
 
 import numpy as np
+import pytest
 from osgeo import gdal
 
-from builders import NORTH, UTM, WEST, require_driver, write_raster
+from builders import NORTH, UTM, WEST, write_raster
 from landlearn.core.runtime.spatial import gdal_errors
 
 SIZE = 12
+# conda-forge ships the driver apart from GDAL.
+ENDING = ".jp2" if gdal.GetDriverByName("JP2OpenJPEG") else ".tif"
 METRES = {"B01": 60, "B02": 10, "B03": 10, "B04": 10, "B05": 20, "B06": 20, "B07": 20, "B08": 10}
 METRES |= {"B8A": 20, "B09": 60, "B10": 60, "B11": 20, "B12": 20}
 # Vegetation, as reflectance x 10000.
@@ -32,7 +35,9 @@ def write_band(path, values, metres, dtype=np.uint16, size=SIZE, corner=(WEST, N
     transform = (corner[0], metres, 0, corner[1], 0, -metres)
     if Path(path).suffix != ".jp2":
         return write_raster(path, values, transform=transform, crs=crs)
-    driver, plain = require_driver("JP2OpenJPEG"), Path(path).with_suffix(".tif")
+    if (driver := gdal.GetDriverByName("JP2OpenJPEG")) is None:
+        pytest.skip("this GDAL has no JPEG 2000 driver")
+    plain = Path(path).with_suffix(".tif")
     write_raster(plain, values, transform=transform, crs=crs)
     with gdal_errors("writing"), gdal.Open(str(plain)) as source:
         driver.CreateCopy(str(path), source, options=["REVERSIBLE=YES", "QUALITY=100"]).Close()
@@ -58,7 +63,7 @@ def write_safe(
     satellite="A",
     time="095031",
     made="20240101T000000",
-    ending=".jp2",
+    ending=ENDING,
     size=SIZE,
     **place,
 ):
@@ -103,6 +108,18 @@ def write_safe(
         "</n1:User_Product>"
     )
     return root
+
+
+def write_cloud_polygons(safe, *boxes):
+    """The GML mask of an old product. Boxes are (left, top, right, bottom) in pixels of 60 m."""
+    polygons = ""
+    for left, top, right, bottom in boxes:
+        corners = [(left, top), (right, top), (right, bottom), (left, bottom), (left, top)]
+        ring = " ".join(f"{WEST + 60 * x} {NORTH - 60 * y}" for x, y in corners)
+        polygons += f'<gml:Polygon><gml:posList srsDimension="2">{ring}</gml:posList></gml:Polygon>'
+    path = next(Path(safe).glob("GRANULE/*")) / "QI_DATA" / "MSK_CLOUDS_B00.gml"
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(f"<eop:Mask>{polygons}</eop:Mask>")
 
 
 def write_earth_search(

@@ -100,9 +100,6 @@ def find_scenes(request: Scenes) -> Found:
                 found.scenes.append(replace(scene, notes=(), warnings=()))
                 log.notes += scene.notes
                 log.warnings += scene.warnings
-    if not found.scenes:
-        raise _nothing_found(entries, search, period)
-    require_one_level(found.scenes)
     if search.others:
         log.notes.append(f"Skipped, as they are no scenes: {_names(search.others)}.")
     if search.links:
@@ -110,6 +107,9 @@ def find_scenes(request: Scenes) -> Found:
             f"Skipped, as they are links out of the folder: {_names(search.links)}. To use them, "
             "give their own paths or a pattern."
         )
+    if not found.scenes:
+        raise _nothing_found(entries, period, log)
+    require_one_level(found.scenes)
     return Found(
         _masked(sorted(found.scenes, key=lambda scene: scene.date), masks),
         list(dict.fromkeys(found.notes + log.notes)),
@@ -234,7 +234,7 @@ def _look_at(raster: Raster, period: _Period, *, is_named: bool) -> list[Raster 
         # A JPEG 2000 file is slow to open, and is neither of ours nor of AlphaEarth's.
         if name.lower().endswith(".vrt") or checked_header(path).n_bands:
             with opened(path) as dataset:
-                if not is_named and any(k.startswith(_OWN_METADATA) for k in dataset.GetMetadata()):
+                if not is_named and _is_output(dataset):
                     return None
                 if download := embeddings(dataset, raster):
                     return [download]
@@ -246,6 +246,11 @@ def _look_at(raster: Raster, period: _Period, *, is_named: bool) -> list[Raster 
         return []
     is_dated = is_single and len(_YEAR_FIRST.findall(name)) == 1
     return [raster] if not is_dated or period.holds(date_in_path(name)) else []
+
+
+def _is_output(dataset: gdal.Dataset) -> bool:
+    keys = (*dataset.GetMetadata(), *dataset.GetRasterBand(1).GetMetadata())
+    return any(gdal_text(key).startswith(_OWN_METADATA) for key in keys)
 
 
 def _has_dates(raster: Raster) -> bool:
@@ -286,7 +291,7 @@ def _masked(scenes: list[Scene], masks: Sequence[Raster]) -> list[Scene]:
     return scenes
 
 
-def _nothing_found(entries: Sequence[Raster], search: Search, period: _Period) -> LandlearnError:
+def _nothing_found(entries: Sequence[Raster], period: _Period, log: Found) -> LandlearnError:
     where = listing((f"'{own.name or own.source}'" for own in entries), 3)
     if days := sorted(period.passed):
         limits = [f"from {period.start}"] * (period.start > date.min)
@@ -295,9 +300,7 @@ def _nothing_found(entries: Sequence[Raster], search: Search, period: _Period) -
             f"No scene of {where} is dated {' '.join(limits)}. They run from {days[0]} to "
             f"{days[-1]}: {listing(days, 12)}. Change `start` and `end`."
         )
-    held = f" There is only {_names(search.others)}." * bool(search.others)
-    if search.links:
-        held += f" Links out of a folder are not followed: give {_names(search.links)} by path."
+    held = "".join(f" {line}" for line in (*log.notes, *log.warnings))
     return LandlearnError(
         f"No scene is found in {where}.{held} Give Sentinel-2, Landsat or HLS products, STAC "
         "items, or rasters with dates in their names."

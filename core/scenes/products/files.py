@@ -29,6 +29,7 @@ _REMOTE = re.compile(r"\w{2,}://|/vsi(?!zip/|tar/|gzip/|mem/)")
 _SOURCES = re.compile(r"<(?:Source(?:Filename|Dataset)|ServerUrl)[^>]*>([^<]*)", re.IGNORECASE)
 _TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _JP2 = b"\0\0\0\x0cjP  \r\n\x87\n"
+_JP2_DRIVERS = ("JP2OpenJPEG", "JP2KAK", "JP2ECW", "JP2MrSID", "JP2Grok")
 
 
 class Header(NamedTuple):
@@ -145,6 +146,11 @@ def checked_header(path: str) -> Header:
         if size_of(sidecar) and not read_bytes(sidecar, 0, 4).startswith(_TIFF):
             raise LandlearnError(f"'{sidecar}' is no TIFF file, and is not followed. Remove it.")
     if start == _JP2:
+        if not any(map(gdal.GetDriverByName, _JP2_DRIVERS)):
+            raise LandlearnError(
+                f"'{path}' is JPEG 2000, which this GDAL cannot read. Install its JP2OpenJPEG "
+                "driver (libgdal-jp2openjpeg on conda-forge), or download GeoTIFFs."
+            )
         # An archive that could be listed is whole, and seeking in it would inflate the file.
         if not path.startswith("/vsizip/") and not _is_whole_jp2(path, size):
             raise LandlearnError(f"'{path}' is cut short, as an unfinished download is. {AGAIN}")

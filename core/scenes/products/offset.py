@@ -59,6 +59,8 @@ def _expected(download: Download, part: str, declared: Scaling | None) -> bool |
     if "offset" in fields or download.header(part).offset:
         is_declared = bool(float(fields.get("offset", download.header(part).offset)))
         return None if is_declared and baseline is False else is_declared
+    if baseline is None and "scale" in fields:
+        return False
     if baseline is None and "esa" in fields and (download.date or date.min) >= _FIRST_DAY:
         return True
     return baseline
@@ -67,7 +69,7 @@ def _expected(download: Download, part: str, declared: Scaling | None) -> bool |
 def _decided(download: Download, part: str, declared: Scaling | None) -> bool:
     expected, flag = _expected(download, part, declared), download.fields.get("offset_flag")
     is_original = not download.header(part).n_bands
-    if expected is not None and (is_original or not (expected or flag == "removed")):
+    if expected is not None and (is_original or by_baseline(download) is expected is False):
         return expected
     found = _shown(download, expected)
     if expected is None:

@@ -202,7 +202,11 @@ def _mask_flags(key: str, asset: Json) -> tuple[Flags, Flags] | None:
     classes = band.get("classification:classes", ())
     fields = band.get("classification:bitfields", ())
     values = tuple(int(own["value"]) for own in classes if _CLOUD.match(own.get("name", "")))
-    flagged = (own for own in fields if own["length"] == 1 and _CLOUD.match(own.get("name", "")))
+    flagged = (
+        own
+        for own in fields
+        if own["length"] == 1 and own["offset"] < 32 and _CLOUD.match(own.get("name", ""))
+    )
     cloud = Flags(values, sum(1 << int(own["offset"]) for own in flagged))
     invalid = Flags(tuple(int(own["value"]) for own in classes if own.get("nodata")))
     return (cloud, invalid) if cloud else None

@@ -136,7 +136,7 @@ def test_levels_do_not_mix(tmp_path):
 )
 def test_an_unfinished_download_is_named_unless_its_date_is_not_wanted(tmp_path, damage):
     write_landsat(top := tmp_path / "top", "2021-05-03")
-    ending = ".tif" if damage == "tif" else ".jp2"
+    ending = ".jp2" if damage == "jp2" else ".tif"
     noise = {"B04": np.random.default_rng(0).integers(1100, 5000, (60, 60))}
     folder = tmp_path if damage.startswith(".") else top
     safe = write_safe(folder, "2023-06-25", noise, ending=ending, size=60)
@@ -182,7 +182,7 @@ def test_a_missing_band_is_named_unless_it_is_not_needed(tmp_path, write, file):
 
 
 def test_a_band_is_not_replaced_by_its_coarser_copy(tmp_path):
-    next(write_safe(tmp_path).rglob("*B04_10m.jp2")).unlink()
+    next(write_safe(tmp_path).rglob("*B04_10m.*")).unlink()
     with pytest.raises(LandlearnError, match="B04_10m"):
         find(tmp_path)
 
@@ -364,7 +364,7 @@ def test_band_files_that_an_item_does_not_list_join_it(tmp_path):
 
 def test_the_metadata_of_one_loose_product_is_not_used_for_another(tmp_path):
     old = write_safe(tmp_path / "made", "2019-06-25", baseline="02.12")
-    for file in (*old.rglob("T33*"), *write_safe(tmp_path / "made").rglob("*.[jx][pm][2l]")):
+    for file in (*old.rglob("T33*"), *write_safe(tmp_path / "made").rglob("[TM]*.*")):
         shutil.copy(file, tmp_path)
     shutil.rmtree(tmp_path / "made")
     assert [scene.bands["red"].offset for scene in find(tmp_path).scenes] == [0, -0.1]

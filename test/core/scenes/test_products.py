@@ -11,6 +11,7 @@ from scene_builders import (
     VEGETATION,
     pack,
     write_band,
+    write_cloud_polygons,
     write_earth_search,
     write_hls,
     write_item,
@@ -19,7 +20,7 @@ from scene_builders import (
 )
 
 from builders import DATA, NORTH, WEST, needs_data, read_raster, write_raster
-from landlearn.core import LandlearnError
+from landlearn.core import LandlearnError, Stack
 from landlearn.core.rasters.source import Source
 from landlearn.core.scenes.finding import find_scenes
 from landlearn.core.scenes.request import Scenes
@@ -72,10 +73,10 @@ def test_a_safe_product_in_any_form(tmp_path, form):
         path = safe.rename(tmp_path / "june")
     elif form == "loose":
         (path := tmp_path / "loose").mkdir()
-        for file in safe.rglob("T33*.jp2"):
+        for file in safe.rglob("T33*"):
             shutil.copy(file, path)
     else:
-        (path,) = safe.rglob("*_B04_10m.jp2")
+        (path,) = safe.rglob("*_B04_10m.*")
     scene = only(path)
     assert value(scene, "red") == 0.035 and len(scene.quality) == 1
     assert len(scene.bands) == (1 if form == "band" else 12)
@@ -115,17 +116,9 @@ def test_level_1c_has_its_raster_mask(tmp_path):
 def test_old_level_1c_has_its_polygons(tmp_path):
     safe = write_safe(tmp_path, "2018-06-25", level="L1C", baseline="02.06", size=24)
     assert "No cloud mask" in find_scenes(Scenes(safe)).warnings[0]
-
-    def polygon(left, top, right, bottom):
-        corners = [(left, top), (right, top), (right, bottom), (left, bottom), (left, top)]
-        ring = " ".join(f"{WEST + 60 * x} {NORTH - 60 * y}" for x, y in corners)
-        return f'<gml:Polygon><gml:posList srsDimension="2">{ring}</gml:posList></gml:Polygon>'
-
-    mask = next(safe.glob("GRANULE/*")) / "QI_DATA" / "MSK_CLOUDS_B00.gml"
-    mask.parent.mkdir()
-    mask.write_text("<eop:Mask/>")
+    write_cloud_polygons(safe)
     assert not cloud(only(safe)).any()
-    mask.write_text(f"<eop:Mask>{polygon(0, 0, 2, 2)}{polygon(1, 1, 4, 2)}</eop:Mask>")
+    write_cloud_polygons(safe, (0, 0, 2, 2), (1, 1, 4, 2))
     assert cloud(only(safe)).tolist() == [[1, 1, 0, 0], [1, 1, 1, 1], [0] * 4, [0] * 4]
 
 
@@ -340,3 +333,23 @@ def test_remote_assets_that_lie_beside_their_item_are_used(tmp_path):
     with pytest.raises(LandlearnError, match=rf"{path.name}' are remote.* Download") as error:
         only(tmp_path)
     assert "secret" not in str(error.value)
+
+
+def test_products_reach_a_stack_as_masked_reflectance(tmp_path):
+    classes = np.kron([[9, 4], [4, 4]], np.ones((6, 6), int))
+    zipped = pack(write_safe(tmp_path / "made", scl=classes), tmp_path / "a.zip")
+    old = write_safe(tmp_path / "old", "2018-06-25", level="L1C", baseline="02.06")
+    write_cloud_polygons(old, (0, 0, 1, 1))
+    for entry in zipped, old, Scenes(zipped, statistics="max"), Scenes(old, statistics="max"):
+        stack = Stack([entry])
+        red = stack.read()[2]
+        assert stack.names[2] in ("red", "red_max")
+        assert np.array_equal(red.missing, classes == 9)
+        assert red.values[red.valid] == pytest.approx(0.035)
+
+
+def test_embeddings_reach_a_stack_dequantised(tmp_path):
+    numbers = np.broadcast_to(np.int8([[-128, -51, 127]]), (64, 1, 3)).copy()
+    path = write_raster(tmp_path / "a.tif", numbers, [f"A{axis:02}" for axis in range(64)])
+    expected = [[np.nan, -((51 / 127.5) ** 2), (127 / 127.5) ** 2]]
+    np.testing.assert_allclose(Stack(path).read()[0].floats(), expected, rtol=1e-6)
