@@ -42,6 +42,9 @@ def products_among(
     files = {str(file.source): file for entry in entries for file in entry.files}
     of_files = _of_files(files, require=require)
     downloads = merged([own for entry in entries for own in entry.downloads], of_files)
+    named = {entry.files[0].source for entry in entries if len(entry.files) == 1}
+    for own in of_files:
+        own.requested = frozenset(own.product.bands[p] for p in own.parts if own.files[p] in named)
     if not downloads:
         return Found(), list(rasters)
     found = read_downloads(downloads, () if require else None)

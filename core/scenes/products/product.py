@@ -61,9 +61,10 @@ class Download:
     """The files of one scene, by part, and the `fields` that their names or metadata give.
 
     `given` holds the files that the user named, and `chosen` the bands among them, if only those
-    are wanted. `absent` names the files that the metadata list and that are not there, by part,
-    and `coarser` those for which a coarser copy is. `problem` says why the scene cannot be used.
-    `needs_mask` is off if the user has cloud masks of their own.
+    are wanted. The common names in `requested` are not optional. `absent` names the files that
+    the metadata list and that are not there, by part, and `coarser` those for which a coarser copy
+    is. `problem` says why the scene cannot be used. `needs_mask` is off if the user has cloud
+    masks of their own.
     """
 
     product: Product
@@ -75,6 +76,7 @@ class Download:
     moment: datetime | None = None
     given: dict[str, Raster] = field(default_factory=dict)
     chosen: frozenset[str] | None = None
+    requested: frozenset[str] = frozenset()
     absent: dict[str, str] = field(default_factory=dict)
     coarser: dict[str, str] = field(default_factory=dict)
     problem: str = ""
@@ -195,6 +197,7 @@ class Download:
         """The scene of these bands, which go by common name."""
         product = self.product
         files = [self.files[part] for part in product.metadata if part in self.files]
+        optional = (product.optional & bands.keys()) - self.requested
         archive = archive_of(next(iter(self.files.values())))
         return Scene(
             self.name,
@@ -203,6 +206,6 @@ class Download:
             bands,
             quality,
             product.level,
-            optional=product.optional & bands.keys() if self.chosen is None else frozenset(),
+            optional=optional if optional != bands.keys() else frozenset(),
             files=[archive] if archive else files,
         )

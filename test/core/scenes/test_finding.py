@@ -368,3 +368,9 @@ def test_the_metadata_of_one_loose_product_is_not_used_for_another(tmp_path):
         shutil.copy(file, tmp_path)
     shutil.rmtree(tmp_path / "made")
     assert [scene.bands["red"].offset for scene in find(tmp_path).scenes] == [0, -0.1]
+
+
+def test_a_thermal_band_is_used_only_if_its_own_file_is_given(tmp_path):
+    folder = write_landsat(tmp_path)
+    assert products_among([folder / "*.TIF"])[0].scenes[0].optional == {"thermal"}
+    assert not products_among(list(folder.glob("*.TIF")))[0].scenes[0].optional
