@@ -15,6 +15,7 @@ from ..rasters.mosaic import resampler_of
 from ..rasters.source import Plane, union
 from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError
+from ..runtime.errors import LandlearnError
 from ..runtime.spatial import gdal_text, geocentric, reference, same_crs
 from ..runtime.text import folded
 from .windows import WindowStatistic, centre_gaps, strips
@@ -60,15 +61,15 @@ def height_unit(dem: Feature) -> float | None:
 
 
 def doubt(dem: Feature) -> str:
-    """A warning about units that the file leaves open, or nothing."""
+    """A warning about units that the file leaves open, or nothing. A real doubt is refused."""
     crs = dem.image.grid.crs if isinstance(dem, Band) else dem.grid.crs
     if not (crs := crs or dem.grid.crs):
         return f"{dem.name} has no CRS, so its pixel size and heights are taken to be in metres."
     system = reference(crs)
     if system.IsProjected() and system.GetLinearUnits() != 1 and not height_unit(dem):
-        return (
-            f"The CRS of {dem.name} is not in metres, and its heights have no unit. They are taken "
-            "as metres. If they are feet, set the band's unit: gdal_edit -units ft."
+        raise LandlearnError(
+            f"The CRS of {dem.name} is not in metres, and its heights have no unit, so they could "
+            "be feet or metres. Set the band's unit with gdal_edit -units ft, or -units m."
         )
     return ""
 

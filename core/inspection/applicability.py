@@ -112,7 +112,7 @@ def applicability(
         area = extent_window(stack.grid, extent)
         outside = open_mask(mask, stack.grid, job)
         if check_ranges:
-            require_training_conditions(model.recipe, stack, job)
+            require_training_conditions(model.recipe, stack, bands, job)
             require_training_units(model, bands, area, job.part(0, 0.02))
         table = read_table(samples, job=job)
         known = known_samples(model, table, group_field, validation, block_size, job)

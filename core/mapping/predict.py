@@ -82,7 +82,7 @@ def predict(
         features = model_bands(model, stack, band_matching, rename, job)
         area = extent_window(stack.grid, extent)
         if check_ranges:
-            require_training_conditions(model.recipe, stack, job)
+            require_training_conditions(model.recipe, stack, features, job)
             require_training_units(model, features, area, job.part(0, 0.02))
         blocks = Blocks.of(
             features,

@@ -1,6 +1,14 @@
 """Catching scenes and grids that give a model's features another meaning than in its training."""
 
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..features.indices import IndexFeature
 from ..features.recipe import FeatureRecipe
+from ..features.scales import sampled
+from ..features.texture import GreyLevels
+from ..rasters.features import Feature, margins
 from ..features.stack import Stack
 from ..runtime.errors import LandlearnError, listing
 from ..runtime.job import Job
@@ -10,10 +18,16 @@ _INSIST = "To go ahead anyway, switch `check_ranges` off."
 _SAME_PIXEL_SIZE = 1.2
 _ENOUGH_OF_SEASON = 2 / 3
 _HALF_A_YEAR = 183
+_OTHER_UNITS = 100
+_USUAL_REFLECTANCE = 0.2
+_ENOUGH_VALUES = 20_000
 
 
-def require_training_conditions(trained: FeatureRecipe, stack: Stack, job: Job) -> None:
-    """Refuse another processing level, clouds left in, and windows of another size."""
+def require_training_conditions(
+    trained: FeatureRecipe, stack: Stack, features: Sequence[Feature], job: Job
+) -> None:
+    """Refuse another processing level or season, clouds left in, and windows of another size."""
+    job.without_progress().call(lambda: _require_input_units(features))
     given = stack.recipe
     for old, new in (trained.products, given.products), (trained.level, given.level):
         if len({old, new} - {None, Level.UNKNOWN}) > 1:
@@ -46,4 +60,23 @@ def require_training_conditions(trained: FeatureRecipe, stack: Stack, job: Job) 
             job.warn(
                 f"The scenes span {given.season.days:,} days, against {trained.season.days:,} in "
                 "training, and are all composited together. To map one year, set `start` and `end`."
+            )
+
+
+def _require_input_units(features: Sequence[Feature]) -> None:
+    """A texture or an index of bands in other units can have a value that looks ordinary."""
+    expected: dict[Feature, float] = {}
+    for own in margins(features):
+        if isinstance(own, GreyLevels):
+            expected[own.inputs[0]] = max(abs(own.low), abs(own.high))
+        elif isinstance(own, IndexFeature) and (own.index.needs_reflectance or own.offset):
+            expected[own.inputs[0]] = (_USUAL_REFLECTANCE - own.offset) / own.scale
+    samples = sampled([*expected], _ENOUGH_VALUES) if expected else []
+    for (band, old), values in zip(expected.items(), samples, strict=True):
+        new = np.percentile(np.abs(values), 98) if values.any() else 0
+        if new and not 1 / _OTHER_UNITS < new / old < _OTHER_UNITS:
+            raise LandlearnError(
+                f"The model derives features from {band.name} with values up to about {old:.3g}, "
+                f"but here they reach {new:.3g}, so the units differ. Rescale the rasters, or "
+                f"train on them. {_INSIST}"
             )

@@ -105,8 +105,8 @@ def test_a_coarse_dem_is_interpolated_between_its_own_pixels(tmp_path):
 
 def test_heights_in_feet(tmp_path):
     dem = plane(tmp_path / "dem.tif", (2e6, 30, 0, 7e5, 0, -30), "EPSG:2264", unit=0.3048)
-    derived(dem, tmp_path, job=(log := Log()).job())
-    assert "heights have no unit" in str(log)
+    with pytest.raises(LandlearnError, match="could be feet or metres"):
+        derived(dem, tmp_path)
     with gdal_errors("editing"), gdal.Open(dem, gdal.GA_Update) as dataset:
         dataset.GetRasterBand(1).SetUnitType("US survey foot")
     assert_plane(derived(dem, tmp_path, job=(log := Log()).job()))
