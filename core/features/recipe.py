@@ -24,7 +24,8 @@ class FeatureRecipe:
 
     `products` is the level of any products among the rasters. `compositing` was applied to scenes
     of `level` and `season`; `is_masked` says that they all had cloud masks. `pixel_size` is that of
-    the windows of `derived` features, in metres.
+    the windows of `derived` features, in metres. If a model has kept only some features,
+    `used_bands` lists the composite's bands and indices that those come from.
     """
 
     products: Level | None = None
@@ -34,6 +35,7 @@ class FeatureRecipe:
     is_masked: bool = False
     derived: tuple[Definition, ...] = ()
     pixel_size: float = 0
+    used_bands: tuple[str, ...] = ()
 
     def __bool__(self) -> bool:
         return bool(self.products or self.compositing or self.derived)
@@ -49,8 +51,11 @@ class FeatureRecipe:
         return meaning(self) == meaning(other)
 
     def only(self, names: Iterable[str]) -> FeatureRecipe:
-        """The recipe less the derived features that these do not need."""
-        return replace(self, derived=tuple(needed(self.derived, names)[0]))
+        """The recipe less what these features do not need."""
+        derived, inputs = needed(self.derived, names)
+        bands = self.compositing.bands if self.compositing else ()
+        used = [band for band in bands if any(name.startswith(f"{band}_") for name in inputs)]
+        return replace(self, derived=tuple(derived), used_bands=tuple(used))
 
     def to_json(self) -> dict[str, Any]:
         """The fields that are set."""
@@ -75,6 +80,7 @@ class FeatureRecipe:
             "is_masked": bool,
             "derived": lambda own: tuple(from_json(own)),
             "pixel_size": float,
+            "used_bands": lambda own: tuple(map(str, own)),
         }
         try:
             recipe = cls(**{name: readers[name](value) for name, value in given.items()})

@@ -97,7 +97,7 @@ class Composited(SceneFeatures):
     def __init__(self, request: Scenes, derive: Names, recipe: FeatureRecipe | None) -> None:
         self.derive = derive
         if recipe and recipe.compositing:
-            buffer, bands = recipe.compositing.cloud_buffer, recipe.compositing.bands
+            buffer, bands = recipe.compositing.cloud_buffer, recipe.used_bands
             found = find_scenes(replace(request, bands=bands, cloud_buffer=buffer))
             if recipe.season and not (request.start or request.end):
                 found = _in_season(found, recipe.season)

@@ -15,7 +15,6 @@ from ..rasters.mosaic import resampler_of
 from ..rasters.source import Plane, union
 from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError
-from ..runtime.errors import LandlearnError
 from ..runtime.spatial import gdal_text, geocentric, reference, same_crs
 from ..runtime.text import folded
 from .windows import WindowStatistic, centre_gaps, strips

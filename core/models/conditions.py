@@ -1,5 +1,6 @@
 """Catching scenes and grids that give a model's features another meaning than in its training."""
 
+from calendar import month_name
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,9 +8,9 @@ import numpy as np
 from ..features.indices import IndexFeature
 from ..features.recipe import FeatureRecipe
 from ..features.scales import sampled
+from ..features.stack import Stack
 from ..features.texture import GreyLevels
 from ..rasters.features import Feature, margins
-from ..features.stack import Stack
 from ..runtime.errors import LandlearnError, listing
 from ..runtime.job import Job
 from ..scenes.scene import Level
@@ -52,8 +53,9 @@ def require_training_conditions(
     if trained.season and given.season:
         if trained.season.share_in(given.season) < _ENOUGH_OF_SEASON:
             raise LandlearnError(
-                f"The model was trained on scenes of {trained.season}, but these are of "
-                f"{given.season}, so their statistics mean something else. Add scenes of the other "
+                f"The model was trained on scenes of {trained.season}, but these are all of "
+                f"{listing(month_name[n] for n in given.season.months)}, "
+                "so their statistics mean something else. Add scenes of the other "
                 f"months, or train with `start` and `end` set to this season. {_INSIST}"
             )
         if given.season.days > trained.season.days + _HALF_A_YEAR:

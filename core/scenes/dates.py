@@ -31,7 +31,7 @@ _PIECES = {
     "~": r"[-_./, ]{0,2}",
     "TIME": r"(?:t?\d{6}(?:\.\d+)?z?|[t _]\d\d?:\d\d(?::\d\d(?:\.\d+)?)?z?"
     r"|t\d\d[-_]\d\d(?:[-_]\d\d)?z?)?",
-    "A": r"(?:(?<![a-z])(?:doy|a|x))?",  # as MODIS, AppEEARS and R put in front
+    "A": r"(?:(?<![a-z])(?:doy|a|x|l[cemot]\d{7}))?",  # MODIS, AppEEARS, R and old Landsat ids
 }
 # From the surest spelling to the least. Those of one entry can be taken for each other.
 _SPELLINGS = (

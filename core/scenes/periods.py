@@ -21,14 +21,19 @@ _LEEWAY = 31
 
 @dataclass(frozen=True)
 class Season:
-    """The time of year of some scenes, from `first` to `last` (MM-DD), and the `days` they span."""
+    """The time of year of some scenes, from `first` to `last` (MM-DD).
+
+    `days` lie between the earliest and the latest, and `months` numbers those that have any.
+    """
 
     first: str
     last: str
     days: int
+    months: tuple[int, ...]
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "days", int(self.days))
+        object.__setattr__(self, "months", tuple(map(int, self.months)) or (1,))
         str(self)  # which refuses what is no day
 
     def __str__(self) -> str:
@@ -37,7 +42,8 @@ class Season:
     @classmethod
     def of(cls, dates: Sequence[date]) -> Season:
         first, last = season(dates, None, None)
-        return cls(f"{first:%m-%d}", f"{last:%m-%d}", (max(dates) - min(dates)).days)
+        months = tuple(sorted({day.month for day in dates}))
+        return cls(f"{first:%m-%d}", f"{last:%m-%d}", (max(dates) - min(dates)).days, months)
 
     def holds(self, day: date) -> bool:
         """Whether a date of any year lies in the season, or within a month of it."""
@@ -46,10 +52,9 @@ class Season:
         return ((day.replace(year=2000) - first).days + _LEEWAY) % 366 <= length + 2 * _LEEWAY
 
     def share_in(self, other: Season) -> float:
-        """The share of this season's days that the other one holds."""
-        first, last = self._ends
-        days = [first + timedelta(n) for n in range((last - first).days % 366 + 1)]
-        return sum(map(other.holds, days)) / len(days)
+        """The share of its months in or beside which the other season has a scene."""
+        near = {(month + step) % 12 for month in other.months for step in (-1, 0, 1)}
+        return sum(month % 12 in near for month in self.months) / len(self.months)
 
     @property
     def _ends(self) -> list[date]:

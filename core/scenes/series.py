@@ -21,6 +21,7 @@ from ..runtime.errors import LandlearnError, listing
 from ..runtime.job import checkpoint
 from ..runtime.options import DEFAULT_EXCLUDED
 from ..runtime.text import folded, matches, split_names
+from .products.quality import QA_PIXEL, SCL
 from .scene import Asset, Flags, QualityBand, Scene
 from .spectral import find_index
 from .timeline import DatedBand, date_bands
@@ -32,8 +33,8 @@ _NOT_OF_THE_BAND = re.compile(
 )
 _ANY_CLOUD = Flags(above=0)
 _QUALITY = {
-    r"(.*_)?scl(_\d+m)?": (Flags((3, 8, 9, 10)), Flags((0, 1))),
-    r"(.*_)?qa_pixel": (Flags(bits=0b11110), Flags(bits=1)),
+    r"(.*_)?scl(_\d+m)?": SCL,
+    r"(.*_)?qa_pixel": QA_PIXEL,
     r"(.*_)?qa60": (Flags(bits=0b11 << 10), Flags()),
     r"(.*_)?(clm|clouds?|cloud_?mask)": (_ANY_CLOUD, Flags()),
 }

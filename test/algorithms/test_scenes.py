@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 from qgis.core import QgsProcessingException, QgsRasterLayer
+from scene_builders import SIZE, pack, write_safe
 
 from builders import DATA, box, needs_data, read_raster, write_raster, write_vector
-from scene_builders import SIZE, pack, write_safe
 
 TRUTH = np.repeat([[1, 2]], SIZE // 2, axis=1).repeat(SIZE, axis=0)
 
@@ -15,7 +15,9 @@ def downloads(folder, year):
     for index, month in enumerate((5, 6, 7)):
         scl = np.full(TRUTH.shape, 4)
         scl[4 * index : 4 * index + 4] = 9
-        nir = np.where(TRUTH == 1, 5000, 2000) + np.random.default_rng(month).integers(99, size=SIZE)
+        nir = np.where(TRUTH == 1, 5000, 2000) + np.random.default_rng(month).integers(
+            99, size=SIZE
+        )
         bands = {"B08": np.where(scl == 9, 9000, nir)}
         product = write_safe(folder / "unpacked", f"{year}-{month:02}-10", bands, scl)
         (folder / str(year)).mkdir(exist_ok=True)
@@ -47,7 +49,9 @@ def test_the_recipe_travels_through_the_table(run, tmp_path, labels, table):
     samples = run("samplerasters", **scenes, **labels, DERIVE="ndvi", OUTPUT=tmp_path / table)
     model = run("trainrandomforest", SAMPLES=samples["OUTPUT"], TREES=20, MODEL=tmp_path / "m")
     later = {"MODEL": model["MODEL"], "SCENES": sorted(downloads(tmp_path, 2026).iterdir())}
-    assert (read_raster(run("predict", **later, OUTPUT=tmp_path / "b.tif")["OUTPUT"]) == TRUTH).all()
+    assert (
+        read_raster(run("predict", **later, OUTPUT=tmp_path / "b.tif")["OUTPUT"]) == TRUTH
+    ).all()
     area = run("applicability", **later, SAMPLES=samples["OUTPUT"], OUTPUT=tmp_path / "c.tif")
     assert area["UNMAPPED_SHARE"] == 0
 
@@ -81,10 +85,21 @@ def test_what_is_amiss_is_named(run, tmp_path, labels):
 @needs_data
 def test_a_model_of_slovenia_carries_to_the_next_year(run, tmp_path):
     folder = DATA / "slovenia_s2_timeseries"
-    series = {"SCENES": folder / "ndvi_68dates.tif", "CLOUD_MASKS": folder / "cloud_mask_68dates.tif"}
+    series = {
+        "SCENES": folder / "ndvi_68dates.tif",
+        "CLOUD_MASKS": folder / "cloud_mask_68dates.tif",
+    }
     labels = {"TRAINING": folder / "lulc.gpkg", "CLASS_FIELD": "LULC_ID", "IGNORE_CLASSES": "0"}
     files = {"MODEL": tmp_path / "m.landlearn", "OUTPUT": tmp_path / "map.tif"}
-    run("classifyimage", **series, **labels, **files, START="2016", END="2016", HYPERPARAMETERS="trees=20")
+    run(
+        "classifyimage",
+        **series,
+        **labels,
+        **files,
+        START="2016",
+        END="2016",
+        HYPERPARAMETERS="trees=20",
+    )
     run("predict", **series, **files, START="2017")
     found, truth = read_raster(files["OUTPUT"]), read_raster(folder / "lulc.tif")
     assert (found == truth)[truth > 0].mean() > 0.55

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scene_builders import CLEAR, CLOUD, SIZE, pack, write_landsat, write_safe
 
 from builders import NORTH, ROOT, WEST, read_raster, write_raster
 from landlearn import core
 from landlearn.core import LandlearnError, Scenes, Stack
-from scene_builders import CLEAR, CLOUD, SIZE, pack, write_landsat, write_safe
 
 TRUTH = np.repeat([[1, 2]], SIZE // 2, axis=1).repeat(SIZE, axis=0).astype(np.uint8)
 METRES_30 = (WEST, 30, 0, NORTH, 0, -30)
@@ -88,7 +88,7 @@ def test_another_level_is_refused(tmp_path):
 
 def test_a_series_that_was_masked_needs_masks_again(tmp_path):
     days = [f"2021{month:02}10" for month in MONTHS]
-    series = [TRUTH * 1000 + noise(month) for month in MONTHS]
+    series = [TRUTH * 1000.0 + noise(month) for month in MONTHS]
     image = write_raster(tmp_path / "evi.tif", series, days, transform=METRES_30)
     clear = np.zeros_like(series, np.uint8)
     masks = write_raster(tmp_path / "masks.tif", clear, days, transform=METRES_30)

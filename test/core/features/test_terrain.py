@@ -48,7 +48,10 @@ def assert_plane(found):
     ],
 )
 def test_a_plane_has_its_true_slope_and_aspect_up_to_the_edges(tmp_path, transform, crs):
-    assert_plane(derived(plane(tmp_path / "dem.tif", transform, crs), tmp_path))
+    dem = plane(tmp_path / "dem.tif", transform, crs)
+    with gdal_errors("editing"), gdal.Open(dem, gdal.GA_Update) as dataset:
+        dataset.GetRasterBand(1).SetUnitType("m")
+    assert_plane(derived(dem, tmp_path))
 
 
 def test_terrain_is_that_of_gdaldem(tmp_path):

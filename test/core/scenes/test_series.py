@@ -30,7 +30,7 @@ def summary(scenes):
         *("ndvi_15.08.2023", "ndvi_08-15-2023", "ndvi_15082023", "ndvi_15Aug2023"),
         *("ndvi 15th August 2023", "ndvi Aug 15, 2023", "ndvi_2023-AUG-15", "ndvi_15-Aug-23"),
         *("ndvi.A2023227", "ndvi_doy2023227000000", "ndvi_2023_227", "X2023.08.15_ndvi"),
-        *("ndvi_2023-08", "ndvi_August_2023", "ndvi_20230815_20230831"),
+        *("ndvi_LC81900282023227", "ndvi_2023-08", "ndvi_August_2023", "ndvi_20230815_20230831"),
     ],
 )
 def test_a_date_is_read_however_it_is_spelt(name):
