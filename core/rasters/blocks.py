@@ -17,14 +17,16 @@ from .features import Band, Feature, SharedFeature, margins, read_features, read
 from .grid import Grid, Window
 from .source import Plane, Source
 from .tally import add_tallies, current_tally, with_tally
-from .writer import Profile, write_raster
+from .writer import BLOCK, Profile, write_raster
 
 MEMORY_BUDGET = 1200 << 20
 """The bytes that the blocks of all threads may take together."""
 
 _BLOCK_BYTES = 160 << 20
 _THREAD_BYTES = 48 << 20  # decoded blocks of files, and a model's buffers
-_OPEN_SCENES_BYTES = 300 << 20  # the buffers of open files, and the cache of decoded blocks
+# With scenes, open files keep buffers, and decoded blocks wait for the next window.
+_SCENE_FILE_BYTES = 5 << 20
+_MOST_SCENE_FILES_BYTES = 560 << 20
 _TEMPORARY_BYTES_A_PIXEL = 32
 _PROBE_SIDE = 128
 _MOST_PROBES = 64
@@ -102,7 +104,7 @@ class Blocks:
         reading, budget = reading_bytes(features), MEMORY_BUDGET
         held = 2 * pixel_bytes + reading + _TEMPORARY_BYTES_A_PIXEL
         if reading:
-            budget -= _OPEN_SCENES_BYTES
+            budget -= min(len(sources(features)) * _SCENE_FILE_BYTES, _MOST_SCENE_FILES_BYTES)
             held += pixel_bytes
             pixels = min(pixels, max((budget // 2 - _THREAD_BYTES) // held, 1))
         # With under a quarter of the usual pixels, threads lose more to the GIL than they gain.
@@ -117,9 +119,12 @@ class Blocks:
         # Powers of two keep windows in step with the blocks of inputs, outputs and overviews.
         side = _power_of_two(np.sqrt(pixels))
         if 2 * sum(are_striped) > len(shared) or area.width <= side:
-            width, height = area.width, _power_of_two(1.4 * pixels / area.width)
+            width, height = area.width, _power_of_two((1 if reading else 1.4) * pixels / area.width)
         else:
             width, height = pixels // side // side * side, side
+        # The writer holds each of its blocks until it is full, which for low windows is a row.
+        if reading and height < BLOCK and area.width * BLOCK * pixel_bytes > _BLOCK_BYTES:
+            width, height = _power_of_two(pixels / BLOCK), BLOCK
         thread_bytes = min(width * height, area.size) * held + _THREAD_BYTES
         threads = max(2, budget // thread_bytes)
         return cls(features, area.tiles(width, height), margin, mask, threads)

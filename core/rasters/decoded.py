@@ -21,7 +21,7 @@ from ..runtime.arrays import Array
 from ..runtime.job import checkpoint
 from .grid import Window
 
-_MEMORY_BYTES = 96 << 20
+_MEMORY_BYTES = 64 << 20
 _LARGEST_BLOCK_BYTES = 64 << 20
 _LARGE_BLOCK_PIXELS = 512 * 512
 # Past this size of the file, a raster keeps only the rows that a window and its margin can touch.

@@ -12,7 +12,7 @@ from ..runtime.arrays import Array
 from ..runtime.spatial import reference, same_crs
 from .alignment import covered
 from .grid import Grid, Window, lattice
-from .resampling import Lookup, Read, Resampler, line_lookup
+from .resampling import LARGEST_CELL, Lookup, Read, Resampler, line_lookup
 from .source import Plane, Source
 
 _LONGEST_STEP = 64
@@ -27,6 +27,7 @@ class Regridder:
     """
 
     def __init__(self, source: Source, grid: Grid, margin: int = 0) -> None:
+        margin += -margin % LARGEST_CELL  # so that warped cells stay in step with windows
         self._own, self._grid, self._frame = source.grid, grid, grid.window.grown(margin)
         framed = grid.crop(self._frame)
         self._resampler = Resampler(source, framed)

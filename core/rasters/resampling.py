@@ -14,6 +14,7 @@ from ..runtime.spatial import gdal_errors, same_crs
 from .grid import Grid, Window
 from .source import Plane, Source, union
 
+LARGEST_CELL = 256
 _FINER = 0.95
 _SOURCE_SIDE = 1024
 _BANDS_AT_ONCE = 16
@@ -56,7 +57,7 @@ class Resampler:
 
     def warp(self, window: Window, numbers: Sequence[Any], read: Read) -> list[Plane]:
         """Warp fixed cells of the grid, so that no value depends on the window asked for."""
-        side = 2 ** int(np.clip(np.log2(_SOURCE_SIDE / max(self._ratio, 1e-9)), 0, 8))
+        side = 2 ** int(np.log2(np.clip(_SOURCE_SIDE / max(self._ratio, 1e-9), 1, LARGEST_CELL)))
         column, row = window.column // side * side, window.row // side * side
         values = np.full((len(numbers), *window.shape), np.nan)
         for row_start in range(row, window.bottom, side):

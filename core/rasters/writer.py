@@ -21,7 +21,12 @@ from .grid import Grid, Window
 from .legend import Legend
 
 PREDICTION_KEY = "LANDLEARN_PREDICTION"
-_BLOCK = 256
+BLOCK = 256
+"""The side of the tiles of an output."""
+
+# A row of tiles of each overview waits in memory, so a raster of many bands gets smaller ones.
+_SMALL_BLOCK = 64
+_MANY_BYTES_A_PIXEL = 64
 _OVERVIEWS_FROM = 2048
 _OPTIONS = ["TILED=YES", "COMPRESS=DEFLATE", "ZLEVEL=1", "INTERLEAVE=BAND", "BIGTIFF=IF_SAFER"]
 VIRIDIS = ("#440154", "#3b528b", "#21918c", "#5ec962", "#fde725")
@@ -87,7 +92,7 @@ class RasterWriter:
         with _errors(self._path):
             # A block flushed before it is full would be stored twice.
             ends = (window.right, dataset.RasterXSize), (window.bottom, dataset.RasterYSize)
-            fills_blocks = all(end % _BLOCK == 0 or end == last for end, last in ends)
+            fills_blocks = all(end % BLOCK == 0 or end == last for end, last in ends)
             bands = [dataset.GetRasterBand(number + 1) for number in range(len(values))]
             for band, plane in zip(bands, values, strict=True):
                 band.WriteArray(plane, window.column, window.row)
@@ -101,7 +106,8 @@ class RasterWriter:
         thinned = plane[-window.row % factor :: factor, -window.column % factor :: factor]
         if thinned.size:
             band.WriteArray(thinned, -(-window.column // factor), -(-window.row // factor))
-        if window.right == self._dataset.RasterXSize and window.bottom % (_BLOCK * factor) == 0:
+        side, is_last = band.GetBlockSize()[0] * factor, window.right == self._dataset.RasterXSize
+        if window.bottom % side == 0 and (is_last or window.row % side == window.right % side == 0):
             band.FlushCache()
 
 
@@ -128,7 +134,7 @@ def write_raster(path: PathLike, grid: Grid, profile: Profile) -> Iterator[Raste
     """A writer whose file, with its style, appears only if the block succeeds."""
     require_geotiff(path)
     longest = max(grid.width, grid.height)
-    levels = range(2, (longest // _BLOCK).bit_length()) if longest > _OVERVIEWS_FROM else ()
+    levels = range(2, (longest // BLOCK).bit_length()) if longest > _OVERVIEWS_FROM else ()
     factors = [2**level for level in levels]
     with writing(path) as draft:
         if factors:
@@ -148,8 +154,8 @@ def write_raster(path: PathLike, grid: Grid, profile: Profile) -> Iterator[Raste
 
 def _require_room(draft: Path, grid: Grid, profile: Profile) -> None:
     """Try a file the size of the header: GDAL crashes adding overviews to one that is cut short."""
-    blocks = (grid.width // _BLOCK + 1) * (grid.height // _BLOCK + 1) * len(profile.descriptions)
-    draft.write_bytes(bytes((1 << 17) + 40 * blocks))
+    blocks = (grid.width // BLOCK + 1) * (grid.height // BLOCK + 1) * len(profile.descriptions)
+    draft.write_bytes(bytes((1 << 17) + 64 * blocks))
     draft.unlink()
 
 
@@ -174,7 +180,9 @@ def _create(draft: Path, grid: Grid, profile: Profile, factors: list[int]) -> gd
             table.SetColorEntry(code, (*bytes.fromhex(colour[1:]), 255))
         dataset.GetRasterBand(1).SetColorTable(table)
     if factors:
-        dataset.BuildOverviews("NONE", factors)
+        side = _SMALL_BLOCK if profile.pixel_bytes > _MANY_BYTES_A_PIXEL else BLOCK
+        with gdal.config_option("GDAL_TIFF_OVR_BLOCKSIZE", str(side), thread_local=True):
+            dataset.BuildOverviews("NONE", factors)
     return dataset
 
 

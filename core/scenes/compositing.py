@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 
 from ..runtime.errors import LandlearnError, listing, require_choice
 from ..runtime.limits import MAX_FEATURES
@@ -156,6 +156,16 @@ def _lack(name: str, shared: SharedBands) -> str:
 
 
 def _month_and_day(day: date | str) -> str:
-    if isinstance(day, str) and re.fullmatch(r"\d\d-\d\d", day.strip()):
-        day = f"2000-{day.strip()}"
-    return f"{parse_date(day, 'target_day'):%m-%d}"
+    """From a date, MM-DD, or a day of the year."""
+    text = str(day).strip()
+    if re.fullmatch(r"[0-9]{1,3}", text) and 0 < int(text) <= 365:
+        day = date(2001, 1, 1) + timedelta(int(text) - 1)
+    elif re.fullmatch(r"[0-9]{2}-[0-9]{2}", text):
+        day = f"2000-{text}"
+    try:
+        return f"{parse_date(day, 'target_day'):%m-%d}"
+    except LandlearnError as error:
+        raise LandlearnError(
+            f"`target_day` cannot be '{text}'. Give a month and day such as 07-15, a date such as "
+            "2025-07-15, or a day of the year from 1 to 365."
+        ) from error

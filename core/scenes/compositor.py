@@ -11,7 +11,7 @@ from ..rasters.grid import Window
 from ..rasters.source import Plane, Source
 from ..rasters.tally import current_tally
 from ..runtime.arrays import Array
-from ..runtime.errors import LandlearnError
+from ..runtime.errors import LandlearnError, listing
 from ..runtime.job import checkpoint
 from . import statistics
 from .compositing import Compositing, find_variable, require_harmonic_dates
@@ -26,8 +26,8 @@ from .values import Units, Values
 COUNT = "count"
 
 _JOINT = ("medoid", "best_pixel", COUNT)
-_MOST_BYTES = 420 << 20
-_CHUNK_BYTES = 8 << 20
+_MOST_BYTES = 350 << 20
+_CHUNK_VALUES = 3 << 20
 _CHUNK_PIXELS = 1 << 16
 _BRIGHTEST = 2
 
@@ -82,8 +82,13 @@ class Compositor:
         layers = [*layers]
         for layer in layers:
             self.needs(layer)
+        dates, periods = [own.date for own in self.cube.observations], self.compositing.periods
+        if not self._observed([*layers, *(Layer("", COUNT, period) for period in periods)]):
+            raise LandlearnError(
+                f"The composite is of {listing(periods)}, but the scenes run from {dates[0]} to "
+                f"{dates[-1]}, with none in those periods. Give scenes of that season."
+            )
         if any(layer.statistic.startswith("harmonic") for layer in layers):
-            dates = [own.date for own in self.cube.observations]
             require_harmonic_dates(dates, self.compositing.harmonics)
 
     def sources(self, band: str) -> Sequence[Source]:
@@ -177,7 +182,8 @@ class Compositor:
                 continue
             is_run = rows[-1] - rows[0] == len(rows) - 1
             taken = slice(rows[0], rows[-1] + 1) if is_run else np.array(rows)
-            step = int(np.clip(_CHUNK_BYTES // (2 * len(rows)), 4096, _CHUNK_PIXELS))
+            at_once = max(len(self.needs(layer)) for layer in own)
+            step = int(np.clip(_CHUNK_VALUES // (len(rows) * min(at_once, 4)), 4096, _CHUNK_PIXELS))
             for start in range(0, view.size, step):
                 checkpoint()
                 pixels = slice(start, start + step)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import override
 
-from ..rasters.alignment import by_resolution, covering_grid, reference_raster
+from ..rasters.alignment import by_resolution, covered, covering_grid, reference_raster
 from ..rasters.features import SharedFeature
 from ..rasters.grid import Grid, Window
 from ..rasters.source import Plane, Source
@@ -18,8 +18,11 @@ from ..runtime.text import counted
 from .files import read_grid
 from .observations import GriddedScenes, Observation, SharedBands
 from .reading import CubeWindow, as_plane
-from .scene import Asset, Scene
+from .scene import Scene
 from .values import Units
+
+_VAST_PIXELS = 1e9
+_SPARSE = 50
 
 
 @dataclass(eq=False)
@@ -36,22 +39,23 @@ def footprint(scenes: Sequence[Scene]) -> Footprint:
     A scene's pixel size is the finest that a quarter of its bands have, and that of the footprint
     the finest that a quarter of the scenes have.
     """
-    grids: dict[str, Footprint] = {}
+    grids: dict[str, Grid] = {}
 
-    def placed(asset: Asset) -> Footprint:
+    def placed(scene: Scene, band: str) -> Footprint:
+        asset = scene.bands[band]
         if (key := repr(asset.raster)) not in grids:
             checkpoint()
-            grids[key] = Footprint("", read_grid(asset.raster))
-        return replace(grids[key])
+            grids[key] = read_grid(asset.raster)
+        return Footprint(scene.name, grids[key])
 
     chosen: dict[tuple[str, ...], str] = {}
     tiles = []
     for scene in sorted(scenes, key=lambda scene: (scene.date, scene.name)):
         names = sorted(scene.bands.keys() - scene.optional or scene.bands)
         if (kind := (scene.product, *names)) not in chosen:
-            bands = {placed(scene.bands[name]): name for name in names}
+            bands = {placed(scene, name): name for name in names}
             chosen[kind] = bands[reference_raster(dict.fromkeys(bands, 1))]
-        tiles.append(placed(scene.bands[chosen[kind]]))
+        tiles.append(placed(scene, chosen[kind]))
     counts = Counter(tile.grid for tile in tiles)
     distinct = {Footprint("", grid): count for grid, count in counts.items()}
     reference = reference_raster(distinct)
@@ -63,12 +67,24 @@ def footprint(scenes: Sequence[Scene]) -> Footprint:
     grid = reference_raster(max(by_crs, key=lambda votes: sum(votes.values()))).grid
     grid = replace(grid, crs=grid.crs or max(own.crs for own in counts))
     name = scenes[0].name if len(scenes) == 1 else counted(len(scenes), "scene")
-    if not (whole := covering_grid(grid, [*counts])):
+    if not (whole := _bounds(grid, [*counts])):
+        apart = {tile.name for tile in tiles if not _bounds(grid, [grid, tile.grid])}
         raise LandlearnError(
-            f"The scenes {listing((repr(scene.name) for scene in scenes), 5)} lie too far apart "
-            "for one CRS. Check their CRS, or give the scenes of one region."
+            f"The scenes lie too far apart for one raster: see "
+            f"{listing(map(repr, sorted(apart or {tile.name for tile in tiles})), 5)}. Check their "
+            "CRS, or give the scenes of one region."
         )
     return Footprint(name, whole)
+
+
+def _bounds(grid: Grid, tiles: Sequence[Grid]) -> Grid | None:
+    """The grid over all tiles, unless it would be vast and nearly all empty."""
+    if not (whole := covering_grid(grid, tiles)):
+        return None
+    size = whole.window.size
+    if size > _VAST_PIXELS and size > _SPARSE * sum(covered(whole, own).size for own in tiles):
+        return None
+    return whole
 
 
 class Cube(GriddedScenes):

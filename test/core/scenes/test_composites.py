@@ -366,3 +366,29 @@ def test_saturation_masks_one_band_of_an_observation(tmp_path):
     )
     cube = Cube([one], footprint([one]).grid)
     assert_close([*read(cube.bands(cube.observations[0])).values()], [[[0, np.nan]], [[0, 0.2]]])
+
+
+@pytest.mark.parametrize("day", ["07-15", "2019-07-15", date(2019, 7, 15), "196"])
+def test_a_target_day_has_no_year(day):
+    assert Compositing(("red",), target_day=day).target_day == "07-15"
+
+
+def test_scenes_of_another_season_are_refused(tmp_path):
+    scenes, _ = series(tmp_path, every(9, 2), shape=(4, 4))
+    summer = Compositing(("red",), period="month", periods=("m06", "m07"))
+    with pytest.raises(LandlearnError, match="is of m06, m07, but the scenes run from 2023-01-05"):
+        require_bands(composite_features(Cube(scenes, footprint(scenes).grid), summer))
+
+
+def test_the_footprint_has_the_commonest_crs_and_refuses_a_stray_scene(tmp_path):
+    def tile(name, crs, west, north=NORTH):
+        transform = west, 10, 0, north, 0, -10
+        path = write_raster(tmp_path / f"{name}.tif", np.ones((9, 9)), transform=transform, crs=crs)
+        return Scene(name, "test", date(2023, 5, 1), {"red": Asset(Raster(path))})
+
+    eastern = [tile("b", "EPSG:32634", 264_000), tile("c", "EPSG:32634", 264_050)]
+    scenes = [tile("a", "EPSG:32633", 736_000), *eastern]
+    assert footprint(scenes).grid.crs == footprint(eastern).grid.crs
+    assert 14 * 9 <= composite(scenes)["count"].sum() <= 14 * 9 + 90
+    with pytest.raises(LandlearnError, match="too far apart for one raster: see 'stray'"):
+        footprint([*scenes, tile("stray", "EPSG:32634", 700_000, 1_000_000)])

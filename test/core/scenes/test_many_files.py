@@ -14,6 +14,7 @@ from landlearn.core import Job, Raster, Stack
 from landlearn.core.rasters.blocks import Blocks
 from landlearn.core.rasters.grid import Window
 from landlearn.core.rasters.source import Source
+from landlearn.core.rasters.writer import Profile
 from landlearn.core.runtime.spatial import gdal_errors
 from landlearn.core.scenes.composites import Compositing, composite_features
 from landlearn.core.scenes.cube import Cube, footprint
@@ -127,3 +128,17 @@ def test_blocks_allow_for_what_a_composite_reads(tmp_path):
         assert tracemalloc.get_traced_memory()[1] * blocks.most_threads < 1 << 30
     finally:
         tracemalloc.stop()
+
+
+def test_narrow_windows_of_many_bands_make_whole_overviews(tmp_path):
+    values = np.add.outer(np.arange(300), np.arange(2100)).astype(np.float32)
+    stack = Stack(write_raster(tmp_path / "a.tif", values))
+    blocks = Blocks(stack.features, stack.grid.window.tiles(128, 256))
+    profile = Profile([f"band{n}" for n in range(20)], np.float32, np.nan, "")
+    blocks.write(
+        lambda b: ([[b.read()[0].values] * 20], None), {tmp_path / "b.tif": profile}, Job()
+    )
+    with gdal_errors("reading"), gdal.Open(str(tmp_path / "b.tif")) as dataset:
+        overview = dataset.GetRasterBand(20).GetOverview(0)
+        assert overview.GetBlockSize() == [64, 64]
+        assert np.array_equal(overview.ReadAsArray(), values[::4, ::4])
