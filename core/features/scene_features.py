@@ -39,8 +39,8 @@ class SceneFeatures:
     def files(self) -> list[str]:
         """What no output may replace."""
         scenes = self.found.scenes
-        parts = (part for s in scenes for part in (*s.bands.values(), *s.quality))
-        paths = (str(part.raster.source) for part in parts)
+        paths = [str(asset.raster.source) for s in scenes for asset in s.bands.values()]
+        paths += [str(quality.raster.source) for s in scenes for quality in s.quality]
         return [*dict.fromkeys((*paths, *(file for scene in scenes for file in scene.files)))]
 
     @property
@@ -97,8 +97,7 @@ class Composited(SceneFeatures):
     def __init__(self, request: Scenes, derive: Names, recipe: FeatureRecipe | None) -> None:
         self.derive = derive
         if recipe and recipe.compositing:
-            buffer, bands = recipe.compositing.cloud_buffer, recipe.used_bands
-            found = find_scenes(replace(request, bands=bands, cloud_buffer=buffer))
+            found = find_scenes(replace(request, bands=recipe.used_bands))
             if recipe.season and not (request.start or request.end):
                 found = _in_season(found, recipe.season)
             self.compositing = recipe.compositing

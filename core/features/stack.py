@@ -101,7 +101,7 @@ class Stack:
     @property
     def titles(self) -> list[str]:
         """What messages call the scenes and the rasters."""
-        return [own.name for own in (*(part.footprint for part in self._scenes), *self.sources)]
+        return [part.footprint.name for part in self._scenes] + [s.name for s in self.sources]
 
     @property
     def sorted_features(self) -> list[Feature]:
