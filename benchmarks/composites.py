@@ -17,20 +17,14 @@ from osgeo import gdal
 from scipy.ndimage import zoom
 from scipy.spatial.distance import cdist
 
-from landlearn.core import Job, Raster
-from landlearn.core.rasters.blocks import Block, Blocks
-from landlearn.core.rasters.writer import Profile
+from landlearn.core import Job, Scenes, composite
 from landlearn.core.runtime.arrays import Array
-from landlearn.core.scenes.composites import Compositing, composite_features
-from landlearn.core.scenes.cube import Cube, footprint
-from landlearn.core.scenes.scene import Asset, Scene
 
 _PIXELS = 4096**2
 _DATES = 36
 _BANDS = "red", "nir", "green", "blue"
 _PERCENTS = 10, 25, 50, 75, 90
 _SIDE = 512
-_SCALE = 1e-4
 _OPTIONS = ["TILED=YES", "COMPRESS=DEFLATE", "ZLEVEL=1", "INTERLEAVE=BAND"]
 
 type _Files = list[list[Path]]
@@ -60,7 +54,7 @@ def statistics(settings: Settings) -> Iterator[Row]:
             own = _cost(partial(_composite, files, wanted, ours, settings.job))
             other = _cost(partial(_script, files, compute, theirs, settings.threads))
             pair = [gdal.Open(str(path)).ReadAsArray() for path in (ours, theirs)]
-            same = np.isclose(*pair, atol=1e-6, equal_nan=True).mean()
+            same = np.isclose(*pair, atol=1e-3, equal_nan=True).mean()
             row = {"Task": task, "Million pixels": f"{pair[0][0].size / 1e6:.1f}"}
             row["Landlearn"] = f"{own[0]:.2f} s (CPU {own[1]:.2f} s)"
             ratios = f"{other[0] / own[0]:.1f}x (CPU {other[1] / own[1]:.1f}x)"
@@ -116,18 +110,8 @@ def _cost(work: Callable[[], object]) -> tuple[float, float]:
 
 
 def _composite(files: _Files, wanted: Sequence[str], output: Path, job: Job) -> None:
-    names, scenes = _BANDS[: len(files)], []
-    for day, *paths in zip(_dates(), *files, strict=True):
-        assets = (Asset(Raster(path), scale=_SCALE) for path in paths)
-        scenes.append(Scene(str(day), "series", day, dict(zip(names, assets, strict=True))))
-    cube = Cube(scenes, footprint(scenes).grid)
-    features = composite_features(cube, Compositing(names, tuple(wanted)))
-
-    def work(block: Block) -> tuple[list[Array], None]:
-        return [np.stack([plane.values for plane in block.read()])], None
-
-    profile = Profile([feature.name for feature in features], np.float32, np.nan, "")
-    Blocks.of(features, job).write(work, {output: profile}, job)
+    paths = [path for own in files for path in own]
+    composite(Scenes(paths, bands=_BANDS[: len(files)], statistics=wanted), output, job=job)
 
 
 def _script(files: _Files, compute: Callable[[Array], Array], output: Path, threads: int) -> None:
@@ -140,7 +124,7 @@ def _script(files: _Files, compute: Callable[[Array], Array], output: Path, thre
         stored = np.array([[gdal.Open(str(p)).ReadAsArray(*window) for p in own] for own in files])
         values = stored.astype(np.float32)
         values[stored == 0] = np.nan
-        return compute(values) * np.float32(_SCALE)
+        return compute(values)
 
     count = len(_PERCENTS) if compute is _percentiles else len(files)
     with (

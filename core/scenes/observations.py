@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -10,7 +11,7 @@ from functools import cached_property
 from ..rasters.grid import Grid
 from ..rasters.nearest import Regridder
 from ..rasters.source import Raster
-from ..runtime.errors import LandlearnError
+from ..runtime.errors import LandlearnError, listing
 from ..runtime.job import checkpoint
 from ..runtime.text import folded
 from .clouds import CloudDistances
@@ -35,7 +36,6 @@ class SharedBands:
         self.scenes = scenes
         self.all = [name for name in scenes[0].bands if all(name in s.bands for s in scenes)]
         self.optional = {name for name in self.all if any(name in s.optional for s in scenes)}
-        self.default = [name for name in self.all if name not in self.optional]
         others: dict[str, set[str]] = {}
         for name, common in zip(self.all, common_names(self.all, scenes[0].name), strict=True):
             # B4 is red on Landsat 8 and near infrared on Landsat 7, so a mix of both has no B4.
@@ -44,6 +44,23 @@ class SharedBands:
                 others.setdefault(alias, set()).add(name)
         self._names = {alias: min(names) for alias, names in others.items() if len(names) == 1}
         self._names |= {folded(name): name for name in self.all}
+
+    @property
+    def default(self) -> list[str]:
+        """The bands to use if none are named. Refuses a plain series with a file or two missing."""
+        plain = [scene for scene in self.scenes if scene.level == Level.UNKNOWN]
+        counts = Counter(
+            name for scene in plain for name in scene.bands if name not in scene.optional
+        )
+        for name, count in counts.items():
+            if count > 1 and 0 < len(plain) - count <= max(1, len(plain) // 10):
+                lacking = (f"'{own.name}' ({own.date})" for own in plain if name not in own.bands)
+                raise LandlearnError(
+                    f"The band '{name}' is missing beside {listing(lacking, 5)}, though the other "
+                    f"{count} scenes have it. Add its file, leave that date out, or name the "
+                    "`bands` to use."
+                )
+        return [name for name in self.all if name not in self.optional]
 
     def find(self, name: str) -> str | None:
         """The band that goes by this name, in any letter case."""
@@ -68,7 +85,7 @@ class GriddedScenes:
             passes.setdefault((scene.date, scene.overpass), []).append(scene)
         self.observations = [Observation(key[0], passes[key]) for key in sorted(passes)]
         self.shared = SharedBands(scenes)
-        self.band_names = self.shared.default
+        self.band_names = [name for name in self.shared.all if name not in self.shared.optional]
         self.level = _level(scenes)
         self.clouds = CloudDistances(grid, cloud_buffer)
         self._files: dict[str, SceneFile] = {}

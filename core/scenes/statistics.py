@@ -39,8 +39,9 @@ def count(valid: Array) -> Array:
 
 def percentiles(values: Values, percents: Sequence[int]) -> list[Array]:
     """As `np.nanpercentile` interpolates them."""
-    counts = count(values.valid()).astype(np.intp)
-    ordered, rows = _sorted(values)
+    valid = values.valid()
+    counts = count(valid).astype(np.intp)
+    ordered, rows = _sorted(values, np.flatnonzero(valid.any(axis=1)).tolist() or [0])
     pixels, starts = np.arange(len(counts)), rows * ordered.shape[1]
     last, found = np.arange(-1, len(rows)).clip(0), []
     for percent in percents:
@@ -62,18 +63,19 @@ def percentiles(values: Values, percents: Sequence[int]) -> list[Array]:
     return found
 
 
-def _sorted(values: Values) -> tuple[Array, Array]:
-    """Each pixel's numbers with the missing ones last, and the row that holds each rank.
+def _sorted(values: Values, dates: Sequence[int]) -> tuple[Array, Array]:
+    """Each pixel's numbers at these dates, missing ones last, and the row that holds each rank.
 
     A sorting network takes the minimum and maximum of whole rows, which is several times as fast
     as sorting pixel by pixel.
     """
-    dates, pixels = values.numbers.shape
+    pixels = values.numbers.shape[1]
     if pixels < _FEWEST_PIXELS_FOR_NETWORK:
-        return np.ascontiguousarray(np.sort(values.numbers, axis=0)), np.arange(dates)
-    ordered = np.empty((dates + 1, pixels), values.numbers.dtype)
-    ordered[:dates] = values.numbers
-    steps, ranks = _network(dates)
+        return np.ascontiguousarray(np.sort(values.numbers[dates], axis=0)), np.arange(len(dates))
+    ordered = np.empty((len(dates) + 1, pixels), values.numbers.dtype)
+    for row, date in zip(ordered, dates, strict=False):
+        row[:] = values.numbers[date]
+    steps, ranks = _network(len(dates))
     rows, least = [*ordered], np.fmin if values.is_float else np.minimum
     for one, other, spare in steps:
         least(rows[one], rows[other], out=rows[spare])
@@ -81,7 +83,7 @@ def _sorted(values: Values) -> tuple[Array, Array]:
     return ordered, ranks
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=128)
 def _network(length: int) -> tuple[list[tuple[int, int, int]], Array]:
     """Batcher's merge exchange (Knuth's algorithm 5.2.2M), with each minimum put in a spare row."""
     rows, spare, steps = [*range(length)], length, []

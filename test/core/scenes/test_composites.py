@@ -392,3 +392,12 @@ def test_the_footprint_has_the_commonest_crs_and_refuses_a_stray_scene(tmp_path)
     assert 14 * 9 <= composite(scenes)["count"].sum() <= 14 * 9 + 90
     with pytest.raises(LandlearnError, match="too far apart for one raster: see 'stray'"):
         footprint([*scenes, tile("stray", "EPSG:32634", 700_000, 1_000_000)])
+
+
+def test_a_plain_series_loses_no_band_in_silence():
+    both = dict.fromkeys(("red", "nir"), Asset(Raster("unread.tif")))
+    scenes = [Scene(f"red_{day}", "test", day, both) for day in every(9, 3)]
+    scenes[1] = replace(scenes[1], bands={"red": both["red"]})
+    with pytest.raises(LandlearnError, match="'nir' is missing beside 'red_2023-01-14'"):
+        resolve(Scenes([]), scenes)
+    assert resolve(Scenes([], bands="red"), scenes).bands == ("red",)
