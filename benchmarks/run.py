@@ -23,6 +23,7 @@ import sampling
 import searches
 import segmentation
 import selection
+import series
 import startup
 import training
 import validation
@@ -53,6 +54,7 @@ CASES: dict[str, Callable[[Settings], Iterable[Row]]] = {
     "segment": segmentation.mean_shift,
     "validation": validation.known_truths,
     "composites": composites.statistics,
+    "series": series.statistics,
     "others": others.algorithms,
     "startup": startup.provider,
 }

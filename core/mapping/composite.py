@@ -244,7 +244,7 @@ def _set_scale(draft: Path, path: PathLike) -> None:
 
 class _Shown(NamedTuple):
     places: list[int]
-    is_true_colour: bool = False
+    shares_stretch: bool = False
 
 
 def _shown(source: Composited) -> _Shown:
@@ -258,7 +258,9 @@ def _shown(source: Composited) -> _Shown:
     start = own.layers.index(layer) * len(own.bands)
     for colours in _TRUE_COLOUR, *_FALSE_COLOURS:
         if {*colours} <= {*names}:
-            return _Shown([start + names.index(own) for own in colours], colours == _TRUE_COLOUR)
+            # One stretch for all keeps true hues, but above the atmosphere those are blue haze.
+            is_true = colours == _TRUE_COLOUR and source.cube.level == Level.SURFACE
+            return _Shown([start + names.index(own) for own in colours], is_true)
     return _Shown([0])
 
 
@@ -273,6 +275,6 @@ def _style(path: Path, shown: _Shown) -> str:
     if len(ends) == 1:
         # Without a document type, one Float32 band with a ramp is taken for a regressor's map.
         return f"<!DOCTYPE qgis>\n{ramp_style(*ends[0])}"
-    if shown.is_true_colour:  # one stretch for all keeps the hues
+    if shown.shares_stretch:
         ends = [(min(low for low, _ in ends), max(high for _, high in ends))] * 3
     return colour_style([place + 1 for place in shown.places], ends)

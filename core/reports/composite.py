@@ -86,8 +86,8 @@ def _periods(result: Composite) -> Iterator[Block]:
     gaps = result.gaps.values()
     columns = {
         "Period": [*map(_period_name, result.gaps)],
-        "Observations": [f"{gap.observations:,}" for gap in gaps],
-        "Clear, for a pixel": [number(mean, 1) for mean in clear.values()],
+        "Observed": [f"{gap.observations:,}" for gap in gaps],
+        "Clear, on average": [number(mean, 1) for mean in clear.values()],
         "Filled": share_bars(np.array([gap.filled for gap in gaps])),
         "Left missing": share_bars(np.array([gap.missing for gap in gaps])),
     }
@@ -97,7 +97,7 @@ def _periods(result: Composite) -> Iterator[Block]:
             "A pixel with no clear observation in a period is interpolated between the nearest "
             "periods that have one. At either end of the season it takes the nearest value."
         )
-    yield column_table("Pixels with no clear observation", columns, caption=caption)
+    yield column_table("Observations, and pixels with no clear one", columns, caption=caption)
 
 
 def _period_name(period: str) -> str:
@@ -112,11 +112,11 @@ def _observations(result: Composite) -> Iterator[Block]:
     observations = result.observations
     columns = {
         "Date": [str(own.date) for own in observations],
-        "Clear": share_bars(np.array([own.clear_share for own in observations])),
         "Scenes": [listing((scene.name for scene in own.scenes), 4) for own in observations],
+        "Clear": share_bars(np.array([own.clear_share for own in observations])),
     }
     caption = "The tiles of one pass are one observation, so their overlap counts once."
-    yield column_table("Every observation", columns, caption=caption, fold=True)
+    yield column_table("Every observation", columns, caption=caption, fold=True, kind="pairs")
 
 
 def _settings(result: Composite) -> Iterator[Block]:

@@ -54,6 +54,7 @@ def _ticks(first: date, last: date) -> dict[date, str]:
     months = [day for day in days if day.day == 1]
     for step in 1, 2, 3, 6:
         if len(ticks := [day for day in months if (day.month - 1) % step == 0]) <= _MOST_TICKS:
-            return {day: f"{day:%b %Y}" for day in ticks}
+            with_year = {ticks[0], *(day for day in ticks if day.month == 1)}
+            return {day: f"{day:%b %Y}" if day in with_year else f"{day:%b}" for day in ticks}
     years = [day for day in months if day.month == 1]
     return {day: str(day.year) for day in years[:: -(-len(years) // _MOST_TICKS)]}
