@@ -18,9 +18,10 @@ from ..features.scene_features import Composited
 from ..features.stack import Stack
 from ..rasters.blocks import Block
 from ..rasters.features import read_features
+from ..rasters.fill import FILL_VALUES, LIKELY_FILL_VALUES
 from ..rasters.grid import Box, Extent, Grid, extent_window
 from ..rasters.pixelwise import Coverage
-from ..rasters.source import RasterLike, union
+from ..rasters.source import Raster, RasterLike, union
 from ..rasters.stretch import colour_style
 from ..rasters.tally import Tally, tallying
 from ..rasters.writer import Profile, ramp_style, require_geotiff
@@ -111,8 +112,9 @@ def composite(
     job = job or Job()
     request = scenes if isinstance(scenes, Scenes) else Scenes(scenes)
     request = replace(request, statistics=split_names(request.statistics) or "median")
-    for path in filter(None, (output, count)):
-        require_geotiff(path)
+    require_geotiff(output)
+    if count:
+        require_geotiff(count)
     with outputs() as files:
         stack = job.without_progress().call(lambda: Stack(request, grid, exclude_bands=None))
         files.protect(stack.files)
@@ -127,8 +129,9 @@ def composite(
         names, metadata = stack.names, {METADATA_KEY: stack.recipe.to_text()}
 
         def write(*, as_integers: bool) -> tuple[Coverage, Tally]:
-            storage = (np.int16, -_LARGEST - 1) if as_integers else (np.float32, np.nan)
-            rasters = {output: Profile(names, *storage, "", metadata)}
+            rasters = {output: Profile(names, np.float32, np.nan, "", metadata)}
+            if as_integers:
+                rasters[output] = replace(rasters[output], dtype=np.int16, nodata=-_LARGEST - 1)
             if count:
                 rasters[count] = _count_profile(source, [own.name for own in counts])
             profiles = [*rasters.values()]
@@ -189,9 +192,8 @@ def _is_reflectance(source: Composited) -> bool:
 def _count_profile(source: Composited, names: Sequence[str]) -> Profile:
     """It is tagged as predictions are, so that it is not taken for a feature or a scene."""
     most = max(_observations_by_period(source)[source.compositing.periods[0]], 1)
-    kind = np.uint8 if len(source.cube.observations) < 255 else np.uint16
     style = ramp_style(0, most)
-    return Profile(names, kind, np.iinfo(kind).max, style, {_COUNT_KEY: "YES"}, is_prediction=True)
+    return Profile(names, np.uint16, 65535, style, {_COUNT_KEY: "YES"}, is_prediction=True)
 
 
 def _observations_by_period(source: Composited) -> dict[str, int]:
@@ -226,10 +228,13 @@ def _compute(profiles: Sequence[Profile], block: Block) -> tuple[list[Array], Co
 def _in_steps(values: Array, gaps: Array | None) -> Array:
     steps = values * np.float32(_STEPS)
     np.rint(steps, out=steps)
-    if max(np.fmax.reduce(steps, None), -np.fmin.reduce(steps, None)) > _LARGEST and (
-        gaps is None or (np.abs(steps[~gaps]) > _LARGEST).any()
-    ):
+    low, high = float(np.fmin.reduce(steps, None)), float(np.fmax.reduce(steps, None))
+    if max(-low, high) > _LARGEST and (gaps is None or (np.abs(steps[~gaps]) > _LARGEST).any()):
         raise _TooLargeError
+    # Numbers such as -9999 would be read back as fill, so they move a step towards 0.
+    for fill in (*FILL_VALUES, *LIKELY_FILL_VALUES):
+        if low <= fill <= high:
+            steps[steps == fill] -= np.sign(fill)
     return steps
 
 
@@ -266,7 +271,7 @@ def _shown(source: Composited) -> _Shown:
 
 def _style(path: Path, shown: _Shown) -> str:
     """Stretched to a few windows of the written file, so no scene is read again."""
-    written = Stack(path, exclude_bands=None, read_products=False)
+    written = Stack(Raster(path, detect_fill=False), exclude_bands=None, read_products=False)
     try:
         samples = sampled([written.bands[place] for place in shown.places], _STYLE_VALUES)
     finally:

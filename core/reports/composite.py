@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import date
 from itertools import pairwise
 from typing import TYPE_CHECKING
@@ -16,7 +16,7 @@ from ..scenes.periods import period_of
 from ..scenes.scene import Level
 from .formats import number, percent
 from .page import Block, Headline, Page, Section, facts, headlines, names, paragraph, warning
-from .tables import column_table, share_bars
+from .tables import Cell, column_table, share_bars
 from .timeline import timeline_chart
 
 if TYPE_CHECKING:
@@ -84,7 +84,7 @@ def _periods(result: Composite) -> Iterator[Block]:
         for period in {"all", period_of(observation.date, own.period)} & clear.keys():
             clear[period] += observation.clear_share
     gaps = result.gaps.values()
-    columns = {
+    columns: dict[str, Sequence[Cell | str]] = {
         "Period": [*map(_period_name, result.gaps)],
         "Observed": [f"{gap.observations:,}" for gap in gaps],
         "Clear, on average": [number(mean, 1) for mean in clear.values()],
@@ -110,7 +110,7 @@ def _period_name(period: str) -> str:
 
 def _observations(result: Composite) -> Iterator[Block]:
     observations = result.observations
-    columns = {
+    columns: dict[str, Sequence[Cell | str]] = {
         "Date": [str(own.date) for own in observations],
         "Scenes": [listing((scene.name for scene in own.scenes), 4) for own in observations],
         "Clear": share_bars(np.array([own.clear_share for own in observations])),
