@@ -22,7 +22,7 @@ from ..rasters.fill import FILL_VALUES, LIKELY_FILL_VALUES
 from ..rasters.grid import Box, Extent, Grid, extent_window
 from ..rasters.pixelwise import Coverage
 from ..rasters.source import Raster, RasterLike, union
-from ..rasters.stretch import colour_style
+from ..rasters.stretch import colour_style, feature_ramp_style
 from ..rasters.tally import Tally, tallying
 from ..rasters.writer import Profile, ramp_style, require_geotiff
 from ..runtime.arrays import Array
@@ -278,8 +278,7 @@ def _style(path: Path, shown: _Shown) -> str:
         written.sources[0].close()
     ends = [*map(usual_range, samples)]
     if len(ends) == 1:
-        # Without a document type, one Float32 band with a ramp is taken for a regressor's map.
-        return f"<!DOCTYPE qgis>\n{ramp_style(*ends[0])}"
+        return feature_ramp_style(*ends[0])
     if shown.shares_stretch:
         ends = [(min(low for low, _ in ends), max(high for _, high in ends))] * 3
     return colour_style([place + 1 for place in shown.places], ends)

@@ -1,8 +1,15 @@
-"""The QGIS style that shows three bands as red, green and blue."""
+"""QGIS styles for rasters of features: a ramp, or three bands as red, green and blue."""
 
 from collections.abc import Sequence
 
+from .writer import ramp_style
+
 _COLOURS = "red", "green", "blue"
+
+
+def feature_ramp_style(low: float, high: float) -> str:
+    """Without a document type, one Float32 band with a ramp is taken for a regressor's map."""
+    return f"<!DOCTYPE qgis>\n{ramp_style(low, high)}"
 
 
 def colour_style(numbers: Sequence[int], ends: Sequence[Sequence[float]]) -> str:
