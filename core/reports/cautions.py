@@ -13,10 +13,10 @@ _BY_SERIOUSNESS = (
     # A class is lost.
     r"is not trained|left without (samples|objects)|does not recognise|nowhere on the map",
     # Part of the area or of the evidence is lost.
-    r"is left blank|Only the area that all",
+    r"is left blank|Only the area that all|lie outside the strata|biases the estimates",
     r"not assessable|is a class of its own|classes that the map lacks",
     r"^Dropped ",
-    r"left without complete samples|^Missing values",
+    r"left without complete samples|^Missing values|^Skipped |^Left out \d",
 )
 
 

@@ -117,3 +117,14 @@ def test_predictions_as_features_need_insisting_and_head_the_report(run, stripes
     assert not list(tmp_path.iterdir())
     done = run("classifyimage", **given, **QUICK, **outputs, ALLOW_PREDICTIONS=True)
     assert ["own predictions" in text for text in cautions(done["REPORT"])] == [True]
+
+
+def test_lost_samples_come_before_notes_on_files(gappy):
+    table = core.sample_rasters(gappy["RASTERS"], gappy["TRAINING"], "cover")
+    warnings = [
+        "No CRS is set for 'dem', so that of the others is assumed.",
+        "Skipped in 'plots': 9 features outside the rasters.",
+        "The layer lacks 9 points of those drawn. That biases the estimates unless it was random.",
+    ]
+    core.write_report(core.train(table, "naive_bayes"), gappy["REPORT"], warnings=warnings)
+    assert [text for text in cautions(gappy["REPORT"]) if text in warnings] == warnings[::-1]
