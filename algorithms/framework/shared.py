@@ -127,7 +127,8 @@ def sample_table(label: Parameter | None = None) -> list[Parameter]:
         "FEATURES",
         "Fields to learn from (by default, every feature)",
         "The fields to learn from, or patterns such as NDVI_*. By default: every numeric field "
-        "but the class, the group, ids, src_* and any field that merely recodes the class.",
+        "but the class, the group, ids, coordinates, src_* and any field that merely recodes the "
+        "class.",
         "SAMPLES",
         several=True,
     )

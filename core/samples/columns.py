@@ -1,6 +1,7 @@
 """Which columns of a table are features."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from ..runtime.job import Job
 from ..runtime.limits import MAX_FEATURES
 from ..runtime.text import Names, folded, matches, split_names
 from . import cells
+from .placing import coordinate_fields
 from .table import Table
 
 # As Earth Engine, a shapefile of its export, and pandas call them.
@@ -95,7 +97,25 @@ def _not_default(
     ]
     if leaks:
         job.warn(f"Not features, as they recode the label or count rows: {listing(leaks)}.")
-    return leaks
+    places = _coordinates(table, values, taken)
+    # Where x and y are all there is, they are what the table is about.
+    if not (places and values.keys() - {*leaks, *places}):
+        return leaks
+    job.warn(
+        f"Not features, as they are coordinates: {listing(places)}. To learn from them too, name "
+        "them and the others in `features`."
+    )
+    return [*leaks, *places]
+
+
+def _coordinates(table: Table, values: dict[str, Array], taken: Collection[str]) -> list[str]:
+    """The columns that place the rows, from which a model would learn where its samples lie."""
+    names = [*table.columns]
+    # In a sample table, what follows the groups was read from the rasters that the user chose.
+    if GROUP in names:
+        names = names[: names.index(GROUP)]
+    others = {name: table.columns[name] for name in names if name not in taken}
+    return [name for name in coordinate_fields(replace(table, columns=others)) if name in values]
 
 
 def _require_samples(table: Table) -> None:

@@ -110,6 +110,11 @@ def _axis_pairs(fields: dict[str, str]) -> list[tuple[str, str, str]]:
     ]
 
 
+def coordinate_fields(table: Table) -> list[str]:
+    """The fields of every pair that is named like coordinates."""
+    return [name for pair in _axis_pairs(_by_plain_name(table)) for name in pair[:2]]
+
+
 def known_positions(table: Table, job: Job) -> tuple[Array, str]:
     """Where the rows lie (rows, 2), NaN if nothing says, and the CRS, without rasters to ask.
 
