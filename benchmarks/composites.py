@@ -155,6 +155,7 @@ def _medoid(values: Array) -> Array:
 def _cell_statistics(paths: Sequence[Path], output: Path) -> float:
     """Five times the seconds that its median takes."""
     command = qgis_command("native:cellstatistics", statistic=3, reference_layer=paths[0])
+    command = ["env", "GDAL_PAM_ENABLED=NO", *command]  # or it leaves files beside the series
     elapsed, _ = command_cost([*command, f"OUTPUT={output}", *(f"INPUT={path}" for path in paths)])
     start, _ = command_cost(["qgis_process", "help", "native:cellstatistics"])
     return len(_PERCENTS) * (elapsed - start)

@@ -44,17 +44,18 @@ def percentiles(values: Values, percents: Sequence[int]) -> list[Array]:
     ordered, rows = _sorted(values, np.flatnonzero(valid.any(axis=1)).tolist() or [0])
     pixels, starts = np.arange(len(counts)), rows * ordered.shape[1]
     last, found = np.arange(-1, len(rows)).clip(0), []
+    at = np.empty_like(pixels)
+
+    def at_rank(ranks: Array) -> Array:
+        np.add(starts[ranks].take(counts, mode="clip", out=at), pixels, out=at)
+        return ordered.take(at, mode="clip").astype(np.float32, copy=False)
+
     for percent in percents:
         # Each count has its own ranks and weight, which the pixels look up.
         rank, rest = np.divmod(last * percent, 100)
         weights = (rest / 100).astype(np.float32)
         weights[0] = np.nan
-        low, high = (
-            ordered.take(starts[own].take(counts, mode="clip") + pixels, mode="clip").astype(
-                np.float32, copy=False
-            )
-            for own in (rank, rank + (rest > 0))
-        )
+        low, high = at_rank(rank), at_rank(rank + (rest > 0))
         high -= low
         high *= weights.take(counts, mode="clip")
         low -= np.float32(values.units.zero)

@@ -107,9 +107,10 @@ class Values:
                 np.copyto(out, np.nan, where=missing)
         else:
             stored = stored.astype(np.uint16, copy=False)
-            stored = np.add(stored, np.uint16(shift % 65536), out=out) if shift else stored
-            gaps = np.uint16(0) if missing is None else np.multiply(missing, MISSING)
-            np.bitwise_or(stored, gaps, out=out)
+            stored = stored + np.uint16(shift % 65536) if shift else stored
+            out[:] = False if missing is None else missing
+            out *= MISSING
+            out |= stored
         if not is_first:
             np.fmin(self.numbers[row], out, out=self.numbers[row])
 
