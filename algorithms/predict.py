@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, override
 
 from .. import core
-from .framework import declare, shared, steps
+from .framework import scenes, shared, steps
 from .framework.algorithm import Algorithm, Group, Results
 from .framework.declare import advanced, optional
 
@@ -38,12 +38,7 @@ class Predict(Algorithm):
             *advanced(
                 *shared.band_matching(),
                 shared.check_ranges(),
-                declare.text(
-                    "SCHEDULER",
-                    "Dask scheduler",
-                    "The address of a cluster that you trust, such as tcp://host:8786. Its workers "
-                    "need Landlearn, and must see the rasters at the same paths.",
-                ),
+                scenes.scheduler(),
                 shared.threads(),
             ),
             optional(shared.class_map()),

@@ -19,6 +19,7 @@ from ..rasters.grid import Box, Extent, extent_window
 from ..rasters.kinds import measured_bands
 from ..rasters.pixelwise import Coverage, OutputRaster, write_pixels
 from ..rasters.source import RasterLike
+from ..rasters.stretch import colour_style
 from ..rasters.writer import Profile, ramp_style, require_geotiff
 from ..runtime.arrays import Array, ratio
 from ..runtime.errors import LandlearnError, listing, require_choice
@@ -174,22 +175,8 @@ def _fit(reduction: Reduction, X: Array, y: Array | None, weights: Array | None,
         rebuilt = stage.weights.T @ (scores - stage.offsets[:, None])
         errors = (rebuilt - scaled).std(axis=1) * scaling.scale
     ends = np.percentile(scores[:3], _STRETCH, axis=1).T
-    style = _composite_style(ends) if len(ends) == 3 else ramp_style(*ends[0])
+    style = colour_style((1, 2, 3), ends.tolist()) if len(ends) == 3 else ramp_style(*ends[0])
     return _Fit(scaling, projection, _correlations(scores, scaled), errors, style)
-
-
-def _composite_style(ends: Array) -> str:
-    """The first three bands as red, green and blue, each stretched between its two `ends`."""
-    stretches = "".join(
-        f"<{colour}ContrastEnhancement><minValue>{low}</minValue><maxValue>{high}</maxValue>"
-        f"<algorithm>StretchToMinimumMaximum</algorithm></{colour}ContrastEnhancement>\n"
-        for colour, (low, high) in zip(("red", "green", "blue"), ends.tolist(), strict=True)
-    )
-    return (
-        '<qgis version="3.40.0" styleCategories="Symbology">\n<pipe>\n'
-        '<rasterrenderer type="multibandcolor" redBand="1" greenBand="2" blueBand="3" '
-        f'opacity="1" alphaBand="-1">\n{stretches}</rasterrenderer>\n</pipe>\n</qgis>\n'
-    )
 
 
 def _correlations(first: Array, second: Array) -> Array:

@@ -14,7 +14,8 @@ from ..rasters.features import Feature, margins
 from ..rasters.grid import Box, Extent, Window, extent_window
 from ..rasters.pixelwise import Coverage
 from ..rasters.source import RasterLike, fill_note, union
-from ..rasters.writer import Profile, ramp_style, require_geotiff
+from ..rasters.stretch import feature_ramp_style
+from ..rasters.writer import Profile, require_geotiff
 from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError
 from ..runtime.job import Job
@@ -71,7 +72,7 @@ def derive_features(
         names = [own.name for own in definitions if not own.is_intermediate]
         features = [built[name] for name in names]
         (shown,) = job.part(0, 0.05).call(lambda: sampled(features[:1], _STYLE_VALUES))
-        profile = Profile(names, np.float32, np.nan, ramp_style(*usual_range(shown)))
+        profile = Profile(names, np.float32, np.nan, feature_ramp_style(*usual_range(shown)))
         blocks = _blocks(features, area, outside, job)
         counts = blocks.write(_compute, {output: profile}, job.part(0.05, 1))
         coverage = Coverage(*np.sum(counts, axis=0).tolist())

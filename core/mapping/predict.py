@@ -14,7 +14,6 @@ from ..models.file import ModelLike, load_model
 from ..models.model import Model
 from ..models.predictors.jit import Jit
 from ..models.ranges import require_training_units
-from ..rasters.blocks import Blocks
 from ..rasters.classmap import class_profile
 from ..rasters.grid import Box, Extent, extent_window
 from ..rasters.legend import METADATA_KEY, Legend
@@ -36,6 +35,7 @@ from ..samples.footprints import open_mask
 from ..samples.reading import TableLike
 from ..samples.targets import most_probable
 from ..scenes.composites import report_gaps
+from .scheduler import scheduled_blocks
 
 _TOLERATED_UNMAPPED = 0.01
 _prediction = partial(Profile, is_prediction=True)
@@ -84,18 +84,15 @@ def predict(
         if check_ranges:
             require_training_conditions(model.recipe, stack, features, job)
             require_training_units(model, features, area, job.part(0, 0.02))
-        blocks = Blocks.of(
+        blocks = scheduled_blocks(
             features,
-            replace(job, threads=1) if scheduler.strip() else job,
+            [raster.profile for raster in wanted.values()],
+            scheduler,
+            job,
             area=area,
             mask=open_mask(mask, stack.grid, job),
             work_bytes=5 * model.n_outputs + sum(map(len, model.categories.values())),
         )
-        if address := scheduler.strip():
-            from .cluster import on_cluster  # Dask is optional
-
-            result_bytes = sum(raster.profile.pixel_bytes for raster in wanted.values())
-            blocks = replace(blocks, executor=partial(on_cluster, address, result_bytes))
         jit = Jit(job.numba, area.size)
 
         def on_progress(share: float) -> None:
