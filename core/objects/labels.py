@@ -137,7 +137,8 @@ def _report(
     if contested:
         job.warn(f"Left unlabelled, as classes contest them: {counted(contested, 'object')}.")
     sizes = [*zip(names, np.bincount(classes, minlength=len(names)).tolist(), strict=True)]
-    job.info(f"Objects by class: {listing((f'{name} ({own:,})' for name, own in sizes), 30)}.")
+    shown = (f"'{name}' ({own:,})" for name, own in sizes)
+    job.info(f"Objects by class: {listing(shown, 30)}.")
     for name, own in sizes:
         if not own:
             job.warn(f"The class '{name}' is left without objects.")

@@ -217,7 +217,7 @@ def _report(picks: _Picks, stack: Stack, missing: Array, job: Job) -> None:
     sizes = []
     for index, name in enumerate(picks.legend.names):
         own = picks.classes == index
-        sizes.append(f"{name} ({own.sum():,})")
+        sizes.append(f"'{name}' ({own.sum():,})")
         if not (own & ~incomplete).any():
             job.warn(f"The class '{name}' is left without {'complete ' * bool(own.any())}samples.")
     job.info(f"Samples by class: {listing(sizes, 30)}.")

@@ -15,7 +15,7 @@ from landlearn.algorithms.framework.messages import translated
 # Names that are set through `hyperparameters`.
 HYPERPARAMETERS = {"trees", "mtry", "min_leaf", "cost", "gamma", "kernel", "degree"}
 # Arguments that only a script can give.
-PYTHON_ONLY = {"tile_size", "X", "y", "columns", "groups", "sample_weight"}
+PYTHON_ONLY = {"tile_size", "X", "y", "columns", "groups", "sample_weight", "weights"}
 # Ids that are also the field's own abbreviations.
 ABBREVIATIONS = {"NIR"}
 
