@@ -72,7 +72,9 @@ def derive_features(
         names = [own.name for own in definitions if not own.is_intermediate]
         features = [built[name] for name in names]
         (shown,) = job.part(0, 0.05).call(lambda: sampled(features[:1], _STYLE_VALUES))
-        profile = Profile(names, np.float32, np.nan, feature_ramp_style(*usual_range(shown)))
+        style = feature_ramp_style(*usual_range(shown))
+        # Deflate saves under a quarter of such floats, and takes longer than all the other work.
+        profile = Profile(names, np.float32, np.nan, style, is_compressed=outside is not None)
         blocks = _blocks(features, area, outside, job)
         counts = blocks.write(_compute, {output: profile}, job.part(0.05, 1))
         coverage = Coverage(*np.sum(counts, axis=0).tolist())

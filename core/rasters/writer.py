@@ -28,7 +28,8 @@ BLOCK = 256
 _SMALL_BLOCK = 64
 _MANY_BYTES_A_PIXEL = 64
 _OVERVIEWS_FROM = 2048
-_OPTIONS = ["TILED=YES", "COMPRESS=DEFLATE", "ZLEVEL=1", "INTERLEAVE=BAND", "BIGTIFF=IF_SAFER"]
+_OPTIONS = ["TILED=YES", "INTERLEAVE=BAND", "BIGTIFF=IF_SAFER"]
+_COMPRESSION = ["COMPRESS=DEFLATE", "ZLEVEL=1"]
 VIRIDIS = ("#440154", "#3b528b", "#21918c", "#5ec962", "#fde725")
 _TEMPLATES = Environment(autoescape=True, trim_blocks=True, keep_trailing_newline=True)
 _PAGE = """<qgis version="3.40.0" styleCategories="Symbology">
@@ -74,6 +75,7 @@ class Profile:
     metadata: Mapping[str, str] = field(default_factory=dict)
     colours: Mapping[int, str] = field(default_factory=dict)
     is_prediction: bool = False
+    is_compressed: bool = True
 
     @property
     def pixel_bytes(self) -> int:
@@ -163,6 +165,7 @@ def _create(draft: Path, grid: Grid, profile: Profile, factors: list[int]) -> gd
     kind = gdal_array.NumericTypeCodeToGDALTypeCode(profile.dtype)
     # Left to itself, GDAL tags three or four Byte bands as red, green, blue and alpha.
     options = _OPTIONS if profile.colours else [*_OPTIONS, "PHOTOMETRIC=MINISBLACK"]
+    options = [*options, *_COMPRESSION] if profile.is_compressed else options
     dataset = gdal.GetDriverByName("GTiff").Create(
         str(draft), grid.width, grid.height, len(profile.descriptions), kind, options
     )
