@@ -139,7 +139,7 @@ def reduce_dimensions(
             room = _FITTED_VALUES // len(bands) if method == "pca" else 0
             count = min(FITTED_PIXELS, max(room, LANDMARKS))
             X = random_pixels(bands, count, seed, job.part(0, 0.25), area=area, mask=outside)
-            y = weights = None
+            y, weights = None, None
         names = [band.name for band in bands]
         if not (X.max(axis=0) > X.min(axis=0)).any():
             raise LandlearnError(
