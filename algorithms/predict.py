@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, override
 
 from .. import core
 from ..core.runtime.options import SMOOTHINGS
-from .framework import declare, shared, steps
+from .framework import declare, scenes, shared, steps
 from .framework.algorithm import Algorithm, Group, Results
 from .framework.declare import advanced, optional
 
@@ -49,12 +49,7 @@ class Predict(Algorithm):
             *advanced(
                 *shared.band_matching(),
                 shared.check_ranges(),
-                declare.text(
-                    "SCHEDULER",
-                    "Dask scheduler",
-                    "The address of a cluster that you trust, such as tcp://host:8786. Its workers "
-                    "need Landlearn, and must see the rasters at the same paths.",
-                ),
+                scenes.scheduler(),
                 shared.threads(),
             ),
             optional(shared.class_map()),

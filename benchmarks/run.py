@@ -24,6 +24,7 @@ import sampling
 import searches
 import segmentation
 import selection
+import series
 import shap_values
 import startup
 import training
@@ -58,6 +59,7 @@ CASES: dict[str, Callable[[Settings], Iterable[Row]]] = {
     "segment": segmentation.mean_shift,
     "validation": validation.known_truths,
     "composites": composites.statistics,
+    "series": series.statistics,
     "others": others.algorithms,
     "startup": startup.provider,
 }

@@ -18,10 +18,11 @@ from ..features.scene_features import Composited
 from ..features.stack import Stack
 from ..rasters.blocks import Block
 from ..rasters.features import read_features
+from ..rasters.fill import FILL_VALUES, LIKELY_FILL_VALUES
 from ..rasters.grid import Box, Extent, Grid, extent_window
 from ..rasters.pixelwise import Coverage
-from ..rasters.source import RasterLike, union
-from ..rasters.stretch import colour_style
+from ..rasters.source import Raster, RasterLike, union
+from ..rasters.stretch import colour_style, feature_ramp_style
 from ..rasters.tally import Tally, tallying
 from ..rasters.writer import Profile, ramp_style, require_geotiff
 from ..runtime.arrays import Array
@@ -111,8 +112,9 @@ def composite(
     job = job or Job()
     request = scenes if isinstance(scenes, Scenes) else Scenes(scenes)
     request = replace(request, statistics=split_names(request.statistics) or "median")
-    for path in filter(None, (output, count)):
-        require_geotiff(path)
+    require_geotiff(output)
+    if count:
+        require_geotiff(count)
     with outputs() as files:
         stack = job.without_progress().call(lambda: Stack(request, grid, exclude_bands=None))
         files.protect(stack.files)
@@ -127,8 +129,9 @@ def composite(
         names, metadata = stack.names, {METADATA_KEY: stack.recipe.to_text()}
 
         def write(*, as_integers: bool) -> tuple[Coverage, Tally]:
-            storage = (np.int16, -_LARGEST - 1) if as_integers else (np.float32, np.nan)
-            rasters = {output: Profile(names, *storage, "", metadata)}
+            rasters = {output: Profile(names, np.float32, np.nan, "", metadata)}
+            if as_integers:
+                rasters[output] = replace(rasters[output], dtype=np.int16, nodata=-_LARGEST - 1)
             if count:
                 rasters[count] = _count_profile(source, [own.name for own in counts])
             profiles = [*rasters.values()]
@@ -189,9 +192,8 @@ def _is_reflectance(source: Composited) -> bool:
 def _count_profile(source: Composited, names: Sequence[str]) -> Profile:
     """It is tagged as predictions are, so that it is not taken for a feature or a scene."""
     most = max(_observations_by_period(source)[source.compositing.periods[0]], 1)
-    kind = np.uint8 if len(source.cube.observations) < 255 else np.uint16
     style = ramp_style(0, most)
-    return Profile(names, kind, np.iinfo(kind).max, style, {_COUNT_KEY: "YES"}, is_prediction=True)
+    return Profile(names, np.uint16, 65535, style, {_COUNT_KEY: "YES"}, is_prediction=True)
 
 
 def _observations_by_period(source: Composited) -> dict[str, int]:
@@ -226,10 +228,13 @@ def _compute(profiles: Sequence[Profile], block: Block) -> tuple[list[Array], Co
 def _in_steps(values: Array, gaps: Array | None) -> Array:
     steps = values * np.float32(_STEPS)
     np.rint(steps, out=steps)
-    if max(np.fmax.reduce(steps, None), -np.fmin.reduce(steps, None)) > _LARGEST and (
-        gaps is None or (np.abs(steps[~gaps]) > _LARGEST).any()
-    ):
+    low, high = float(np.fmin.reduce(steps, None)), float(np.fmax.reduce(steps, None))
+    if max(-low, high) > _LARGEST and (gaps is None or (np.abs(steps[~gaps]) > _LARGEST).any()):
         raise _TooLargeError
+    # Numbers such as -9999 would be read back as fill, so they move a step towards 0.
+    for fill in (*FILL_VALUES, *LIKELY_FILL_VALUES):
+        if low <= fill <= high:
+            steps[steps == fill] -= np.sign(fill)
     return steps
 
 
@@ -244,7 +249,7 @@ def _set_scale(draft: Path, path: PathLike) -> None:
 
 class _Shown(NamedTuple):
     places: list[int]
-    is_true_colour: bool = False
+    shares_stretch: bool = False
 
 
 def _shown(source: Composited) -> _Shown:
@@ -258,21 +263,22 @@ def _shown(source: Composited) -> _Shown:
     start = own.layers.index(layer) * len(own.bands)
     for colours in _TRUE_COLOUR, *_FALSE_COLOURS:
         if {*colours} <= {*names}:
-            return _Shown([start + names.index(own) for own in colours], colours == _TRUE_COLOUR)
+            # One stretch for all keeps true hues, but above the atmosphere those are blue haze.
+            is_true = colours == _TRUE_COLOUR and source.cube.level == Level.SURFACE
+            return _Shown([start + names.index(own) for own in colours], is_true)
     return _Shown([0])
 
 
 def _style(path: Path, shown: _Shown) -> str:
     """Stretched to a few windows of the written file, so no scene is read again."""
-    written = Stack(path, exclude_bands=None, read_products=False)
+    written = Stack(Raster(path, detect_fill=False), exclude_bands=None, read_products=False)
     try:
         samples = sampled([written.bands[place] for place in shown.places], _STYLE_VALUES)
     finally:
         written.sources[0].close()
     ends = [*map(usual_range, samples)]
     if len(ends) == 1:
-        # Without a document type, one Float32 band with a ramp is taken for a regressor's map.
-        return f"<!DOCTYPE qgis>\n{ramp_style(*ends[0])}"
-    if shown.is_true_colour:  # one stretch for all keeps the hues
+        return feature_ramp_style(*ends[0])
+    if shown.shares_stretch:
         ends = [(min(low for low, _ in ends), max(high for _, high in ends))] * 3
     return colour_style([place + 1 for place in shown.places], ends)

@@ -41,6 +41,7 @@ from ..samples.targets import most_probable
 from ..scenes.composites import report_gaps
 from .edge_aware import describe, measure_model, smoothed, smoothing_blocks
 from .overview import Overview, OverviewBuilder
+from .scheduler import scheduled_blocks
 
 _TOLERATED_UNMAPPED = 0.01
 _prediction = partial(Profile, is_prediction=True)
@@ -99,22 +100,20 @@ def predict(
         features = model_bands(model, stack, band_matching, rename, job)
         area = extent_window(stack.grid, extent)
         if check_ranges:
-            require_training_conditions(model.recipe, stack, job)
+            require_training_conditions(model.recipe, stack, features, job)
             require_training_units(model, features, area, job.part(0, 0.02))
         chosen = _smoothing(model, smoothing, features, job.part(0.02, 0.04))
-        blocks = (smoothing_blocks if chosen else Blocks.of)(
+        blocks = scheduled_blocks(
             features,
-            replace(job, threads=1) if scheduler.strip() else job,
+            [raster.profile for raster in wanted.values()],
+            scheduler,
+            job,
+            of=smoothing_blocks if chosen else Blocks.of,
             area=area,
             mask=open_mask(mask, stack.grid, job),
             work_bytes=(13 if chosen else 5) * model.n_outputs
             + sum(map(len, model.categories.values())),
         )
-        if address := scheduler.strip():
-            from .cluster import on_cluster  # Dask is optional
-
-            result_bytes = sum(raster.profile.pixel_bytes for raster in wanted.values())
-            blocks = replace(blocks, executor=partial(on_cluster, address, result_bytes))
         jit = Jit(job.numba, area.size)
 
         def on_progress(share: float) -> None:

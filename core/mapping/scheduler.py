@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -22,9 +22,10 @@ def scheduled_blocks(
     area: Window,
     mask: Feature | None,
     work_bytes: int,
+    of: Callable[..., Blocks] = Blocks.of,
 ) -> Blocks:
-    """`Blocks.of` for writing these rasters, on the cluster at `scheduler` unless that is blank."""
-    sized = partial(Blocks.of, features, area=area, mask=mask, work_bytes=work_bytes)
+    """Blocks for writing these rasters, on the cluster at `scheduler` unless that is blank."""
+    sized = partial(of, features, area=area, mask=mask, work_bytes=work_bytes)
     if not (address := scheduler.strip()):
         return sized(job)
     from .cluster import on_cluster  # Dask is optional

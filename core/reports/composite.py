@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import date
 from itertools import pairwise
 from typing import TYPE_CHECKING
@@ -16,7 +16,7 @@ from ..scenes.periods import period_of
 from ..scenes.scene import Level
 from .formats import number, percent
 from .page import Block, Headline, Page, Section, facts, headlines, names, paragraph, warning
-from .tables import column_table, share_bars
+from .tables import Cell, column_table, share_bars
 from .timeline import timeline_chart
 
 if TYPE_CHECKING:
@@ -84,10 +84,10 @@ def _periods(result: Composite) -> Iterator[Block]:
         for period in {"all", period_of(observation.date, own.period)} & clear.keys():
             clear[period] += observation.clear_share
     gaps = result.gaps.values()
-    columns = {
+    columns: dict[str, Sequence[Cell | str]] = {
         "Period": [*map(_period_name, result.gaps)],
-        "Observations": [f"{gap.observations:,}" for gap in gaps],
-        "Clear, for a pixel": [number(mean, 1) for mean in clear.values()],
+        "Observed": [f"{gap.observations:,}" for gap in gaps],
+        "Clear, on average": [number(mean, 1) for mean in clear.values()],
         "Filled": share_bars(np.array([gap.filled for gap in gaps])),
         "Left missing": share_bars(np.array([gap.missing for gap in gaps])),
     }
@@ -97,7 +97,7 @@ def _periods(result: Composite) -> Iterator[Block]:
             "A pixel with no clear observation in a period is interpolated between the nearest "
             "periods that have one. At either end of the season it takes the nearest value."
         )
-    yield column_table("Pixels with no clear observation", columns, caption=caption)
+    yield column_table("Observations, and pixels with no clear one", columns, caption=caption)
 
 
 def _period_name(period: str) -> str:
@@ -110,13 +110,13 @@ def _period_name(period: str) -> str:
 
 def _observations(result: Composite) -> Iterator[Block]:
     observations = result.observations
-    columns = {
+    columns: dict[str, Sequence[Cell | str]] = {
         "Date": [str(own.date) for own in observations],
-        "Clear": share_bars(np.array([own.clear_share for own in observations])),
         "Scenes": [listing((scene.name for scene in own.scenes), 4) for own in observations],
+        "Clear": share_bars(np.array([own.clear_share for own in observations])),
     }
     caption = "The tiles of one pass are one observation, so their overlap counts once."
-    yield column_table("Every observation", columns, caption=caption, fold=True)
+    yield column_table("Every observation", columns, caption=caption, fold=True, kind="pairs")
 
 
 def _settings(result: Composite) -> Iterator[Block]:

@@ -48,7 +48,10 @@ def assert_plane(found):
     ],
 )
 def test_a_plane_has_its_true_slope_and_aspect_up_to_the_edges(tmp_path, transform, crs):
-    assert_plane(derived(plane(tmp_path / "dem.tif", transform, crs), tmp_path))
+    dem = plane(tmp_path / "dem.tif", transform, crs)
+    with gdal_errors("editing"), gdal.Open(dem, gdal.GA_Update) as dataset:
+        dataset.GetRasterBand(1).SetUnitType("m")
+    assert_plane(derived(dem, tmp_path))
 
 
 def test_terrain_is_that_of_gdaldem(tmp_path):
@@ -105,8 +108,8 @@ def test_a_coarse_dem_is_interpolated_between_its_own_pixels(tmp_path):
 
 def test_heights_in_feet(tmp_path):
     dem = plane(tmp_path / "dem.tif", (2e6, 30, 0, 7e5, 0, -30), "EPSG:2264", unit=0.3048)
-    derived(dem, tmp_path, job=(log := Log()).job())
-    assert "heights have no unit" in str(log)
+    with pytest.raises(LandlearnError, match="could be feet or metres"):
+        derived(dem, tmp_path)
     with gdal_errors("editing"), gdal.Open(dem, gdal.GA_Update) as dataset:
         dataset.GetRasterBand(1).SetUnitType("US survey foot")
     assert_plane(derived(dem, tmp_path, job=(log := Log()).job()))
