@@ -71,7 +71,7 @@ class Applicability(Algorithm):
             run.stack(model.recipe),
             run.path("OUTPUT"),
             dissimilarity=run.path("DISSIMILARITY"),
-            mask=run.raster("MASK") or run.table("MASK"),
+            **run.mask(),
             extent=run.extent("EXTENT"),
             job=run.job,
             **run.options("WEIGHTING", "GROUP_FIELD", "FOLDS", "BLOCK_SIZE"),

@@ -61,7 +61,7 @@ class ClusterImage(Algorithm):
         result = core.cluster_image(
             run.stack(derive=True),
             run.path("OUTPUT"),
-            mask=run.raster("MASK") or run.table("MASK"),
+            **run.mask(),
             extent=run.extent("EXTENT"),
             job=run.job,
             **run.options("CLUSTERS", "SEED"),

@@ -71,7 +71,7 @@ class Composite(Algorithm):
             run.path("OUTPUT"),
             count=run.path("COUNT"),
             grid=run.raster("GRID"),
-            mask=run.raster("MASK") or run.table("MASK"),
+            **run.mask(),
             extent=run.extent("EXTENT"),
             job=run.job,
             **run.options("SCHEDULER"),

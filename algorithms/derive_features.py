@@ -51,7 +51,7 @@ class DeriveFeatures(Algorithm):
             run.stack(),
             run.path("OUTPUT"),
             run["DERIVE"],
-            mask=run.raster("MASK") or run.table("MASK"),
+            **run.mask(),
             extent=run.extent("EXTENT"),
             job=run.job,
             **run.options("BAND_ROLES"),

@@ -84,7 +84,7 @@ class ReduceDimensions(Algorithm):
             run.path("OUTPUT"),
             training=run.table("TRAINING"),
             label_raster=run.raster("LABEL_RASTER"),
-            mask=run.raster("MASK") or run.table("MASK"),
+            **run.mask(),
             extent=run.extent("EXTENT"),
             job=run.job,
             **run.options("METHOD", "COMPONENTS", "KPCA_GAMMA", *steps.SAMPLING),

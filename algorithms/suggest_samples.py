@@ -32,7 +32,7 @@ class SuggestSamples(Algorithm):
 
     @override
     def declare(self) -> list[Any]:
-        mask, extent, _ = shared.map_area()
+        mask, invert, extent, _ = shared.map_area()
         return [
             declare.raster(
                 "PROBABILITY",
@@ -50,6 +50,7 @@ class SuggestSamples(Algorithm):
             declare.with_help(
                 mask, "Look only inside these polygons, or where this raster is not 0 or nodata."
             ),
+            invert,
             declare.with_help(extent, "Look only inside this rectangle."),
             *shared.seed_and_threads(),
             declare.vector_output(
@@ -67,7 +68,7 @@ class SuggestSamples(Algorithm):
 
         suggestions = core.suggest_samples(
             run.raster("PROBABILITY"),
-            mask=run.raster("MASK") or run.table("MASK"),
+            **run.mask(),
             extent=run.extent("EXTENT"),
             job=run.job.part(0, 0.9),
             **run.options("COUNT", "MIN_DISTANCE", "SEED"),

@@ -23,6 +23,7 @@ from ...core.runtime.errors import LandlearnError, listing, without_credentials
 from ...core.runtime.job import Job
 from ...core.runtime.options import DEFAULT_EXCLUDED
 from ...core.runtime.outputs import Outputs
+from ...core.samples.footprints import require_mask
 from ...core.samples.table import Table
 from ...core.scenes.request import Scenes
 from ...provider.settings import allows_numba
@@ -56,6 +57,8 @@ class Run:
         self.warnings: list[str] = []
         self.job = job_for(algorithm, feedback, self.get("THREADS") or 0, self.warnings.append)
         self._log_settings()
+        # 'Classify image' would open its mask only after training.
+        require_mask("MASK" in layers.rasters | layers.vectors, bool(self.get("INVERT_MASK")))
         self.destinations = Destinations(algorithm, parameters, context, outputs, layers.sources)
 
     def __getitem__(self, name: str) -> Any:
@@ -130,6 +133,10 @@ class Run:
         if table.is_sheet:
             return sinks.Features.of(self.job.without_progress().call(table.typed).take(rows))
         return sinks.Features.copied(self._layers.vectors[name], table, rows, added)
+
+    def mask(self) -> dict[str, Any]:
+        """MASK and INVERT_MASK, as keyword arguments for the core."""
+        return {"mask": self.raster("MASK") or self.table("MASK"), **self.options("INVERT_MASK")}
 
     def extent(self, name: str) -> Extent | None:
         arguments = self._parameters, name, self._context

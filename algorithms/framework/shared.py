@@ -407,11 +407,17 @@ def probability_maps() -> list[Parameter]:
 
 
 def map_area() -> list[Any]:
-    """MASK and EXTENT, and the share of that area that stays unmapped."""
+    """MASK, INVERT_MASK and EXTENT, and the share of that area that stays unmapped."""
     kinds = [Qgis.ProcessingSourceType.VectorPolygon, Qgis.ProcessingSourceType.Raster]
     mask = QgsProcessingParameterMapLayer("MASK", "Mask", optional=True, types=kinds)
     extent = QgsProcessingParameterExtent("EXTENT", "Extent", optional=True)
     mask.setHelp("Map only inside these polygons, or where this raster is neither 0 nor nodata.")
     extent.setHelp("Cut the outputs to this rectangle, on the same pixels.")
+    invert = declare.boolean(
+        "INVERT_MASK",
+        "Invert the mask",
+        "Use just what the mask would leave out: the ground outside its polygons, or where its "
+        "raster is 0, is nodata or does not reach.",
+    )
     unmapped = QgsProcessingOutputNumber("UNMAPPED_SHARE", "Share unmapped for missing values")
-    return [*advanced(mask, extent), unmapped]
+    return [*advanced(mask, invert, extent), unmapped]

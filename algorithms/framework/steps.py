@@ -95,7 +95,7 @@ def predict(run: Run, model: Any, stack: Any, job: Job, **options: Any) -> Predi
         probability=run.path("PROBABILITY"),
         uncertainty=run.path("UNCERTAINTY"),
         probability_type=run["PROBABILITY_TYPE"],
-        mask=run.raster("MASK") or run.table("MASK"),
+        **run.mask(),
         extent=run.extent("EXTENT"),
         overview=bool(run.path("REPORT")),
         job=job,

@@ -81,6 +81,7 @@ def applicability(
     block_size: float | None = None,
     validation: str = "groups",
     mask: TableLike | RasterLike | None = None,
+    invert_mask: bool = False,
     extent: Extent | Box | None = None,
     band_matching: str = "name",
     rename: str = "",
@@ -110,7 +111,7 @@ def applicability(
         stack.describe(job)
         bands = model_bands(model, stack, band_matching, rename, job)
         area = extent_window(stack.grid, extent)
-        outside = open_mask(mask, stack.grid, job)
+        outside = open_mask(mask, stack.grid, job, invert_mask)
         if check_ranges:
             require_training_conditions(model.recipe, stack, bands, job)
             require_training_units(model, bands, area, job.part(0, 0.02))

@@ -90,6 +90,7 @@ def reduce_dimensions(
     ignore_classes: Names = None,
     max_per_class: int = 5000,
     mask: TableLike | RasterLike | None = None,
+    invert_mask: bool = False,
     extent: Extent | Box | None = None,
     seed: int = 0,
     job: Job | None = None,
@@ -118,7 +119,7 @@ def reduce_dimensions(
         files.reserve([output])
         bands = measured_bands(stack.sorted_features, job)
         area = extent_window(stack.grid, extent)
-        outside = open_mask(mask, stack.grid, job)
+        outside = open_mask(mask, stack.grid, job, invert_mask)
         if method == "lda":
             table = sample_rasters(
                 stack,

@@ -94,6 +94,7 @@ def composite(
     count: PathLike | None = None,
     grid: RasterLike | None = None,
     mask: TableLike | RasterLike | None = None,
+    invert_mask: bool = False,
     extent: Extent | Box | None = None,
     scheduler: str = "",
     job: Job | None = None,
@@ -125,7 +126,10 @@ def composite(
         features = composite_features(source.cube, source.compositing)
         counts = count_features(source.cube, source.compositing) if count else []
         job.without_progress().call(lambda: require_bands([*features, *counts]))
-        area, outside = extent_window(stack.grid, extent), open_mask(mask, stack.grid, job)
+        area, outside = (
+            extent_window(stack.grid, extent),
+            open_mask(mask, stack.grid, job, invert_mask),
+        )
         names, metadata = stack.names, {METADATA_KEY: stack.recipe.to_text()}
 
         def write(*, as_integers: bool) -> tuple[Coverage, Tally]:

@@ -43,6 +43,7 @@ def derive_features(
     *,
     band_roles: str = "",
     mask: TableLike | RasterLike | None = None,
+    invert_mask: bool = False,
     extent: Extent | Box | None = None,
     job: Job | None = None,
 ) -> DerivedFeatures:
@@ -61,7 +62,7 @@ def derive_features(
         files.protect(stack.files)
         files.reserve([output])
         area = extent_window(stack.grid, extent)
-        outside = open_mask(mask, stack.grid, job)
+        outside = open_mask(mask, stack.grid, job, invert_mask)
         stack.describe(job)
         definitions = define(derive, stack.features, band_roles, excluded=stack.excluded, job=job)
         if not definitions:

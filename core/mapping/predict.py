@@ -62,6 +62,7 @@ def predict(
     uncertainty: PathLike | None = None,
     probability_type: str = "byte",
     mask: TableLike | RasterLike | None = None,
+    invert_mask: bool = False,
     extent: Extent | Box | None = None,
     band_matching: str = "name",
     rename: str = "",
@@ -74,10 +75,10 @@ def predict(
     """Write the outputs that have a path, in one pass, each with a QGIS style beside it.
 
     A regressor writes its values to `output` and, if it is a forest, their spread to `uncertainty`.
-    `mask` is polygons, or a raster that is 0 outside. `rename` is text like `2023=2024`.
-    `scheduler` is the address of a Dask cluster to run the blocks on. `smoothing` is
-    'edge_aware' or 'none'; by default a map is smoothed if the model says so. `overview` adds a
-    small picture of the map and its areas to the result.
+    `mask` is polygons, or a raster that is 0 outside; `invert_mask` maps all but that area.
+    `rename` is text like `2023=2024`. `scheduler` is the address of a Dask cluster to run the
+    blocks on. `smoothing` is 'edge_aware' or 'none'; by default a map is smoothed if the model says
+    so. `overview` adds a small picture of the map and its areas to the result.
 
     >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class", max_per_class=50)
     >>> model = core.train(table, "naive_bayes").model
@@ -110,7 +111,7 @@ def predict(
             job,
             of=smoothing_blocks if chosen else Blocks.of,
             area=area,
-            mask=open_mask(mask, stack.grid, job),
+            mask=open_mask(mask, stack.grid, job, invert_mask),
             work_bytes=(13 if chosen else 5) * model.n_outputs
             + sum(map(len, model.categories.values())),
         )

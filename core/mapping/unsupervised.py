@@ -78,6 +78,7 @@ def cluster_image(
     clusters: int = DEFAULT_CLUSTERS,
     *,
     mask: TableLike | RasterLike | None = None,
+    invert_mask: bool = False,
     extent: Extent | Box | None = None,
     seed: int = 0,
     job: Job | None = None,
@@ -107,7 +108,10 @@ def cluster_image(
         stack.describe(job)
         bands = measured_bands(stack.sorted_features, job)
         require_bands(bands)
-        area, outside = extent_window(stack.grid, extent), open_mask(mask, stack.grid, job)
+        area, outside = (
+            extent_window(stack.grid, extent),
+            open_mask(mask, stack.grid, job, invert_mask),
+        )
         blocks = Blocks.of(bands, job, area=area, mask=outside, work_bytes=4)
         rows = int(np.clip(_FITTED_VALUES // len(bands), _FEWEST_PIXELS, _FITTED_PIXELS))
         X, kept = sample_pixels(blocks, area, rows, seed, job.part(0, 0.25))

@@ -53,6 +53,7 @@ def suggest_samples(
     *,
     min_distance: float | None = None,
     mask: TableLike | RasterLike | None = None,
+    invert_mask: bool = False,
     extent: Extent | Box | None = None,
     seed: int = 0,
     job: Job | None = None,
@@ -76,7 +77,7 @@ def suggest_samples(
     raster = job.without_progress().call(lambda: Probabilities(probability))
     grid, name = raster.source.grid, raster.source.name
     area = extent_window(grid, extent)
-    outside = open_mask(mask, grid, job)
+    outside = open_mask(mask, grid, job, invert_mask)
     candidates = lowest_margins(raster, area, outside, _CANDIDATES, seed, job.part(0, 0.9))
     if not candidates.valid:
         raise LandlearnError(

@@ -9,6 +9,7 @@ from typing import override
 import numpy as np
 from osgeo import gdal, ogr
 
+from ..rasters.alignment import covered
 from ..rasters.blocks import Blocks
 from ..rasters.features import Band, Feature, Kind
 from ..rasters.grid import Grid, Window
@@ -119,35 +120,61 @@ def _clipped(runs: Runs, window: Window) -> tuple[Array, Array, Array, Array]:
 
 
 class Outside(Feature):
-    """True outside a layer's polygons, or where a raster is 0 or nodata."""
+    """True outside a layer's polygons, or where a raster is 0, is nodata or does not reach.
+
+    With `invert` it is true at all other pixels, so that a mask and its inverse split the grid.
+    """
 
     name, kind = "mask", Kind.CATEGORICAL
 
-    def __init__(self, mask: TableLike | RasterLike, grid: Grid, job: Job) -> None:
-        self.grid = grid
+    def __init__(
+        self, mask: TableLike | RasterLike, grid: Grid, job: Job, invert: bool = False
+    ) -> None:
+        self.grid, self._invert = grid, invert
         if not isinstance(mask, Raster) and _is_vector(mask):
             table = placed(read_table(mask, job=job), grid, job)
             if table.geometries is None:
                 raise LandlearnError(
                     f"'{table.name}' has no geometries. Set `mask` to polygons or a raster."
                 )
-            self.inputs = [Footprints(table, np.zeros(len(table), np.int64), grid, job)]
+            footprints = Footprints(table, np.zeros(len(table), np.int64), grid, job)
+            self.inputs, name, is_apart = [footprints], table.name, not len(footprints.runs)
         else:
             source = Source(mask)
             with outputs(source.files):
                 self.inputs = [Band(Resampler(source, grid, codes=True, nearest=True), 1)]
+            name, is_apart = source.name, invert and not covered(grid, source.grid).size
+        if invert and is_apart:
+            job.warn(
+                f"The mask '{name}' covers no pixel, so with `invert_mask` nothing is left out. "
+                "Check it and its CRS."
+            )
 
     @override
     def compute(self, window: Window, inputs: Sequence[Plane]) -> Plane:
         ((values, missing),) = inputs
         if isinstance(self.inputs[0], Footprints):
-            return Plane(values == NOBODY, None)
-        return Plane(values == 0 if missing is None else missing | (values == 0), None)
+            outside = values == NOBODY
+        else:
+            outside = values == 0 if missing is None else missing | (values == 0)
+        return Plane(~outside if self._invert else outside, None)
 
 
-def open_mask(mask: TableLike | RasterLike | None, grid: Grid, job: Job) -> Feature | None:
+def open_mask(
+    mask: TableLike | RasterLike | None, grid: Grid, job: Job, invert: bool = False
+) -> Feature | None:
     """The mask of `Blocks`, if one is given."""
-    return None if mask is None else Outside(mask, grid, job)
+    require_mask(mask is not None, invert)
+    return None if mask is None else Outside(mask, grid, job, invert)
+
+
+def require_mask(is_given: bool, invert: bool) -> None:
+    """Refuse to invert a mask that is not there."""
+    if invert and not is_given:
+        raise LandlearnError(
+            "`invert_mask` is set, but there is no `mask`. Give polygons or a raster of the area "
+            "to leave out, or switch `invert_mask` off."
+        )
 
 
 def _is_vector(mask: TableLike | RasterLike) -> bool:
