@@ -2,6 +2,7 @@
 
 from .applicability import Applicability
 from .assess_accuracy import AssessAccuracy
+from .class_areas import ClassAreas
 from .classify_image import ClassifyImage
 from .cluster_image import ClusterImage
 from .compare_classifiers import CompareClassifiers
@@ -10,6 +11,7 @@ from .derive_features import DeriveFeatures
 from .design_sample import DesignSample
 from .explain_model import ExplainModel
 from .explore_samples import ExploreSamples
+from .merge_classes import MergeClasses
 from .object_features import ObjectFeatures
 from .predict import Predict
 from .predict_features import PredictFeatures
@@ -42,12 +44,14 @@ ALGORITHMS = (
     ExplainModel,
     Predict,
     PredictFeatures,
+    MergeClasses,
     SmoothMap,
     Applicability,
     ClusterImage,
     ReduceDimensions,
     Segment,
     ObjectFeatures,
+    ClassAreas,
     DesignSample,
     AssessAccuracy,
 )

@@ -10,6 +10,7 @@ import argparse
 import inspect
 from collections.abc import Callable, Iterable
 
+import areas
 import assessment
 import clustering
 import composites
@@ -52,6 +53,7 @@ CASES: dict[str, Callable[[Settings], Iterable[Row]]] = {
     "shap": shap_values.trees,
     "cfs": selection.cfs,
     "assessment": assessment.design_and_assess,
+    "areas": areas.by_zone,
     "object_features": objects.features,
     "derived": derived.windows,
     "applicability": guidance.area_of_applicability,

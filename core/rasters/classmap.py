@@ -34,6 +34,7 @@ from .writer import Profile, class_style
 
 _TOTALS = np.array([1, 100, 255, 1000, 10_000])
 _PROBE = 256
+_MOST_UNNAMED = 50
 _UNLABELLED = re.compile(r"(un|not)(classified|labell?ed|defined|assigned)|nodata|maskedpixels")
 _SET_NODATA = (
     "set it as nodata (Layer Properties, Transparency, or gdal_edit -a_nodata), or list it in "
@@ -76,6 +77,14 @@ class ClassMap(Feature):
             raise LandlearnError(
                 f"'{self.name}' has more than {MAX_CLASSES} different values, so it looks like an "
                 "image or a raster of ids. Choose a map of classes."
+            )
+
+    def warn_if_continuous(self, count: int, job: Job) -> None:
+        """Question so many different values without a legend, which a band of 8 bits may have."""
+        if count > _MOST_UNNAMED and not self.class_styles():
+            job.warn(
+                f"'{self.name}' has {count} different values and no legend, so it may be an image "
+                "or a measurement. Each value is taken as a class. Check that it is a class map."
             )
 
     def require_clear_background(self, codes: Sequence[int]) -> None:

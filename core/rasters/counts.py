@@ -4,7 +4,9 @@
 adding the matches up eight at a time by row and by column, takes a fraction of that.
 """
 
+import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple, override
 
 import numpy as np
@@ -14,7 +16,7 @@ from ..runtime.errors import LandlearnError
 from ..runtime.job import Job
 from ..runtime.limits import MAX_CLASSES
 from .blocks import Block, Blocks
-from .classmap import ClassMap
+from .classmap import ClassMap, stored_legend
 from .features import Band
 from .grid import Window
 from .ground import GroundAreas
@@ -114,12 +116,7 @@ class MapCounts(PixelCounts):
 
     def full_legend(self) -> Legend:
         """Those, and the classes that the map names without showing them."""
-        styles, nodata = self.map.class_styles(), self.map.source.bands[1].nodata
-        named = {
-            code for code, style in styles.items() if style.name.strip() not in ("", str(code))
-        }
-        codes = {*self.codes.tolist(), *(int(code) for code in named if code != nodata)}
-        return Legend.from_codes(codes, styles) if len(codes) <= MAX_CLASSES else self.legend()
+        return _with_named({*self.codes.tolist()}, self.map)
 
     @override
     def _read(self, block: Block) -> Plane:
@@ -134,6 +131,41 @@ class MapCounts(PixelCounts):
         shared = Plane(plane.values, union([plane.missing, self._within.read(window).missing]))
         self._left_out.append(plane.n_valid - shared.n_valid)
         return shared
+
+
+class RasterCounts(MapCounts):
+    """The classes of a map, and the area of its nodata."""
+
+    def __init__(self, classes: ClassMap, job: Job) -> None:
+        self._nodata: list[float] = []
+        super().__init__(classes, job)
+        self.nodata_hectares = math.fsum(self._nodata) / HECTARE
+
+    @override
+    def _read(self, block: Block) -> Plane:
+        (plane,) = block.read()
+        if plane.missing is not None:
+            gaps = Plane(plane.missing.view(np.uint8), ~plane.missing)
+            self._nodata.append(_histogram(gaps, block.window, self.ground).areas.sum())
+        return plane
+
+
+def map_legend(classes: ClassMap, job: Job) -> Legend:
+    """The classes of a map's pixels and of its stored legend, and others that it names."""
+    counts = PixelCounts(Blocks.of([classes], job), job, require_few=classes.require_few)
+    if not len(counts.codes):
+        raise LandlearnError(f"'{classes.name}' holds only nodata. Check its nodata value.")
+    stored = stored_legend(classes.source) or Legend(())
+    classes.require_few(len(codes := {*stored.codes, *counts.codes.tolist()}))
+    return replace(_with_named(codes, classes), is_text=stored.is_text)
+
+
+def _with_named(codes: set[int], classes: ClassMap) -> Legend:
+    """The legend of these codes and, if there is room, of all that the map names."""
+    styles, nodata = classes.class_styles(), classes.source.bands[1].nodata
+    named = {code for code, style in styles.items() if style.name.strip() not in ("", str(code))}
+    every = {*codes, *(int(code) for code in named if code != nodata)}
+    return Legend.from_codes(every if len(every) <= MAX_CLASSES else codes, styles)
 
 
 class Matches:

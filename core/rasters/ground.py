@@ -60,11 +60,14 @@ class GroundAreas:
         """The areas of pixels given as offsets into a flattened window."""
         if _FEW * len(offsets) < window.size:
             return self.at(*window.positions(offsets))
+        return self.over(window).ravel()[offsets]
+
+    def over(self, window: Window) -> Array:
+        """The areas (rows, columns) of all the pixels of a window."""
         top, bottom, down = _between(self._rows, np.arange(window.row, window.bottom))
         left, right, across = _between(self._columns, np.arange(window.column, window.right))
         lines = self._areas[top] * (1 - down[:, None]) + self._areas[bottom] * down[:, None]
-        areas = lines.take(left, axis=1) * (1 - across) + lines.take(right, axis=1) * across
-        return areas.ravel()[offsets]
+        return lines.take(left, axis=1) * (1 - across) + lines.take(right, axis=1) * across
 
     def largest(self, window: Window) -> float:
         """An area that no pixel of the window exceeds."""

@@ -13,6 +13,7 @@ from .page import render
 # only what its own result needs: scikit-learn alone takes a second.
 _REPORTS = {
     "Assessment": "assessment",
+    "ClassAreas": "areas",
     "Clustering": "clustering",
     "Components": "components",
     "Composite": "composite",

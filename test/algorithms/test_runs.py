@@ -102,6 +102,20 @@ def quick(stripes, coded, tmp_path):
             "OUTPUT": maps["OUTPUT"],
             "POLYGONS": out / "segments.gpkg",
         },
+        "mergeclasses": {
+            "PROBABILITY": stripes.probability,
+            "RULES": "land = crop, forest",
+            "CORRECTIONS": stripes.training,
+            "CLASS_FIELD": "class",
+            "OUTPUT": maps["OUTPUT"],
+            "OUTPUT_PROBABILITY": maps["PROBABILITY"],
+        },
+        "classareas": {
+            "MAP": stripes.map,
+            "ZONES": stripes.training,
+            "OUTPUT": out / "areas.csv",
+            "REPORT": trained["REPORT"],
+        },
         "splitsamples": {
             "SAMPLES": stripes.samples,
             "OUTPUT_TRAIN": out / "train.gpkg",

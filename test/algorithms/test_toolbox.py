@@ -89,6 +89,12 @@ INTERFACE = {
         "RASTERS",
         "OUTPUT",
     ),
+    "classareas": ("MAP ZONES ZONE_FIELD THREADS", "MAP", "OUTPUT REPORT"),
+    "mergeclasses": (
+        "MAP PROBABILITY RULES CORRECTIONS CLASS_FIELD THREADS",
+        "",
+        "OUTPUT OUTPUT_PROBABILITY",
+    ),
     "predictfeatures": ("MODEL INPUT THREADS", "MODEL INPUT", "OUTPUT"),
     "applicability": (
         f"MODEL SAMPLES {RASTERS} {SCENES} MASK EXTENT BAND_MATCHING RENAME FOLDS SEED THREADS",
