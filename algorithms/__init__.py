@@ -9,6 +9,7 @@ from .compare_classifiers import CompareClassifiers
 from .composite import Composite
 from .derive_features import DeriveFeatures
 from .design_sample import DesignSample
+from .detect_change import DetectChange
 from .explain_model import ExplainModel
 from .explore_samples import ExploreSamples
 from .merge_classes import MergeClasses
@@ -46,6 +47,7 @@ ALGORITHMS = (
     PredictFeatures,
     MergeClasses,
     SmoothMap,
+    DetectChange,
     Applicability,
     ClusterImage,
     ReduceDimensions,

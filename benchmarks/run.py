@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable
 
 import areas
 import assessment
+import change
 import clustering
 import composites
 import derived
@@ -54,6 +55,8 @@ CASES: dict[str, Callable[[Settings], Iterable[Row]]] = {
     "cfs": selection.cfs,
     "assessment": assessment.design_and_assess,
     "areas": areas.by_zone,
+    "change": change.two_maps,
+    "joint_change": change.planted_change,
     "object_features": objects.features,
     "derived": derived.windows,
     "applicability": guidance.area_of_applicability,

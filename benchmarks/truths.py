@@ -48,11 +48,11 @@ def accuracies(
     """The map's true accuracy, the stated one, and the one that random folds would state."""
     rng = np.random.default_rng(seed)
     labels = design(scene.truth, rng)
-    image = _written(folder / f"image{seed}.tif", scene.bands)
+    image = written(folder / f"image{seed}.tif", scene.bands)
     if labels.raster is None:
         table = core.sample_rasters(image, labels.layer, "class", seed=seed, job=job)
     else:
-        raster = _written(folder / f"labels{seed}.tif", labels.raster[None], 0)
+        raster = written(folder / f"labels{seed}.tif", labels.raster[None], 0)
         table = core.sample_rasters(
             image, label_raster=raster, max_per_class=_CAP, seed=seed, job=job
         )
@@ -66,14 +66,14 @@ def accuracies(
         for validation in ("groups", "random")
     )
     core.predict(usual.model, image, mapped := folder / f"map{seed}.tif", job=job)
-    right = (_read(mapped)[0] == scene.truth)[scene.truth > 0]
+    right = (read(mapped)[0] == scene.truth)[scene.truth > 0]
     return float(right.mean()), usual.cv_accuracy, at_random.cv_accuracy
 
 
-def real_scene(image: Path, classes: Path) -> Scene:
+def real_scene(image: Path, classes: Path, most_bands: int = _MOST_BANDS) -> Scene:
     """Imagery with a raster of its true classes, on the same grid. Many bands are thinned."""
-    bands, truth = _read(image), _read(classes)
-    bands = bands[:: -(-len(bands) // _MOST_BANDS)]
+    bands, truth = read(image), read(classes)
+    bands = bands[:: -(-len(bands) // most_bands)]
     is_known = np.isfinite(bands).all(axis=0) & np.isfinite(truth[0])
     return Scene(bands, np.where(is_known, truth[0], 0).astype(np.uint8))
 
@@ -164,7 +164,7 @@ def _polygon(pixels: Array) -> bytes:
         return bytes(parts.UnionCascaded().ExportToIsoWkb(ogr.wkbNDR))
 
 
-def _read(path: Path) -> Array:
+def read(path: Path) -> Array:
     """Float32 (bands, rows, columns), with NaN for nodata."""
     with gdal_errors(f"{path} cannot be read"), gdal.Open(str(path)) as dataset:
         values = dataset.ReadAsArray().reshape(-1, dataset.RasterYSize, dataset.RasterXSize)
@@ -172,7 +172,8 @@ def _read(path: Path) -> Array:
     return np.where(values == nodata, np.nan, values).astype(np.float32)
 
 
-def _written(path: Path, values: Array, nodata: float = np.nan) -> Path:
+def written(path: Path, values: Array, nodata: float = np.nan) -> Path:
+    """A GeoTIFF of (bands, rows, columns), with pixels of one unit and no CRS."""
     count, height, width = values.shape
     kind = gdal.GDT_Byte if values.dtype == np.uint8 else gdal.GDT_Float32
     with (

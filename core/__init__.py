@@ -40,6 +40,7 @@ _HOMES = {
     "mapping.tables": ("paint_predictions", "predict_features"),
     "mapping.unsupervised": ("Clustering", "cluster_image"),
     "maps.merging": ("merge_classes",),
+    "maps.change": ("Change", "detect_change"),
     "maps.smoothing": ("smooth_map",),
     "maps.suggestions": ("Suggestions", "suggest_samples"),
     "maps.areas": ("ClassAreas", "class_areas"),

@@ -47,7 +47,7 @@ def sieved(blocks: Blocks, names: list[str], hectares: float, job: Job) -> Featu
     edges. A small patch that reaches no large one, such as an island in nodata, remains.
     """
     grid = blocks.grid
-    original, source, target = (_scratch(grid, job) for _ in range(3))
+    original, source, target = (scratch_array(grid, job) for _ in range(3))
 
     def store(block: Block) -> None:
         at = block.window.slices(grid.window)
@@ -77,7 +77,7 @@ def sieved(blocks: Blocks, names: list[str], hectares: float, job: Job) -> Featu
     return after
 
 
-def _scratch(grid: Grid, job: Job) -> Array:
+def scratch_array(grid: Grid, job: Job) -> Array:
     """An array in a file that goes with it.
 
     Its room is taken first, because a mapped file cannot report a full disk.

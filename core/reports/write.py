@@ -14,6 +14,7 @@ from .page import render
 _REPORTS = {
     "Assessment": "assessment",
     "ClassAreas": "areas",
+    "Change": "change",
     "Clustering": "clustering",
     "Components": "components",
     "Composite": "composite",

@@ -96,6 +96,15 @@ def quick(stripes, coded, tmp_path):
             ),
             "OUTPUT": out / "points.gpkg",
         },
+        "detectchange": {
+            "BEFORE": stripes.probability,
+            "AFTER": stripes.probability,
+            "MIN_AREA": 0.1,
+            "OUTPUT": maps["OUTPUT"],
+            "CHANGED": out / "changed.tif",
+            "MATRIX": out / "matrix.csv",
+            "REPORT": trained["REPORT"],
+        },
         "smoothmap": {"MAP": stripes.map, "MIN_AREA": 0.1, "OUTPUT": maps["OUTPUT"]},
         "segment": {
             "RASTERS": [stripes.image],
