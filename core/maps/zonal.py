@@ -19,7 +19,7 @@ from ..runtime.limits import MAX_CLASSES
 UNMAPPED = 2**31
 """The code of nodata, above that of any class."""
 
-_BATCH_PIXELS = 1 << 17  # the arrays of a batch stay in the processor's cache
+_BATCH_PIXELS = 1 << 15  # the arrays of a batch stay in the processor's cache
 
 
 class ZonalHistogram(NamedTuple):
@@ -59,16 +59,19 @@ def _count(
         return []
     codes, index = _indexed(block.read()[0])
     classes.require_few(len(codes) - 1)
-    areas, offsets = ground.over(window).ravel(), runs.starts - runs.starts // runs.stride
+    runs = _split(runs, ground.even_length)
+    rows, columns = np.divmod(runs.starts, runs.stride)
+    areas = ground.at(window.row + rows, window.column + columns + (runs.lengths - 1) / 2)
+    offsets = runs.starts - rows
     is_first = np.diff(runs.owners, prepend=-1) != 0
     ranks, zones, found = np.cumsum(is_first) - 1, runs.present.astype(np.int64), []
     # A zone also weighs as much as its row of bins.
     for some in batches(runs.lengths + len(codes) * is_first, _BATCH_PIXELS):
         checkpoint()
-        at, first = ranges(offsets[some], runs.lengths[some]), ranks[some.start]
-        bins = np.repeat((ranks[some] - first) * len(codes), runs.lengths[some])
-        bins += index.take(at)
-        pixels, sums = np.bincount(bins), np.bincount(bins, areas.take(at))
+        lengths, first = runs.lengths[some], ranks[some.start]
+        bins = np.repeat((ranks[some] - first) * len(codes), lengths)
+        bins += index.take(ranges(offsets[some], lengths))
+        pixels, sums = np.bincount(bins), np.bincount(bins, areas[some].repeat(lengths))
         filled = np.flatnonzero(pixels)
         rank, place = np.divmod(filled, len(codes))
         found.append(
@@ -77,16 +80,26 @@ def _count(
     return found
 
 
+def _split(runs: Runs, most: int) -> Runs:
+    """The same pixels in pieces of at most this length."""
+    counts = -(-runs.lengths // most)
+    whole, skipped = np.arange(len(runs)).repeat(counts), most * ranges(0 * runs.starts, counts)
+    owners, starts, lengths = runs.take(whole).columns
+    return Runs(runs.grid, owners, starts + skipped, np.minimum(lengths - skipped, most))
+
+
 def _indexed(plane: Plane) -> tuple[Array, Array]:
     """Codes that end with `UNMAPPED`, and each pixel's index into them, flattened."""
-    values = plane.values.ravel()
-    valid = values if plane.missing is None else values[~plane.missing.ravel()]
-    low, high = (int(valid.min()), int(valid.max())) if len(valid) else (0, 0)
+    values, missing = plane.values.ravel(), plane.missing
+    if missing is not None:
+        # A value that some pixel has keeps nodata from widening the range of codes.
+        values = np.where(missing.ravel(), values[missing.argmin()], values)
+    low, high = int(values.min()), int(values.max())
     if high - low < MAX_CLASSES:
-        codes, index = np.arange(low, high + 1), np.subtract(values, low, dtype=np.int32)
+        codes, index = np.arange(low, high + 1), (values - values.dtype.type(low)).astype(np.uint8)
     else:
-        codes = np.unique(valid)
+        codes = np.unique(values)
         index = codes.searchsorted(values)
-    if plane.missing is not None:
-        index[plane.missing.ravel()] = len(codes)
+    if missing is not None:
+        np.putmask(index, missing, len(codes))
     return np.append(codes.astype(np.int64), UNMAPPED), index

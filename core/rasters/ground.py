@@ -60,14 +60,18 @@ class GroundAreas:
         """The areas of pixels given as offsets into a flattened window."""
         if _FEW * len(offsets) < window.size:
             return self.at(*window.positions(offsets))
-        return self.over(window).ravel()[offsets]
-
-    def over(self, window: Window) -> Array:
-        """The areas (rows, columns) of all the pixels of a window."""
         top, bottom, down = _between(self._rows, np.arange(window.row, window.bottom))
         left, right, across = _between(self._columns, np.arange(window.column, window.right))
         lines = self._areas[top] * (1 - down[:, None]) + self._areas[bottom] * down[:, None]
-        return lines.take(left, axis=1) * (1 - across) + lines.take(right, axis=1) * across
+        areas = lines.take(left, axis=1) * (1 - across) + lines.take(right, axis=1) * across
+        return areas.ravel()[offsets]
+
+    @property
+    def even_length(self) -> int:
+        """So many pixels along a row all have the area of their middle, within the tolerance."""
+        slopes = np.abs(np.diff(np.log(self._areas), axis=1)) / np.diff(self._columns)
+        width = self._columns[-1] + 1
+        return int(1 + 2 * _PROFILE_TOLERANCE / slopes.max(initial=_PROFILE_TOLERANCE / width))
 
     def largest(self, window: Window) -> float:
         """An area that no pixel of the window exceeds."""
