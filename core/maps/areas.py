@@ -60,6 +60,12 @@ class ClassAreas:
         """The whole area of each zone."""
         return np.asarray(self.mapped_ha + self.unmapped_ha + self.outside_ha)
 
+    @cached_property
+    def zone_names(self) -> Array:
+        """Each zone's label as text."""
+        labels = self.zones.tolist()
+        return column_of("(no name)" if own is None or own != own else str(own) for own in labels)
+
     def table(self) -> Table:
         """A row an entry, and one without a class for each zone of which nothing is mapped.
 
@@ -223,8 +229,8 @@ def _overlap(runs: Runs) -> int:
 def _warn(result: ClassAreas, is_polygon: Array, has_pixels: Array, tiny: Array, job: Job) -> None:
     is_tiny = np.isin(np.arange(len(result.zones)), tiny)
     findings = (
-        (~is_polygon, "without a polygon", "They have a row without a class."),
-        (is_polygon & ~has_pixels & ~is_tiny, "off the map", "They have a row without a class."),
+        (~is_polygon, "without a polygon", "Each has a row without a class."),
+        (is_polygon & ~has_pixels & ~is_tiny, "off the map", "Each has a row without a class."),
         (
             has_pixels & (result.outside_ha > 0),
             "partly off the map",
@@ -243,9 +249,7 @@ def _warn(result: ClassAreas, is_polygon: Array, has_pixels: Array, tiny: Array,
     )
     for found, what, effect in findings:
         if found.any():
-            names = listing(
-                ("(no name)" if z is None else f"'{z}'" for z in result.zones[found]), 5
-            )
+            names = listing((f"'{name}'" for name in result.zone_names[found]), 5)
             count = counted(int(found.sum()), "zone")
             job.warn(f"'{result.layer}' has {count} {what}: {names}. {effect}")
     if result.overlap:

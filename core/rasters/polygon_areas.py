@@ -46,13 +46,16 @@ def polygon_areas(shapes: Shapes, rows: Array, crs: str) -> Array:
 
 def _dissolved(parts: Iterable[ogr.Geometry]) -> Iterator[ogr.Geometry]:
     """Polygons that do not overlap."""
-    polygons = [own for part in parts for own in single_parts(part) if own.GetDimension() == 2]
+    polygons = []
+    for part in parts:
+        part.CloseRings()  # GEOS cannot repair a polygon with an open ring
+        polygons += [own for own in single_parts(part.MakeValid()) if own.GetDimension() == 2]
     if len(polygons) < 2:
         return iter(polygons)
     together = ogr.Geometry(ogr.wkbMultiPolygon)
     for polygon in polygons:
         together.AddGeometry(polygon)
-    return single_parts(together.UnaryUnion())
+    return single_parts(together.UnionCascaded())
 
 
 def _ring_areas(rings: list[Array], crs: str) -> Array:

@@ -88,10 +88,6 @@ def _largest(areas: Array, most: int) -> Array:
     return np.sort(np.argsort(-areas, kind="stable")[:most])
 
 
-def _zone_cells(labels: Array) -> list[Cell]:
-    return [Cell("(no name)" if label is None else str(label)) for label in labels.tolist()]
-
-
 def _shares(result: ClassAreas, zones: Array) -> Array:
     """The share (zones, classes) of each whole zone, for rising `zones`."""
     areas, kept = np.zeros((len(zones), len(result.legend))), np.isin(result.zone_index, zones)
@@ -108,7 +104,7 @@ def _zones(result: ClassAreas) -> Block:
     return column_table(
         "How much of each zone is mapped",
         {
-            "Zone": _zone_cells(result.zones[zones]),
+            "Zone": [*map(Cell, result.zone_names[zones])],
             "Mapped": share_bars(ratio(result.mapped_ha, result.zone_ha)[zones]),
             "Area (ha)": _hectares(result.zone_ha[zones]),
             "Unmapped (ha)": _hectares(result.unmapped_ha[zones]),
@@ -138,7 +134,7 @@ def _composition(result: ClassAreas, totals: Array) -> Block:
         caption += f" These are the {len(zones)} zones with the most mapped area."
     return matrix(
         "Share of each class in each zone",
-        Header("Zone", _zone_cells(result.zones[zones])),
+        Header("Zone", [*map(Cell, result.zone_names[zones])]),
         Header("Class", [cell for cell, _ in columns]),
         [[*map(percent, own)] for own in shares.tolist()],
         shares,

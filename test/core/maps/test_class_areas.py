@@ -5,7 +5,7 @@ import pytest
 from osgeo import ogr
 
 from builders import UTM, box, point, write_raster, write_vector
-from landlearn.core import Job, LandlearnError, Raster, class_areas, write_report
+from landlearn.core import Job, LandlearnError, Raster, Table, class_areas, write_report
 from landlearn.core.rasters.legend import ClassStyle
 from landlearn.core.runtime.spatial import gdal_errors, reference, transformation
 
@@ -142,6 +142,18 @@ def test_invalid_and_tiny_zones_have_their_own_area(tmp_path):
     assert bow["zone_ha"] == pytest.approx(6.2, rel=2e-3) and bow["outside_ha"] > 2
     assert (tiny["class"], tiny["pixels"], tiny["share"]) == (3, 0, 1)
     assert tiny["mapped_ha"] == pytest.approx(0.0004, rel=2e-3)
+
+
+def test_open_and_collapsed_rings_are_measured(classes):
+    corners = [point(*at)[7:-1] for at in ((-10, 0), (10, 0), (10, 10))]
+    with gdal_errors("reading"):
+        shapes = [
+            ogr.CreateGeometryFromWkt(f"POLYGON (({', '.join(corners[:n])}))") for n in (3, 2)
+        ]
+        geometries = [bytes(shape.ExportToIsoWkb(ogr.wkbNDR)) for shape in shapes]
+    zones = Table("zones", {"name": np.ones(2, np.int64)}, geometries, UTM)
+    assert class_areas(classes, zones).zone_ha == pytest.approx([1, 0], rel=2e-3)
+    assert class_areas(classes, zones, "name").zone_ha == pytest.approx([1], rel=2e-3)
 
 
 def test_zones_across_the_antimeridian_and_round_a_pole(tmp_path):
