@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import override
 
 import numpy as np
+from osgeo import gdal
 
 from ..rasters.alignment import by_resolution, covered, shared_part
 from ..rasters.blocks import Block, Blocks
@@ -167,7 +168,7 @@ def detect_change(
         if min_area:
             found = _without_small_patches(found, min_area, ground, names, job.part(share, 0.7))
         counts = found.transitions
-        hectares = found.matrix(counts.pair_hectares)
+        hectares = found.matrix(counts.hectares)
         neither, *alone = counts.gap_hectares.tolist()
         for date, source in enumerate(sources):
             alone[date] += _beyond(source, grid, hectares.sum() + alone[date], job)
@@ -175,7 +176,7 @@ def detect_change(
             names,
             found.classes,
             *change_legend(found.classes, hectares, max_transitions),
-            found.matrix(counts.pair_pixels),
+            found.matrix(counts.pixels),
             hectares,
             only_before_ha=alone[0],
             only_after_ha=alone[1],
@@ -229,6 +230,8 @@ def _compare_maps(
         own.inputs = [Band(Resampler(own.source, grid, codes=True, nearest=True), 1)]
     counts = Transitions(Blocks.fixed(aligned, job), Block.read, ground, names, job)
     _require_pixels(counts, names)
+    for own, codes in zip(maps, counts.pairs.T, strict=True):
+        own.warn_if_continuous(len(set(codes)), job)
     first, second = map(_legend, maps, counts.pairs.T)
     classes, *places = match_classes(first, second, names, job)
     starts, ends = (
@@ -238,7 +241,7 @@ def _compare_maps(
     forbidden = forbidden_pairs(rules, classes)
     if (is_forbidden := forbidden[starts, ends]).any():
         job.warn(
-            f"{counts.pair_hectares[is_forbidden].sum():,.2f} ha show a transition in `forbidden`, "
+            f"{counts.hectares[is_forbidden].sum():,.2f} ha show a transition in `forbidden`, "
             "and keep their earlier class. Class maps cannot tell which date is wrong; "
             "probabilities can."
         )
@@ -300,7 +303,7 @@ def _without_small_patches(
 
     new = Transitions(old.blocks, read, ground, names, job.part(0.4, 1))
     kept = replace(found, transitions=new, pairs=new.pairs.T)
-    was, left = (own.transitions.pair_hectares[own.is_change].sum() for own in (found, kept))
+    was, left = (own.transitions.hectares[own.is_change].sum() for own in (found, kept))
     job.info(f"`min_area` takes {max(was - left, 0):,.2f} of {was:,.2f} ha of change as stable.")
     if was and not left:
         job.warn("No patch of change is as large as `min_area`, which is in hectares.")
@@ -348,7 +351,9 @@ def _write(
         return [found.transitions.recoded(block.window, own, _NODATA)[None] for own in values], None
 
     if rasters:
-        found.transitions.blocks.write(recode, rasters, job)
+        # Compressing is nearly all of this step, and would otherwise be left to one thread.
+        with gdal.config_option("GDAL_NUM_THREADS", str(job.workers), thread_local=True):
+            found.transitions.blocks.write(recode, rasters, job)
 
 
 def _describe(result: Change, unmapped: int, job: Job) -> None:

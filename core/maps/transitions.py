@@ -7,15 +7,15 @@ codes of its own spares decoding the maps a second time once those are known.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import override
+from contextlib import closing
 
 import numpy as np
 
 from ..rasters.blocks import Block, Blocks
-from ..rasters.counts import HECTARE, PixelCounts
+from ..rasters.counts import HECTARE, Histogram
 from ..rasters.grid import Grid, Window
 from ..rasters.ground import GroundAreas
-from ..rasters.source import Plane
+from ..rasters.source import Plane, union
 from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError
 from ..runtime.job import Job
@@ -25,6 +25,9 @@ from .sieve import scratch_array
 # The first codes of a block say on which date a pixel is mapped: neither, before, or after.
 _GAPS = 3
 _BYTE = 256
+_SMALL_CODES = 15  # every pair of them fits a byte
+_SAME_AREA = 2e-5
+_LEAST_CELL = 2048
 _MOST_IN_MEMORY = 1 << 27
 
 
@@ -34,10 +37,11 @@ def byte_plane(grid: Grid, job: Job) -> Array:
     return np.empty(grid.window.shape, np.uint8) if is_small else scratch_array(grid, job)
 
 
-class Transitions(PixelCounts):
-    """`pairs` (pairs, 2) holds the codes that `read` gives together, and goes with `pair_pixels`
-    and `pair_hectares`. `gap_pixels` and `gap_hectares` are of what is mapped on neither date, only
-    before, and only after.
+class Transitions:
+    """The `pairs` (pairs, 2) of codes that `read` gives, with their `pixels` and `hectares`.
+
+    `gap_pixels` and `gap_hectares` are of what is mapped on neither date, only before, and only
+    after. `names` are those of the two dates, for messages.
     """
 
     def __init__(
@@ -48,33 +52,37 @@ class Transitions(PixelCounts):
         names: Sequence[str],
         job: Job,
     ) -> None:
-        self._read_dates, self._names = read, names
+        self.blocks, self._names = blocks, names
         self._stored = byte_plane(blocks.grid, job).ravel()
-        self._own_pairs: dict[Window, Array] = {}
-        super().__init__(blocks, job, ground)
-        met = [
-            self._own_pairs[window][own.codes[own.codes >= _GAPS] - _GAPS].tolist()
-            for window, own in zip(blocks.windows, self.by_block, strict=True)
-        ]
-        pairs = sorted({tuple(pair) for own in met for pair in own})
-        self._require_few(len(pairs))
-        places = {pair: place for place, pair in enumerate(pairs, _GAPS)}
-        pixels, areas = np.zeros(_GAPS + len(pairs), np.int64), np.zeros(_GAPS + len(pairs))
+
+        def store(block: Block) -> tuple[list[tuple[int, ...]], Histogram]:
+            pairs = self._encode(block.window, *read(block))
+            own = _histogram(self._part(block.window), block.window, ground)
+            return [*map(tuple, pairs[own.codes[own.codes >= _GAPS] - _GAPS].tolist())], own
+
+        by_block, met = [], set[tuple[int, ...]]()
+        with closing(blocks.map(store, job)) as results:
+            for found, own in results:
+                by_block.append((found, own))
+                met.update(found)
+                self._require_few(len(met))
+        places = {pair: place for place, pair in enumerate(sorted(met), _GAPS)}
+        pixels, areas = np.zeros(_GAPS + len(met), np.int64), np.zeros(_GAPS + len(met))
         self._places: dict[Window, Array] = {}
-        for window, own, found in zip(blocks.windows, self.by_block, met, strict=True):
-            at = [*own.codes[own.codes < _GAPS], *(places[tuple(pair)] for pair in found)]
+        for window, (found, own) in zip(blocks.windows, by_block, strict=True):
+            at = [*own.codes[own.codes < _GAPS], *(places[pair] for pair in found)]
             self._places[window] = np.zeros(_BYTE, np.uint8)
             self._places[window][own.codes] = at
             pixels[at] += own.counts
             areas[at] += own.areas
-        self.pairs = np.array(pairs, np.int64).reshape(-1, 2)
-        self.gap_pixels, self.pair_pixels = np.split(pixels, [_GAPS])
-        self.gap_hectares, self.pair_hectares = np.split(areas / HECTARE, [_GAPS])
+        self.pairs = np.array([*places], np.int64).reshape(-1, 2)
+        self.gap_pixels, self.pixels = np.split(pixels, [_GAPS])
+        self.gap_hectares, self.hectares = np.split(areas / HECTARE, [_GAPS])
 
     def recoded(self, window: Window, values: Array, gaps: int | Sequence[int]) -> Array:
         """One of the blocks, with a byte of `values` for each pair and of `gaps` for each gap."""
         table = np.append(np.broadcast_to(gaps, _GAPS), values).astype(np.uint8)
-        # This takes a third of the time of `take`, which first widens every index.
+        # Quicker than `take`, which first widens every index.
         block = bytearray(self._part(window)).translate(table[self._places[window]].tobytes())
         return np.frombuffer(block, np.uint8).reshape(window.shape)
 
@@ -91,13 +99,12 @@ class Transitions(PixelCounts):
                 "classify it first."
             )
 
-    @override
-    def _read(self, block: Block) -> Plane:
-        before, after = self._read_dates(block)
+    def _encode(self, window: Window, before: Plane, after: Plane) -> Array:
+        """Store a block. Gives the pair that each of its codes from `_GAPS` on stands for."""
         (starts, rows), (ends, columns) = self._levels(before), self._levels(after)
-        size, codes = len(starts) * len(ends), self._part(block.window)
-        is_gap = before.missing is not None or after.missing is not None
-        valid = before.valid & after.valid if is_gap else None
+        size, codes = len(starts) * len(ends), self._part(window)
+        missing = union([before.missing, after.missing])
+        valid = None if missing is None else ~missing
         if size <= _BYTE - _GAPS:
             used = np.arange(size)
             np.multiply(rows, np.uint8(len(ends)), out=codes)
@@ -112,15 +119,18 @@ class Transitions(PixelCounts):
         codes += _GAPS
         if valid is not None:
             codes *= valid
-            codes += before.valid > valid
-            codes += (after.valid > valid).view(np.uint8) * np.uint8(2)
-        pairs = np.column_stack([starts[used // len(ends)], ends[used % len(ends)]])
-        self._own_pairs[block.window] = pairs
-        return Plane(codes, None)
+            for gap, plane in enumerate((before, after), 1):
+                if plane.missing is not missing:
+                    codes += (plane.valid ^ valid).view(np.uint8) * np.uint8(gap)
+        return np.column_stack([starts[used // len(ends)], ends[used % len(ends)]])
 
     def _levels(self, plane: Plane) -> tuple[Array, Array]:
         """At most 256 codes that include those of a plane, and each pixel's index into them."""
         values = plane.values
+        if values.dtype == np.uint8:
+            known = values if plane.missing is None else values * plane.valid.view(np.uint8)
+            if (high := int(known.max())) < _SMALL_CODES:
+                return np.arange(high + 1), known
         if plane.missing is not None:
             values = np.where(plane.missing, values.flat[plane.missing.argmin()], values)
         low, high = int(values.min()), int(values.max())
@@ -131,6 +141,39 @@ class Transitions(PixelCounts):
         codes = np.unique(np.append(flat[0], flat[1:][flat[1:] != flat[:-1]]))
         self._require_few(len(codes))
         return codes.astype(np.int64), codes.searchsorted(values).astype(np.uint8)
+
+
+def _histogram(codes: Array, window: Window, ground: GroundAreas) -> Histogram:
+    """Counted in cells whose pixels have one area, which is quicker than weighing each pixel."""
+    rows, columns = (
+        np.linspace(start, stop - 1, 3)
+        for start, stop in ((window.row, window.bottom), (window.column, window.right))
+    )
+    logs = np.log(ground.at(rows[:, None], columns))
+    down, across = (int(2 * np.abs(np.diff(logs, axis=a)).max() / _SAME_AREA) + 1 for a in (0, 1))
+    if down * across * _LEAST_CELL > window.size:
+        counts = _counts(codes)
+        areas = np.bincount(codes.ravel(), ground.over(window).ravel(), _BYTE)
+    else:
+        cells = window.tiles(2 * -(-window.width // (2 * across)), -(-window.height // down))
+        by_cell = np.array([_counts(codes[cell.slices(window)]) for cell in cells])
+        left, top, width, height = np.transpose(cells)
+        counts = by_cell.sum(axis=0)
+        areas = ground.at(top + (height - 1) / 2, left + (width - 1) / 2) @ by_cell
+    used = np.flatnonzero(counts)
+    return Histogram(used, counts[used], areas[used])
+
+
+def _counts(codes: Array) -> Array:
+    """How often each byte occurs. Many are counted two at a time, in half the time."""
+    if codes.size < _BYTE**2 or codes.shape[1] % 2:
+        return np.bincount(codes.ravel(), minlength=_BYTE)
+    twos = codes.ravel().view(np.uint16)
+    size = int(twos.max()) // _BYTE + 1
+    both = np.bincount(twos, minlength=size * _BYTE).reshape(size, _BYTE)
+    counts = both.sum(axis=0)
+    counts[:size] += both.sum(axis=1)
+    return np.asarray(counts)
 
 
 class SmallPatches:
