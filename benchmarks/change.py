@@ -141,9 +141,9 @@ def planted_change(settings: Settings) -> Iterator[Row]:
     method's constants were chosen on other seeds.
     """
     pairs = [
-        ("Simulated", planted.simulated_pair(0, 2)),
-        ("Simulated, with drift", planted.simulated_pair(0.7, 3)),
-        *planted.real_pairs(workloads.DATA, 1),
+        ("Simulated", planted.simulated_pair(0, 10)),
+        ("Simulated, with drift", planted.simulated_pair(0.7, 11)),
+        *planted.real_pairs(workloads.DATA, 10),
     ]
     for (name, pair), smoothing in product(pairs, ("none", "edge_aware")):
         with scratch() as folder:

@@ -100,7 +100,7 @@ def test_zip_holds_the_icons(archive, metadata):
 
 
 def test_zip_holds_the_example_models(archive):
-    assert sum(name.endswith(".model3") for name in archive.namelist()) == 4
+    assert sum(name.endswith(".model3") for name in archive.namelist()) == 5
 
 
 def test_metadata_declares_a_provider_for_qgis_3_and_4(metadata):

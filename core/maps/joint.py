@@ -34,7 +34,9 @@ _MARGIN = 2 + _CORE_RADIUS + _GROWTH
 _NEIGHBOURS = 3
 # In thresholds: the most that one pixel adds to a core, and the least that joins one.
 _CAP, _LEAST = 1.5, 0.15
-_BASE, _OF_DISTANCE, _BOUNDS = 0.25, 2.0, (0.1, 0.6)
+# The threshold at some mean leads, as it did best on planted change, and its bound for a distance.
+_LEADS, _THRESHOLDS = (0.04, 0.23, 0.72), (0.05, 0.26, 0.6)
+_BASE, _OF_DISTANCE = 0.25, 2.0
 _SECOND_CHOICE_ODDS = 3
 _PROBE_SIDE, _PROBES, _ENOUGH_PIXELS = 128, 64, 200_000
 _SUM_TOLERANCE = 0.06
@@ -138,7 +140,7 @@ class JointDecision:
                     "pixel, so they are not the probabilities of all classes. Give a class map, or "
                     "the `probability` output of `predict()`."
                 )
-        return float(np.clip(min(lead, _BASE + _OF_DISTANCE * distance), *_BOUNDS))
+        return float(min(np.interp(lead, _LEADS, _THRESHOLDS), _BASE + _OF_DISTANCE * distance))
 
     def _measure(self, block: Block) -> Array:
         """Valid pixels, their summed lead and distance, and each date's that do not add up to 1."""

@@ -252,7 +252,7 @@ def test_the_change_map_can_be_sampled_and_assessed(write, tmp_path, most):
     design.points.columns["reference"][:] = design.points.columns["stratum"]
     table = core.assess_accuracy(path, design.points).table().columns
     at = table["name"].tolist().index("forest → crop")
-    assert table["estimated_ha"][at] == pytest.approx(change.hectares[FOREST, CROP], rel=1e-4)
+    assert table["area_ha"][at] == pytest.approx(change.hectares[FOREST, CROP], rel=1e-4)
 
 
 def test_the_report_has_the_balance_the_flows_and_the_way_to_estimates(write, tmp_path):
@@ -303,11 +303,11 @@ def assert_beats_comparing_maps(planted, pair, smoothing, folder):
 
 @pytest.mark.parametrize("smoothing", ["none", "edge_aware"])
 def test_simulated_change_is_found_with_little_false_change(planted, tmp_path, smoothing):
-    assert_beats_comparing_maps(planted, planted.simulated_pair(0.7, 3), smoothing, tmp_path)
+    assert_beats_comparing_maps(planted, planted.simulated_pair(0.7, 11), smoothing, tmp_path)
 
 
 @needs_data
 @pytest.mark.parametrize("smoothing", ["none", "edge_aware"])
 def test_change_planted_in_real_dates_is_found_likewise(planted, tmp_path, smoothing):
-    _, pair = next(planted.real_pairs(REAL_DATA, 1))
+    _, pair = next(planted.real_pairs(REAL_DATA, 10))
     assert_beats_comparing_maps(planted, pair, smoothing, tmp_path)
