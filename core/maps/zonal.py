@@ -19,7 +19,7 @@ from ..runtime.limits import MAX_CLASSES
 UNMAPPED = 2**31
 """The code of nodata, above that of any class."""
 
-_BATCH_PIXELS = 1 << 15  # the arrays of a batch stay in the processor's cache
+_BATCH_PIXELS = 1 << 16  # the arrays of a batch stay in the processor's cache
 
 
 class ZonalHistogram(NamedTuple):
