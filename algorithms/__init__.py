@@ -12,6 +12,7 @@ from .design_sample import DesignSample
 from .detect_change import DetectChange
 from .explain_model import ExplainModel
 from .explore_samples import ExploreSamples
+from .match_radiometry import MatchRadiometry
 from .merge_classes import MergeClasses
 from .object_features import ObjectFeatures
 from .predict import Predict
@@ -31,6 +32,7 @@ from .train_svm import TrainSvm
 ALGORITHMS = (
     ClassifyImage,
     Composite,
+    MatchRadiometry,
     DeriveFeatures,
     SampleRasters,
     SplitSamples,

@@ -37,6 +37,7 @@ _HOMES = {
     "mapping.derive": ("DerivedFeatures", "derive_features"),
     "mapping.overview": ("Overview",),
     "mapping.predict": ("Prediction", "predict", "with_smoothing"),
+    "mapping.radiometry": ("Radiometry", "match_radiometry"),
     "mapping.tables": ("paint_predictions", "predict_features"),
     "mapping.unsupervised": ("Clustering", "cluster_image"),
     "maps.merging": ("merge_classes",),

@@ -101,6 +101,13 @@ class Run:
         settings |= self.options("CLOUD_BUFFER", "PERIOD", "FILL_GAPS")
         return Scenes(paths, cloud_masks=self._rasters("CLOUD_MASKS"), **settings)
 
+    def other_stack(self, name: str) -> Stack:
+        """The features of a second list of rasters, on their own grid."""
+        rasters, options = self._rasters(name), self.options("ALLOW_PREDICTIONS", "READ_PRODUCTS")
+        stack = self.job.without_progress().call(lambda: Stack(rasters, **options))
+        self._outputs.protect(stack.files)
+        return stack
+
     def stack(self, recipe: FeatureRecipe | None = None, *, derive: bool = False) -> Stack:
         """The features of RASTERS and SCENES, on GRID, less EXCLUDE_BANDS, and perhaps DERIVE."""
         entries: list[Entry] = [*self._rasters("RASTERS")]

@@ -144,6 +144,11 @@ def _closest(name: str, bands: list[Feature]) -> list[Feature]:
     return [band for band in bands if folded(band.name) == folded(name)] or bands
 
 
+def renamed(names: Sequence[str], rename: str) -> list[str]:
+    """The names after the replacements in `rename`."""
+    return _renamed(names, _replacements(rename))
+
+
 def _replacements(rename: str) -> dict[str, str]:
     pieces = {}
     for entry in split_names(rename):

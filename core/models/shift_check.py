@@ -78,11 +78,12 @@ def report_shift(model: Model, shift: Shift | None, where: str, noun: str, job: 
     if shift.is_one_band:
         job.warn(f"Check {where}, or expect a poor map: {shown} than in the model's samples.")
         return
+    matching = "match them to the imagery of training with `match_radiometry()`, "
     raise LandlearnError(
         f"The values of {where} are shifted from the model's samples, as on another date or with "
-        f"another calibration, so classes would be confused: {shown}. Train on these {noun}, or "
-        "train and predict on composites of the same season. To go ahead anyway, switch "
-        "`check_ranges` off."
+        f"another calibration, so classes would be confused: {shown}. Train on these {noun}, "
+        f"{matching if noun == 'rasters' else ''}or train and predict on composites of the same "
+        "season. To go ahead anyway, switch `check_ranges` off."
     )
 
 

@@ -19,6 +19,7 @@ _REPORTS = {
     "Components": "components",
     "Composite": "composite",
     "Exploration": "exploration",
+    "Radiometry": "radiometry",
     "Regression": "regression",
     "Comparison": "comparison",
     "Explanation": "explanation",

@@ -18,6 +18,7 @@ DESIGNS = ("stratified", "simple_random", "none")
 DRAWS = ("auto", "pixel", "area")
 KERNELS = ("rbf", "linear", "polynomial", "sigmoid")
 MAPPING_STATISTICS = ("p10", "p25", "median", "p75", "p90")
+MIN_CORRELATION = 0.3
 MISSING = ("skip", "impute")
 MODEL_EXTENSION = "landlearn"
 OBJECT_STATISTICS = (

@@ -65,6 +65,12 @@ def quick(stripes, coded, tmp_path):
             "COUNT": out / "count.tif",
             "REPORT": trained["REPORT"],
         },
+        "matchradiometry": {
+            "RASTERS": [stripes.image],
+            "REFERENCE": [stripes.image],
+            "OUTPUT": maps["OUTPUT"],
+            "REPORT": trained["REPORT"],
+        },
         "derivefeatures": {
             "RASTERS": [stripes.image],
             "DERIVE": "ndvi; nir_entropy5",
