@@ -13,6 +13,9 @@ from osgeo import gdal
 NOISE = 0.05
 # The row and column of each block, those of the pixels that it takes, and its height and width.
 BLOCKS = [
+    ((249, 55), (49, 40), (18, 24)),
+    ((328, 11), (46, 107), (18, 24)),
+    ((164, 183), (158, 466), (18, 24)),
 ]
 
 
