@@ -322,17 +322,23 @@ def _beyond(source: Source, grid: Grid, inside: float, job: Job) -> float:
         )
         return 0
     job = job.without_progress()
-    blocks = Blocks.fixed([Band(Resampler(source, source.grid), 1)], job)
     ground = job.call(lambda: GroundAreas(own, source.name))
-    return max(float(_Mapped(blocks, job, ground).hectares.sum()) - inside, 0)
+    return max(float(_Mapped(source, ground, job).hectares.sum()) - inside, 0)
 
 
 class _Mapped(PixelCounts):
-    """Counts the pixels that have a value, as one class."""
+    """Counts the pixels that have a class or probabilities, as one code."""
+
+    def __init__(self, source: Source, ground: GroundAreas, job: Job) -> None:
+        self._shares = Probabilities(source.raster) if len(source.bands) > 1 else None
+        bands = self._shares.features if self._shares else [Band(Resampler(source, source.grid), 1)]
+        super().__init__(Blocks.of(bands, job, work_bytes=4 * len(bands)), job, ground)
 
     @override
     def _read(self, block: Block) -> Plane:
-        return Plane(np.zeros(block.window.shape, np.uint8), block.read()[0].missing)
+        planes = block.read()
+        missing = ~self._shares.shares(planes)[1] if self._shares else planes[0].missing
+        return Plane(np.zeros(block.window.shape, np.uint8), missing)
 
 
 def _write(

@@ -31,10 +31,10 @@ def page(result: Change) -> Page:
     return Page("Change", "From {} to {}".format(*map(quoted, result.names)), sections)
 
 
-def _hectares(values: Array) -> list[str]:
-    """With the same decimals. An area that would round to nothing says that it is not."""
-    decimals = min(decimals_for(float(np.abs(values).max())) + 1, 4)
-    decimals = 0 if np.abs(values).max() >= 1000 else decimals
+def _hectares(values: Array, scale: float = 0) -> list[str]:
+    """With the decimals that suit `scale`, or the largest. No area is rounded to nothing."""
+    scale = scale or float(values.max())
+    decimals = 0 if scale >= 1000 else min(decimals_for(scale) + 1, 4)
     least = 10.0**-decimals
     return [
         f"< {number(least, decimals)}" if 0 < value < least / 2 else number(value, decimals)
@@ -116,7 +116,7 @@ def _transitions(result: Change) -> Iterator[Block]:
             fold=True,
         )
     if len(cells) <= _MOST_IN_MATRIX:
-        texts = np.reshape(_hectares(result.hectares.ravel()), changes.shape)
+        texts = np.reshape(_hectares(result.hectares.ravel(), changes.max()), changes.shape)
         yield matrix(
             "Transition matrix",
             Header("Before", cells),

@@ -73,7 +73,7 @@ def test_the_example_draws_points_and_then_estimates_from_their_labels(run, tmp_
         "points_to_label": tmp_path / "points.gpkg",
         "estimated_areas": tmp_path / "areas.csv",
     }
-    run(model, **given)
+    assert "MAX_TRANSITIONS=6" in run(model, **given).log
     assert not given["estimated_areas"].exists()
     with gdal_errors("labelling"), ogr.Open(str(given["points_to_label"]), 1) as points:
         layer = points.GetLayer()

@@ -203,6 +203,12 @@ def test_certain_probabilities_give_the_true_change_in_any_band_order(percent):
     assert detect_change(*dates, min_area=2).changed_ha == pytest.approx(2.56, rel=0.01)
 
 
+def test_probabilities_beyond_the_other_date_are_counted(percent):
+    shares = certain(landscape()[0])
+    dates = percent("a", shares, nodata=0, crs=""), percent("b", shares[..., :40], crs="")
+    assert detect_change(*dates).only_before_ha == pytest.approx(35)
+
+
 def test_the_joint_decision_is_the_same_for_any_blocks_and_threads(percent, tmp_path):
     shares = [noisy(own, seed) for seed, own in enumerate(landscape())]
     shares[1][:, 12:15, 20:44] = 0
