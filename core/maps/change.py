@@ -160,8 +160,9 @@ def detect_change(
     grid = _common_grid(sources, job)
     ground = job.without_progress().call(lambda: GroundAreas(grid, names[0]))
     with outputs(file for source in sources for file in source.files) as files:
-        for path in filter(None, (output, changed)):
-            require_geotiff(path)
+        for path in (output, changed):
+            if path:
+                require_geotiff(path)
         files.reserve([output, changed])
         compare, share = _compare_maps if are_maps else _decide_jointly, 0.4 if min_area else 0.7
         found = compare((before, after), forbidden, grid, ground, job.part(0, share))

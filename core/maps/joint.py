@@ -106,7 +106,7 @@ class JointDecision:
         if not self._forbidden.any():
             return
         at = np.nonzero(self._forbidden[start, end])
-        first, second = shares[:, :, *at]
+        first, second = shares[:, :, at[0], at[1]]
         # Two errors are less likely than one, and small probabilities say little.
         best = _SECOND_CHOICE_ODDS * (first * second).max(axis=0)
         starts, ends = stable[at], stable[at]
@@ -129,7 +129,7 @@ class JointDecision:
         totals = np.zeros(5)
         for batch in batched(order, _PROBES):
             probes = replace(self.blocks, windows=[squares[at] for at in batch], margin=0)
-            totals = probes.reduce(self._measure, np.add, totals, job.without_progress())
+            totals = sum(probes.map(self._measure, job.without_progress()), totals)
             if totals[0] >= _ENOUGH_PIXELS:
                 break
         lead, distance, *astray = totals[1:] / max(totals[0], 1)

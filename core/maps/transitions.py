@@ -153,7 +153,7 @@ def _histogram(codes: Array, window: Window, ground: GroundAreas) -> Histogram:
     down, across = (int(2 * np.abs(np.diff(logs, axis=a)).max() / _SAME_AREA) + 1 for a in (0, 1))
     if down * across * _LEAST_CELL > window.size:
         counts = _counts(codes)
-        areas = np.bincount(codes.ravel(), ground.over(window).ravel(), _BYTE)
+        areas = np.bincount(codes.ravel(), ground.inside(window, np.arange(window.size)), _BYTE)
     else:
         cells = window.tiles(2 * -(-window.width // (2 * across)), -(-window.height // down))
         by_cell = np.array([_counts(codes[cell.slices(window)]) for cell in cells])

@@ -8,8 +8,7 @@ import pytest
 from osgeo import gdal
 from scipy import ndimage
 
-from builders import NORTH, ROOT, UTM, WEST, Log, needs_data, read_raster, write_raster
-from builders import DATA as REAL_DATA
+from builders import DATA, NORTH, ROOT, UTM, WEST, Log, needs_data, read_raster, write_raster
 from landlearn import core
 from landlearn.core import Job, LandlearnError, detect_change
 from landlearn.core.rasters.legend import ClassStyle
@@ -315,5 +314,5 @@ def test_simulated_change_is_found_with_little_false_change(planted, tmp_path, s
 @needs_data
 @pytest.mark.parametrize("smoothing", ["none", "edge_aware"])
 def test_change_planted_in_real_dates_is_found_likewise(planted, tmp_path, smoothing):
-    _, pair = next(planted.real_pairs(REAL_DATA, 10))
+    _, pair = next(planted.real_pairs(DATA, 10))
     assert_beats_comparing_maps(planted, pair, smoothing, tmp_path)
