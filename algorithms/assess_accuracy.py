@@ -27,6 +27,9 @@ class AssessAccuracy(Algorithm):
 
     Polygons and hand-picked points are not a random sample. With the design 'none' they give an
     error matrix of counts, but no areas or intervals.
+
+    With a reference map in place of points, every pixel is compared. That gives agreement in true
+    hectares, which is accuracy only if the reference is the truth.
     """
 
     title = "Assess accuracy"
@@ -35,6 +38,30 @@ class AssessAccuracy(Algorithm):
 
     @override
     def declare(self) -> list[Any]:
+        reference = declare.table(
+            "REFERENCE",
+            "Reference data",
+            "Labelled points in any CRS, or a table with fields x and y, or lon and lat. Polygons "
+            "and lines need the design 'none'.",
+        )
+        class_field = declare.field(
+            "CLASS_FIELD",
+            "Reference class field",
+            "The true class, as the map's code or name. Empty rows are counted and left out.",
+            "REFERENCE",
+            options.REFERENCE_FIELD,
+        )
+        reference_raster = declare.raster(
+            "REFERENCE_RASTER",
+            "Reference map, in place of reference data",
+            "Another class map, on any grid. Classes are matched by name if both maps have names, "
+            "and else by code. What either leaves unmapped is counted and left out.",
+        )
+        disagreement = declare.raster_output(
+            "DISAGREEMENT",
+            "Disagreement",
+            "With a reference map: 1 where the two differ and 0 where they agree.",
+        )
         design = declare.choice(
             "DESIGN",
             "Sampling design",
@@ -75,24 +102,13 @@ class AssessAccuracy(Algorithm):
         )
         return [
             declare.raster("MAP", "Class map", "One band of class codes. Nodata is not assessed."),
-            declare.table(
-                "REFERENCE",
-                "Reference data",
-                "Labelled points in any CRS, or a table with fields x and y, or lon and lat. "
-                "Polygons and lines need the design 'none'.",
-            ),
-            declare.field(
-                "CLASS_FIELD",
-                "Reference class field",
-                "The true class, as the map's code or name. Empty rows are counted and left out.",
-                "REFERENCE",
-                options.REFERENCE_FIELD,
-            ),
+            *map(optional, (reference, class_field, reference_raster)),
             optional(design),
             optional(strata),
             *advanced(drawn_by, check_codes, shared.threads()),
             optional(classes),
             declare.on_request(cells),
+            declare.on_request(disagreement),
             shared.report(),
             QgsProcessingOutputNumber("OVERALL_ACCURACY", "Overall accuracy"),
             QgsProcessingOutputNumber("OVERALL_CI", "1.96 standard errors of overall accuracy"),
@@ -106,6 +122,8 @@ class AssessAccuracy(Algorithm):
         result = core.assess_accuracy(
             run.raster("MAP"),
             run.table("REFERENCE"),
+            reference_raster=run.raster("REFERENCE_RASTER"),
+            disagreement=run.path("DISAGREEMENT"),
             strata=run.raster("STRATA"),
             job=run.job.part(0, 0.9),
             **run.options("CLASS_FIELD", "DESIGN", "DRAWN_BY", "CHECK_CODES"),

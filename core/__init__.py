@@ -48,6 +48,7 @@ _HOMES = {
     "objects.segmentation": ("Segments", "segment"),
     "objects.features": ("object_features",),
     "assessment.design": ("SampleDesign", "design_sample"),
+    "assessment.agreement": ("Agreement",),
     "assessment.assess": ("assess_accuracy",),
     "assessment.results": ("Assessment",),
     "reports.write": ("write_report",),

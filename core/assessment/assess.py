@@ -15,10 +15,11 @@ from ..runtime.arrays import Array, ratio
 from ..runtime.errors import LandlearnError, require_choice
 from ..runtime.job import Job
 from ..runtime.options import DESIGNS, DRAWS, REFERENCE_FIELD
-from ..runtime.outputs import outputs
+from ..runtime.outputs import PathLike, outputs
 from ..samples.placing import placed
 from ..samples.reading import TableLike, read_table
 from ..samples.table import Table
+from .agreement import compare_maps
 from .estimates import Strata, estimate, unweighted
 from .record import DesignRecord, read_record
 from .reference import (
@@ -37,8 +38,10 @@ from .results import Assessment, Losses
 
 def assess_accuracy(
     class_map: RasterLike,
-    reference: TableLike,
+    reference: TableLike | None = None,
     *,
+    reference_raster: RasterLike | None = None,
+    disagreement: PathLike | None = None,
     class_field: str = REFERENCE_FIELD,
     design: str | None = None,
     strata: RasterLike | None = None,
@@ -53,6 +56,9 @@ def assess_accuracy(
     every `pixel` or every unit of `area` the same chance. Labels that seem to be numbered otherwise
     than the map are refused, unless `check_codes` is off.
 
+    A `reference_raster` in place of `reference` is compared at every pixel, which gives an
+    `Agreement`. `disagreement` then takes a raster that is 1 where the maps differ, and else 0.
+
     >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class", max_per_class=50)
     >>> _ = core.predict(core.train(table, "naive_bayes").model, "sentinel2.tif", "map.tif")
     >>> points = core.design_sample("map.tif").points
@@ -62,7 +68,42 @@ def assess_accuracy(
     """
     job = job or Job()
     require_choice("drawn_by", drawn_by, DRAWS)
-    table = read_table(reference, job=job)
+    result: Assessment
+    if reference is None and reference_raster is not None:
+        if strata is not None or design not in (None, "none"):
+            raise LandlearnError(
+                "`reference_raster` is compared at every pixel, so there is no sample. Unset "
+                "`design` and `strata`, or give labelled points as `reference`."
+            )
+        result = compare_maps(class_map, reference_raster, disagreement, check_codes, job)
+    elif reference is None or reference_raster is not None:
+        raise LandlearnError(
+            "Give either labelled points or polygons as `reference`, or another map as "
+            "`reference_raster`, but not both."
+        )
+    elif disagreement:
+        raise LandlearnError(
+            "`disagreement` is a raster of where two maps differ, so it needs `reference_raster`. "
+            "Give that in place of `reference`, or unset `disagreement`."
+        )
+    else:
+        options = class_field, design, strata, drawn_by, check_codes
+        result = _assess_features(class_map, read_table(reference, job=job), *options, job)
+    for caution in result.cautions():
+        job.warn(caution)
+    return result
+
+
+def _assess_features(
+    class_map: RasterLike,
+    table: Table,
+    class_field: str,
+    design: str | None,
+    strata: RasterLike | None,
+    drawn_by: str,
+    check_codes: bool,
+    job: Job,
+) -> Assessment:
     index, labels = read_labels(table, class_field, job)
     record = None if design == "none" else read_record(table)
     design = _design_in_force(design, table, record is not None, strata is not None)
@@ -74,19 +115,15 @@ def assess_accuracy(
         job.warn("`strata` is not used with `design='none'`.")
     with outputs(file for each in (classes, layer) if each for file in each.source.files):
         if design == "none":
-            result = _count(classes, table, points, index, labels, check_codes, job)
-        elif points is None:
+            return _count(classes, table, points, index, labels, check_codes, job)
+        if points is None:
             raise LandlearnError(
                 f"'{table.name}' holds polygons or lines, whose pixels are not a random sample, so "
                 "intervals from them would be false. Set `design='none'` for counts only. If each "
                 "is a plot around a random point, give their centroids."
             )
-        else:
-            sample = _Sample(classes, layer, points, job)
-            result = sample.assess(table.name, index, labels, design, record, drawn_by, check_codes)
-    for caution in result.cautions():
-        job.warn(caution)
-    return result
+        sample = _Sample(classes, layer, points, job)
+        return sample.assess(table.name, index, labels, design, record, drawn_by, check_codes)
 
 
 def _design_in_force(design: str | None, table: Table, is_ours: bool, has_strata: bool) -> str:

@@ -18,7 +18,9 @@ _GAIN = 2
 _MIN_KAPPA, _MIN_Z = 0.2, 4.5
 
 
-def require_same_codes(counts: Array, legend: Legend, map_name: str, name: str) -> None:
+def require_same_codes(
+    counts: Array, legend: Legend, map_name: str, name: str, *, is_raster: bool = False
+) -> None:
     """Refuse an error matrix, of independent observations, that a renumbering would explain."""
     classes, labels = _renumbering(counts, np.array(legend.codes))
     if not len(classes):
@@ -31,12 +33,16 @@ def require_same_codes(counts: Array, legend: Legend, map_name: str, name: str) 
         for label, mapped in sorted(zip(labels, classes, strict=True))
         if counts[:, label].any()
     )
+    compared, remedy = (
+        ("pixels", "Give both maps the same names or codes with `merge_classes()`")
+        if is_raster
+        else ("sample", "Renumber the labels or the map, or choose another `class_field`")
+    )
     raise LandlearnError(
         f"The labels of '{name}' seem to be numbered otherwise than the classes of '{map_name}'. "
-        f"They agree in {before / counts.sum():.0%} of the sample, and would in "
+        f"They agree in {before / counts.sum():.0%} of the {compared}, and would in "
         f"{after / counts.sum():.0%} with these labels read as these classes: {listing(pairs)}. "
-        "Renumber the labels or the map, or choose another `class_field`. If the map is really "
-        "that wrong, set `check_codes=False`."
+        f"{remedy}. If the map is really that wrong, set `check_codes=False`."
     )
 
 

@@ -20,7 +20,9 @@ from scipy.special import betainc, chdtrc
 from ..runtime.arrays import Array
 from ..runtime.job import checkpoint
 
+GOOD_CORRELATION = 0.7
 _SIGNIFICANCE = 0.05
+_NARROW_RANGE, _FEWEST_OTHERS = 0.1, 200
 _MOST_ITERATIONS, _TOLERANCE = 30, 1e-3
 _TRIALS, _TRIAL_PIXELS, _CONSENSUS = 400, 2000, 0.25
 # As shares of a band's variance. They are above the rounding of float32, and below any noise.
@@ -69,8 +71,35 @@ def correlations(X: Array, Y: Array) -> Array:
     return np.asarray(((X * Y).sum(axis=0) / np.where(scale > 0, scale, np.inf)).clip(-1, 1))
 
 
-def fit_mad(X: Array, Y: Array, seed: int) -> Mad | None:
-    """The transformation of pixels in random order, or None if next to none of them agree."""
+def unchanged_pixels(X: Array, Y: Array, is_fitted: Array, seed: int) -> Array:
+    """Which of some pixels in random order are unchanged, learnt from those that are fitted."""
+
+    def among(rows: Array) -> Array:
+        mad = _fit_mad(X[rows & is_fitted], Y[rows & is_fitted], seed)
+        return rows & (mad.is_unchanged(X, Y) if mad else False)
+
+    def correlation(rows: Array) -> float:
+        return float(np.median(correlations(X[rows & is_fitted], Y[rows & is_fitted])))
+
+    found = among(np.ones(len(X), bool))
+    # One uniform cover, such as a wide sea, can take all the weight, yet says little of a gain.
+    if found.any() and (~found).sum() >= _FEWEST_OTHERS and _is_narrow(X, Y, found):
+        others = among(~found)
+        is_wide = others.sum() >= _FEWEST_OTHERS and not _is_narrow(X, Y, others)
+        if is_wide and correlation(others) > max(correlation(found), GOOD_CORRELATION):
+            return others
+    return found
+
+
+def _is_narrow(X: Array, Y: Array, rows: Array) -> bool:
+    """Whether these pixels span a small part of most bands, in both images."""
+    ends = (np.percentile(own, [1, 99], axis=0) for own in (X[rows], X, Y[rows], Y))
+    x, whole_x, y, whole_y = (high - low for low, high in ends)
+    return bool(np.mean((x < _NARROW_RANGE * whole_x) & (y < _NARROW_RANGE * whole_y)) > 1 / 2)
+
+
+def _fit_mad(X: Array, Y: Array, seed: int) -> Mad | None:
+    """None if next to none of the pixels agree."""
     mad, weights = None, _consensus(X, Y, np.random.default_rng(seed))
     for _ in range(_MOST_ITERATIONS):
         checkpoint()

@@ -25,14 +25,13 @@ from ..runtime.options import DEFAULT_EXCLUDED, MIN_CORRELATION
 from ..runtime.outputs import PathLike, outputs
 from ..runtime.text import counted, folded, matches, split_names
 from .band_pairs import Pairs, pair_bands, rename_text
-from .mad import Lines, correlations, fit_mad, orthogonal_regression
+from .mad import GOOD_CORRELATION, Lines, correlations, orthogonal_regression, unchanged_pixels
 from .pixel_sample import sample_pixels
 
-GOOD_CORRELATION = 0.7
 _PIXELS, _MOST_VALUES, _HELD_OUT = 30_000, 3_000_000, 1 / 3
 _FEWEST_PIXELS, _FEWEST_HELD_OUT, _LEAST_UNCHANGED = 100, 20, 0.1
 _MOST_MAD_BANDS, _MOST_CODES = 24, 12
-_NARROW_RANGE, _BETTER_ORDER = 0.1, 4
+_BETTER_ORDER = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +88,7 @@ class Radiometry:
         return [
             f"Even the unchanged pixels correlate weakly in {weak}. Their level and spread now "
             "match the reference, but single pixels do not, as between seasons. Assess the map, "
-            "and expect a better one from a model trained on this image."
+            "and compare it with one from a model trained on this image."
         ]
 
 
@@ -173,17 +172,17 @@ def _fit(X: Array, Y: Array, pairs: Pairs, image: Stack, other: Stack, seed: int
     varies, is_coarse = n_values.min(axis=0) > 1, n_values.max(axis=0) <= _MOST_CODES
     if not varies.any():
         raise _nothing_to_match(image, other)
+    # A band that both share, such as elevation, would make any fit look good.
+    if (differs := varies & (X != Y).any(axis=0)).any():
+        varies = differs
     used = np.flatnonzero(varies & ~is_coarse if (varies & ~is_coarse).any() else varies)
     used = used[:: -(-len(used) // _MOST_MAD_BANDS)]
     is_fitted = np.arange(len(X)) >= _HELD_OUT * len(X)
-    mad = fit_mad(X[is_fitted][:, used], Y[is_fitted][:, used], seed)
-    unchanged = mad.is_unchanged(X[:, used], Y[:, used]) if mad else np.zeros(len(X), bool)
+    unchanged = unchanged_pixels(X[:, used], Y[:, used], is_fitted, seed)
     fitted, held = unchanged & is_fitted, unchanged & ~is_fitted
     titles = _title(image), _title(other)
     if unchanged.mean() < _LEAST_UNCHANGED or held.sum() < _FEWEST_HELD_OUT:
         raise _too_little(*titles, f"{unchanged.sum():,} of {len(X):,} sampled pixels")
-    if all(_is_narrow(own[:, used], unchanged) for own in (X, Y)):
-        raise _too_little(*titles, "only one uniform cover, such as water, which gives no gain")
     x, y = X[fitted], Y[fitted]
     # Few values that mostly stay, or that no line relates, are codes that no file declares.
     are_codes = is_coarse & (((x == y).mean(axis=0) > 1 / 2) | (correlations(x, y) < 1 / 2))
@@ -195,13 +194,6 @@ def _fit(X: Array, Y: Array, pairs: Pairs, image: Stack, other: Stack, seed: int
     checked = X[held][:, kept], Y[held][:, kept]
     counts = len(X), int(unchanged.sum())
     return Radiometry(*titles, own_names, other_names, *lines, *checked, *counts)
-
-
-def _is_narrow(values: Array, unchanged: Array) -> bool:
-    own, whole = (
-        np.ptp(np.percentile(v, [1, 99], axis=0), axis=0) for v in (values[unchanged], values)
-    )
-    return bool(np.mean(own < _NARROW_RANGE * whole) > 1 / 2)
 
 
 def _nothing_to_match(image: Stack, other: Stack) -> LandlearnError:
@@ -310,7 +302,9 @@ def _log(fit: Radiometry, pairs: Pairs, job: Job) -> None:
     rows = zip(fit.names, fit.gains, fit.offsets, fit.correlations, strict=True)
     job.info(listing((f"{n}: {g:.4g} x {o:+.4g} (r = {r:.3f})" for n, g, o, r in rows), 20))
     if fit.copied:
-        job.info(f"Copied as they are, being constant or codes: {listing(fit.copied)}.")
+        job.info(
+            f"Copied as they are, being constant, codes or the same in both: {listing(fit.copied)}."
+        )
     if text := rename_text([b.name for b in pairs.values()], [b.name for b in pairs]):
         job.info(f"To map it with a model of the reference, set `rename` of `predict()` to: {text}")
     for caution in fit.cautions():

@@ -72,7 +72,7 @@ def _summary(result: Assessment) -> list[Block]:
             f"Reference {result.unit}s",
             design.get(result.design, "no probability design"),
         ),
-        Headline(_hectares(total, total), "Hectares", counted(len(result.legend), "class")),
+        Headline(area_text(total, total), "Hectares", counted(len(result.legend), "class")),
     ]
     return [headlines(figures), *_findings(result), *map(warning, result.cautions())]
 
@@ -93,14 +93,14 @@ def _findings(result: Assessment) -> list[Block]:
         f"For {counted(len(clear), 'class')}, the mapped area lies outside the 95% interval of the "
         f"estimate. {'Of these, the furthest off' if len(clear) > 1 else 'That'} is "
         f"{quoted(result.legend.names[worst])}: "
-        f"{_hectares(result.mapped_ha[worst], total)} ha are mapped, against an estimated "
-        f"{_hectares(area.value[worst], total)} ha ({_hectares(area.low[worst], total)} to "
-        f"{_hectares(area.high[worst], total)}). Quote the estimates, not the mapped areas."
+        f"{area_text(result.mapped_ha[worst], total)} ha are mapped, against an estimated "
+        f"{area_text(area.value[worst], total)} ha ({area_text(area.low[worst], total)} to "
+        f"{area_text(area.high[worst], total)}). Quote the estimates, not the mapped areas."
     )
     return [paragraph(text, "Areas.")]
 
 
-def _classes(result: Assessment) -> list[Cell]:
+def labelled_classes(result: Assessment) -> list[Cell]:
     notes = np.where(result.confusion.support == 0, "not in the reference", "")
     notes = np.where(result.mapped_ha == 0, "not on the map", notes)
     cells = zip(class_cells(result.legend), notes.tolist(), strict=True)
@@ -110,8 +110,8 @@ def _classes(result: Assessment) -> list[Cell]:
 def _areas(result: Assessment) -> list[Block]:
     area, total = result.area_ha, result.mapped_ha.sum()
     parts = result.mapped_ha, area.value, area.low, area.high, area.ci
-    columns = ([_hectares(value, total) for value in part] for part in parts)
-    rows = zip(_classes(result), *columns, map(percent, area.value / total), strict=True)
+    columns = ([area_text(value, total) for value in part] for part in parts)
+    rows = zip(labelled_classes(result), *columns, map(percent, area.value / total), strict=True)
     titles = "Mapped", "Estimated", "95% low", "95% high", "± 1.96 SE"
     header = ["Class", *(f"{title} (ha)" for title in titles), "Estimated share"]
     caption = (
@@ -133,8 +133,8 @@ def _areas(result: Assessment) -> list[Block]:
 
 def _mapped(result: Assessment) -> Block:
     total = result.mapped_ha.sum()
-    column = bars(result.mapped_ha, [_hectares(value, total) for value in result.mapped_ha])
-    rows = zip(_classes(result), column, strict=True)
+    column = bars(result.mapped_ha, [area_text(value, total) for value in result.mapped_ha])
+    rows = zip(labelled_classes(result), column, strict=True)
     caption = "These count pixels, and so carry the map’s errors."
     return table("Mapped area by class", ["Class", "Hectares"], rows, caption=caption)
 
@@ -148,12 +148,12 @@ def _weighted(result: Assessment) -> list[Block]:
         spans = map(_span, figure.low, figure.high)
         unbroken = (span.replace(" ", "\N{NO-BREAK SPACE}") for span in spans)
         columns += [map(percent, figure.value), unbroken]
-    rows = zip(_classes(result), *columns, strict=True)
+    rows = zip(labelled_classes(result), *columns, strict=True)
     decimals = 1 if len(result.legend) > DENSE_COLUMNS else 2
     texts = [[number(100 * v, decimals) if v else "" for v in row] for row in figures.matrix]
     return [
         table("Accuracy by class, weighted by area", header, rows, caption=_MEANINGS),
-        _matrix(result, "Error matrix in percent of the area", figures.matrix, texts),
+        matrix_block(result, "Error matrix in percent of the area", figures.matrix, texts),
     ]
 
 
@@ -172,10 +172,10 @@ def _counts(result: Assessment) -> list[Block]:
             "map. Publish the counts, but quote the weighted figures."
         )
     texts = [[f"{count:,}" if count else "" for count in row] for row in counts.tolist()]
-    rows = zip(_classes(result), *columns, strict=True)
+    rows = zip(labelled_classes(result), *columns, strict=True)
     return [
         paragraph(text),
-        _matrix(result, f"Error matrix in {result.unit}s", counts, texts),
+        matrix_block(result, f"Error matrix in {result.unit}s", counts, texts),
         table("Agreement by class, unweighted", _MEASURES, rows, caption=_MEANINGS),
         *([_strata(result.strata)] if result.strata and result.design == "stratified" else []),
     ]
@@ -184,7 +184,7 @@ def _counts(result: Assessment) -> list[Block]:
 def _strata(strata: Strata) -> Block:
     total = strata.hectares.sum()
     rows = [
-        (name, f"{pixels:,}", _hectares(area, total), percent(area / total, 2), f"{size:,}")
+        (name, f"{pixels:,}", area_text(area, total), percent(area / total, 2), f"{size:,}")
         for name, pixels, area, size in zip(
             strata.names, strata.pixels, strata.hectares, strata.sizes, strict=True
         )
@@ -192,7 +192,9 @@ def _strata(strata: Strata) -> Block:
     return table("Strata", ["Stratum", "Pixels", "Hectares", "Share", "Labelled points"], rows)
 
 
-def _matrix(result: Assessment, title: str, cells: Array, texts: Sequence[Sequence[str]]) -> Block:
+def matrix_block(
+    result: Assessment, title: str, cells: Array, texts: Sequence[Sequence[str]]
+) -> Block:
     classes = class_cells(result.legend)
     return error_matrix(
         title,
@@ -205,7 +207,7 @@ def _matrix(result: Assessment, title: str, cells: Array, texts: Sequence[Sequen
     )
 
 
-def _hectares(value: float, total: float) -> str:
+def area_text(value: float, total: float) -> str:
     """An area, with the decimals that suit a map of `total` hectares."""
     return number(value, decimals_for(total / 100))
 
@@ -237,7 +239,7 @@ def _methods(result: Assessment) -> list[str]:
 
 def _sample(result: Assessment, strata: Strata) -> str:
     total, size = result.mapped_ha.sum(), counted(int(strata.sizes.sum()), "labelled point")
-    start = f"The map ({_hectares(total, total)} ha) was assessed with a"
+    start = f"The map ({area_text(total, total)} ha) was assessed with a"
     if result.design == "simple_random":
         return f"{start} simple random sample of {size}."
     source = quoted(result.strata_name) if result.strata_name else "the map"

@@ -22,7 +22,7 @@ from .drawing import (
 )
 from .formats import number, percent, quoted, shortened
 from .page import Block, Headline, Page, Section, headlines, names, paragraph, warning
-from .tables import bars, column_table
+from .tables import Cell, bars, column_table
 
 if TYPE_CHECKING:
     from ..mapping.radiometry import Radiometry
@@ -45,7 +45,11 @@ def page(fit: Radiometry) -> Page:
         Headline(percent(fit.unchanged_share), "Unchanged", f"of {fit.n_sampled:,} sampled pixels"),
         Headline(f"{len(fit.names):,}", "Bands matched"),
     ]
-    copied = [names("Copied as they are: constant, or codes", fit.copied)] if fit.copied else []
+    copied = (
+        [names("Copied as they are: constant, codes, or the same in both", fit.copied)]
+        if fit.copied
+        else []
+    )
     sections = [
         Section("Summary", [headlines(figures), *map(warning, fit.cautions())]),
         Section("Fit by band", [_table(fit), _panels(fit), *copied]),
@@ -56,12 +60,11 @@ def page(fit: Radiometry) -> Page:
 
 
 def _table(fit: Radiometry) -> Block:
-    found = fit.correlations
+    found, pairs = fit.correlations, zip(fit.names, fit.reference_names, strict=True)
     return column_table(
         "Gain, offset and error",
         {
-            "Band": fit.names,
-            "Reference band": fit.reference_names,
+            "Band": [Cell(name, note=f"to {other}" * (name != other)) for name, other in pairs],
             "Gain": map(number, fit.gains),
             "Offset": map(number, fit.offsets),
             "RMSE before": map(number, fit.rmse_before),

@@ -12,6 +12,7 @@ from .page import render
 # The module whose `page(result)` lays out each type. Naming both in text means that a report loads
 # only what its own result needs: scikit-learn alone takes a second.
 _REPORTS = {
+    "Agreement": "agreement",
     "Assessment": "assessment",
     "ClassAreas": "areas",
     "Change": "change",

@@ -164,7 +164,8 @@ def quick(stripes, coded, tmp_path):
 def test_a_run_gives_its_files_and_results_with_rising_progress(qgis, run, quick, stripes, name):
     done = run(name, **quick[name])
     declared = qgis.processingRegistry().algorithmById(f"landlearn:{name}").outputDefinitions()
-    assert set(done.results) == {output.name() for output in declared}
+    # DISAGREEMENT needs a reference map in place of the points.
+    assert set(done.results) == {output.name() for output in declared} - {"DISAGREEMENT"}
     for key, path in quick[name].items():
         if isinstance(path, Path):
             assert done[key] == str(path) and path.stat().st_size

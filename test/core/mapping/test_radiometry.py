@@ -174,13 +174,27 @@ def test_refusals_write_nothing(match, tmp_path):
     assert not (tmp_path / "matched.tif").exists()
 
 
-def test_a_sea_that_changed_in_its_own_way_gives_no_wrong_gain(match):
+@pytest.mark.parametrize("width", [84, 102])
+def test_a_sea_that_changed_in_its_own_way_gives_no_wrong_gain(match, width):
     rng = np.random.default_rng(4)
     image, reference = later(ground()), ground()
-    swell = rng.normal(0, 5, (120, 84))
-    reference[:, :, :84] = 300 + swell + rng.normal(0, 3, (4, 120, 84))
-    image[:, :, :84] = 400 + 2 * swell + rng.normal(0, 3, (4, 120, 84))
+    swell = rng.normal(0, 5, (120, width))
+    reference[:, :, :width] = 300 + swell + rng.normal(0, 3, (4, 120, width))
+    image[:, :, :width] = 400 + 2 * swell + rng.normal(0, 3, (4, 120, width))
     assert_recovered(match(image, reference))
+
+
+def test_ground_that_is_far_darker_than_the_clouds_of_both_images(match):
+    image, reference = later(ground()), ground()
+    image[:, :20] = reference[:, -20:] = np.linspace(5000, 40_000, 120)
+    assert_recovered(match(image, reference))
+
+
+def test_bands_that_both_share_do_not_hide_a_poor_fit(match):
+    names, shared = [*NAMES, *"abcdefgh"], [*ground(8), *ground(9)]
+    with pytest.raises(LandlearnError, match="Too little is unchanged"):
+        match([*ground(7), *shared], [*ground(), *shared], names)
+    assert match([*later(ground()), *shared], [*ground(), *shared], names).copied == names[4:]
 
 
 def test_the_result_is_the_same_on_any_blocks_and_threads(match):
