@@ -303,7 +303,7 @@ def _log(fit: Radiometry, pairs: Pairs, job: Job) -> None:
     job.info(listing((f"{n}: {g:.4g} x {o:+.4g} (r = {r:.3f})" for n, g, o, r in rows), 20))
     if fit.copied:
         job.info(
-            f"Copied as they are, being constant, codes or the same in both: {listing(fit.copied)}."
+            f"Copied as they are, being constant, codes or shared: {listing(fit.copied)}."
         )
     if text := rename_text([b.name for b in pairs.values()], [b.name for b in pairs]):
         job.info(f"To map it with a model of the reference, set `rename` of `predict()` to: {text}")
