@@ -104,6 +104,7 @@ def applicability(
         raise LandlearnError("Nothing to write. Set `output` or `dissimilarity`.")
     with outputs() as files:
         model = load_model(model, job)
+        model.require_supervised()
         stack = job.without_progress().call(lambda: as_stack(rasters, model.recipe))
         files.protect(stack.files)
         files.reserve([output, dissimilarity])

@@ -166,6 +166,7 @@ def explain_model(
     job = job or Job()
     job, shap_job = job.part(0, _SHAP_STARTS[shap]), job.part(_SHAP_STARTS[shap], 1)
     model = load_model(model, job)
+    model.require_supervised()
     table, names = read_table(samples, job=job), list(model.features)
     chosen, repeats = _chosen(features, names), repeats or _REPEATS
     field = class_field or model.target or CLASS

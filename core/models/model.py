@@ -132,6 +132,14 @@ class Model:
     def n_outputs(self) -> int:
         return self.stages[-1].n_outputs
 
+    def require_supervised(self) -> None:
+        """Refuse clusters for work that compares a model with labelled samples."""
+        if self.settings.get("estimator") == "kmeans":
+            raise LandlearnError(
+                "`model` holds clusters, which were found without labels, so it has no samples to "
+                "be measured against. See the report of `cluster_image()`, or train a classifier."
+            )
+
     def predict(self, X: Any) -> Array:
         """The label, or the value, of each row.
 

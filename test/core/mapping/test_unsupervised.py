@@ -158,3 +158,13 @@ def test_the_report_gives_shares_and_signatures(tmp_path, values, output, bands)
     html = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert all(f"{share:.1%}" in html for share in result.shares)
     assert "Mean of each cluster" in html and "cluster 4" in html
+
+
+def test_work_that_needs_labels_refuses_a_model_of_clusters(image, output, values, truth):
+    model = cluster_image(image, output, 4).model
+    columns = dict(zip(NAMES, values.reshape(4, -1), strict=True))
+    table = core.Table("samples", {**columns, "class": 4 - truth.ravel()})
+    with pytest.raises(LandlearnError, match="holds clusters"):
+        core.explain_model(model, table, class_field="class")
+    with pytest.raises(LandlearnError, match="holds clusters"):
+        core.applicability(model, table, image, output)
