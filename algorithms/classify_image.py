@@ -102,5 +102,5 @@ class ClassifyImage(Algorithm):
         # The model keeps the field of the sample table, which the user of this report never sees.
         training = replace(training, samples=replace(training.samples, target=run["CLASS_FIELD"]))
         reported = replace(selection, training=training) if selection else training
-        figures = steps.save_results(run, training, reported)
+        figures = steps.save_results(run, training, reported, mapped)
         return {**figures, "UNMAPPED_SHARE": mapped.unmapped_share}

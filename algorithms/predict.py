@@ -8,7 +8,7 @@ from .. import core
 from ..core.runtime.options import SMOOTHINGS
 from .framework import declare, scenes, shared, steps
 from .framework.algorithm import Algorithm, Group, Results
-from .framework.declare import advanced, optional
+from .framework.declare import advanced, on_request, optional
 
 if TYPE_CHECKING:
     from .framework.run import Run
@@ -22,6 +22,8 @@ class Predict(Algorithm):
 
     A model that was trained on scenes or derived features makes its features again, from other
     scenes or bands.
+
+    The report shows the map beside the imagery, its areas, and where it is uncertain.
 
     The rasters may be of any size: they are read and written a tile at a time.
     """
@@ -54,6 +56,7 @@ class Predict(Algorithm):
             ),
             optional(shared.class_map()),
             *shared.probability_maps(),
+            on_request(shared.report()),
         ]
 
     @override
@@ -61,4 +64,5 @@ class Predict(Algorithm):
         given = run.options("BAND_MATCHING", "RENAME", "CHECK_RANGES", "SCHEDULER")
         model = core.load_model(run["MODEL"], run.job)
         prediction = steps.predict(run, model, run.stack(model.recipe), run.job, **given)
+        steps.report(run, prediction)
         return {"UNMAPPED_SHARE": prediction.unmapped_share}

@@ -58,12 +58,15 @@ def train(run: Run, chosen: Method) -> dict[str, Any]:
 
 
 def save_results(
-    run: Run, training: Training | Regression, reported: object = None
+    run: Run,
+    training: Training | Regression,
+    reported: object = None,
+    prediction: Prediction | None = None,
 ) -> dict[str, Any]:
     """Save MODEL and REPORT if they were asked for, and give the accuracies."""
     if path := run.path("MODEL"):
         core.save_model(training.model, path, run.job)
-    report(run, reported or training)
+    report(run, reported or training, prediction)
     figures = {name.upper(): value for name, value in training.figures.items()}
     return {name: value for name, value in figures.items() if run.has_result(name)}
 
@@ -79,11 +82,13 @@ def class_style(run: Run, table: Table) -> Styler | None:
     return by_class("class", legend, all_labelled=bool((classes >= 0).all()))
 
 
-def report(run: Run, result: object) -> None:
+def report(run: Run, result: object, prediction: Prediction | None = None) -> None:
     """Write REPORT if it was asked for. Do so after the steps whose warnings it should hold."""
     if path := run.path("REPORT"):
         job = run.job.without_progress()
-        core.write_report(result, path, warnings=run.warnings, wording=run.worded, job=job)
+        core.write_report(
+            result, path, prediction=prediction, warnings=run.warnings, wording=run.worded, job=job
+        )
 
 
 def predict(run: Run, model: Any, stack: Any, job: Job, **options: Any) -> Prediction:

@@ -1,6 +1,6 @@
 """The report of a map's accuracy and areas. Weighted and unweighted figures never share a part."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 
 import numpy as np
 
@@ -12,7 +12,17 @@ from ..runtime.versions import versions
 from .charts import area_chart
 from .formats import UNDEFINED, decimals_for, number, percent, points, quoted
 from .page import Block, Headline, Page, Section, headlines, paragraph, warning
-from .tables import DENSE_COLUMNS, Cell, Header, bars, class_cells, error_matrix, share_bars, table
+from .tables import (
+    DENSE_COLUMNS,
+    Cell,
+    Header,
+    Totals,
+    bars,
+    class_cells,
+    error_matrix,
+    share_bars,
+    table,
+)
 
 _MEASURES = ["Class", "User’s accuracy", "Producer’s accuracy", "F1"]
 _MEANINGS = (
@@ -150,10 +160,10 @@ def _weighted(result: Assessment) -> list[Block]:
         columns += [map(percent, figure.value), unbroken]
     rows = zip(_classes(result), *columns, strict=True)
     decimals = 1 if len(result.legend) > DENSE_COLUMNS else 2
-    texts = [[number(100 * v, decimals) if v else "" for v in row] for row in figures.matrix]
+    title = "Error matrix in percent of the area"
     return [
         table("Accuracy by class, weighted by area", header, rows, caption=_MEANINGS),
-        _matrix(result, "Error matrix in percent of the area", figures.matrix, texts),
+        _matrix(result, title, figures.matrix, lambda share: number(100 * share, decimals)),
     ]
 
 
@@ -171,11 +181,10 @@ def _counts(result: Assessment) -> list[Block]:
             " Strata are sampled at different rates, so these shares describe the sample, not the "
             "map. Publish the counts, but quote the weighted figures."
         )
-    texts = [[f"{count:,}" if count else "" for count in row] for row in counts.tolist()]
     rows = zip(_classes(result), *columns, strict=True)
     return [
         paragraph(text),
-        _matrix(result, f"Error matrix in {result.unit}s", counts, texts),
+        _matrix(result, f"Error matrix in {result.unit}s", counts, "{:,}".format),
         table("Agreement by class, unweighted", _MEASURES, rows, caption=_MEANINGS),
         *([_strata(result.strata)] if result.strata and result.design == "stratified" else []),
     ]
@@ -192,16 +201,17 @@ def _strata(strata: Strata) -> Block:
     return table("Strata", ["Stratum", "Pixels", "Hectares", "Share", "Labelled points"], rows)
 
 
-def _matrix(result: Assessment, title: str, cells: Array, texts: Sequence[Sequence[str]]) -> Block:
+def _matrix(result: Assessment, title: str, cells: Array, text: Callable[[float], str]) -> Block:
     classes = class_cells(result.legend)
     return error_matrix(
         title,
         Header("Map class", classes),
         Header("Reference class", classes),
-        texts,
+        [[text(value) if value else "" for value in row] for row in cells.tolist()],
         ratio(cells, cells.sum(axis=1, keepdims=True)),
         caption="Rows are the map and columns the reference. Blue cells are right and red ones "
         "wrong; the darker, the larger their share of the row. Empty cells are zero.",
+        totals=Totals.of(cells, text),
     )
 
 

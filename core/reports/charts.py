@@ -29,7 +29,7 @@ from .drawing import (
     slanted,
     tick_labels,
 )
-from .formats import shortened
+from .formats import percent, shortened
 from .page import Block
 from .tables import Cell
 
@@ -134,6 +134,28 @@ def area_chart(
     return figure_block(
         figure, "Mapped against estimated area", caption, [(c, "square") for c in legend]
     )
+
+
+def ranking_chart(
+    title: str, names: Sequence[str], scores: Series, spreads: Array, tests: Array, caption: str
+) -> Block:
+    """A row a model, with the winner first: its score, whiskers, and its test score unless NaN."""
+    rows, height, shares = np.arange(len(names)), 26 * len(names), scores.values
+    left = 16 + 6.8 * max(map(len, labels := [shortened(name, 52) for name in names]))
+    axes = add_axes(figure := new_figure(height + 56), left, 4, 880 - left, height, is_framed=True)
+    low, high = (shares - spreads).clip(0, 1), (shares + spreads).clip(0, 1)
+    set_titles(axes, scores.title)
+    set_scale(axes, "x", np.r_[shares, low, high, tests], margin=0.04, is_share=True)
+    axes.set_ylim(len(names) - 0.5, -0.5)
+    axes.set_yticks(rows, labels)
+    for at, colour in enumerate([ORANGE] + [BLUE] * (len(names) - 1)):
+        draw_line(axes, [low[at], high[at]], [at, at], colour, linewidth=1.5)
+        draw_points(axes, shares[at], at, colour, 9, gid=f"{names[at]}: {percent(shares[at])}")
+    legend = [(Cell("Winner", ORANGE), "circle"), (Cell("Others", BLUE), "circle")][: len(names)]
+    if np.isfinite(tests).any():
+        draw_points(axes, tests, rows, INK, 6, marker="D")
+        legend.append((Cell("On the test samples", INK), "diamond"))
+    return figure_block(figure, title, caption, legend)
 
 
 def signature_chart(

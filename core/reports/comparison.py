@@ -10,11 +10,13 @@ from ..models.learners import CLASSIFIERS
 from ..models.results import NOT_MAP_ACCURACY
 from ..runtime.text import counted
 from ..selection.comparison import Comparison, Row
+from .charts import Series, ranking_chart
 from .formats import UNDEFINED, number, percent, points, quoted
 from .page import Block, Headline, Page, Section, headlines, names, paragraph, warning
 from .tables import Cell, Header, column_table, matrix, table
 from .training import classifier_sections
 
+_MOST_CHARTED = 30
 _RANKING: dict[str, Any] = {"marked": [0], "fold": True, "ranked": True}
 
 
@@ -23,7 +25,7 @@ def page(comparison: Comparison) -> Page:
     training, samples = comparison.training, comparison.training.samples
     sections = [
         Section("Summary", list(_summary(comparison))),
-        Section("Comparison", [_accuracies(comparison), _details(comparison)]),
+        Section("Comparison", [_chart(comparison), _accuracies(comparison), _details(comparison)]),
         *_pairs(comparison),
         Section("The winner", [names("Its features", training.model.features)]),
         *classifier_sections(training),
@@ -95,6 +97,24 @@ def _significance(p: float | None) -> Cell:
 
 def _share(value: float | None) -> str:
     return UNDEFINED if value is None else percent(value)
+
+
+def _chart(comparison: Comparison) -> Block:
+    rows = _ranked(comparison)[:_MOST_CHARTED]
+    caption = (
+        "Dots are cross-validated, and lines reach one standard deviation over folds each way. "
+        "They are not confidence intervals: the table tests the differences."
+    )
+    if len(rows) < len(comparison.rows):
+        caption += f" These are the first {len(rows)} of {len(comparison.rows):,} models."
+    return ranking_chart(
+        "Accuracy of each model",
+        [_title(row, comparison) for row in rows],
+        Series("Accuracy", np.array([row.accuracy for row in rows]), is_share=True),
+        np.array([row.accuracy_sd for row in rows]),
+        np.array([row.test_accuracy for row in rows], float),
+        caption,
+    )
 
 
 def _accuracies(comparison: Comparison) -> Block:

@@ -1,7 +1,7 @@
 """Tables, with columns of bars, and shaded matrices, as plain HTML."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -31,6 +31,20 @@ class Header(NamedTuple):
 
     title: str
     labels: Sequence[Cell]
+
+
+class Totals(NamedTuple):
+    """The sums of a matrix's rows, of its columns and of all its cells, as texts."""
+
+    rows: Sequence[str]
+    columns: Sequence[str]
+    overall: str
+
+    @classmethod
+    def of(cls, cells: Array, text: Callable[[Any], str] = "{:,}".format) -> Self:
+        """The sums of cells that are not yet rounded."""
+        rows, columns = ([text(total) for total in cells.sum(axis=axis)] for axis in (1, 0))
+        return cls(rows, columns, text(cells.sum()))
 
 
 def table(
@@ -102,6 +116,7 @@ def matrix(
     *,
     caption: str = "",
     marked: tuple[int, int] | None = None,
+    totals: Totals | None = None,
 ) -> Block:
     """`shades` (rows, columns) runs from -1 (red) through 0 (white) to 1 (blue)."""
     shades = np.nan_to_num(shades).clip(-1, 1)
@@ -117,6 +132,7 @@ def matrix(
         "columns": columns,
         "cells": cells,
         "marked": marked,
+        "totals": totals,
         "shortened": lambda cell: cell._replace(text=shortened(cell.text, 26)),
         "is_dense": count > DENSE_COLUMNS,
         "is_upright": count > 4 and count * longest > _HEADER_LETTERS,
@@ -131,11 +147,12 @@ def error_matrix(
     texts: Sequence[Sequence[str]],
     shares: Array,
     caption: str,
+    totals: Totals | None = None,
 ) -> Block:
     """A `matrix` shaded by `shares`: blue on the diagonal and red off it."""
     # The root, and the floor under it, keep rare errors visible beside the diagonal.
     shades = np.where(shares > 0, 0.06 + 0.94 * np.sqrt(shares), 0) * (2 * np.eye(len(shares)) - 1)
-    return matrix(title, rows, columns, texts, shades, caption=caption)
+    return matrix(title, rows, columns, texts, shades, caption=caption, totals=totals)
 
 
 def diverging_colours(values: Array) -> Array:

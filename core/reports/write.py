@@ -1,13 +1,19 @@
 """Writing the report of any result."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 from ..runtime.errors import LandlearnError, listing
 from ..runtime.job import Job
 from ..runtime.outputs import PathLike, writing
 from .cautions import with_cautions
 from .page import render
+
+if TYPE_CHECKING:
+    from ..mapping.predict import Prediction
 
 # The module whose `page(result)` lays out each type. Naming both in text means that a report loads
 # only what its own result needs: scikit-learn alone takes a second.
@@ -17,6 +23,7 @@ _REPORTS = {
     "Components": "components",
     "Composite": "composite",
     "Exploration": "exploration",
+    "Prediction": "prediction",
     "Regression": "regression",
     "Comparison": "comparison",
     "Explanation": "explanation",
@@ -29,6 +36,7 @@ def write_report(
     result: object,
     path: PathLike,
     *,
+    prediction: Prediction | None = None,
     warnings: Iterable[str] = (),
     wording: Callable[[str], str] = str,
     job: Job | None = None,
@@ -37,6 +45,9 @@ def write_report(
 
     Its summary starts with the result's own warnings and with `warnings`, such as those that a job
     has collected: each once, the most serious first. `wording` may rephrase each of them.
+
+    What `predict` returns with `overview=True` is a result too. Given as `prediction`, its map is
+    shown in the report of the model that made it.
 
     >>> warnings = []
     >>> job = core.Job(warn=warnings.append)
@@ -51,6 +62,10 @@ def write_report(
     if kind not in _REPORTS:
         raise LandlearnError(f"There is no report for a {kind}. Give one of: {listing(_REPORTS)}.")
     page = import_module(f".{_REPORTS[kind]}", __package__).page(result)
+    if prediction is not None:
+        from .prediction import with_map
+
+        page = with_map(page, prediction)
     html = render(with_cautions(page, warnings, wording))
     job.check()
     with writing(path) as draft:
