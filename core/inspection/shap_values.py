@@ -47,8 +47,9 @@ class ShapValues:
 
     For a classifier, that is the probability of the predicted class, which `classes` indexes in the
     legend. `base` is its mean over the `background` (rows, features). `rows` indexes the `samples`,
-    and `X` holds their features. `orders` counts the orders of the features that were sampled, and
-    is 0 if the values are exact. `skipped` indexes the samples that lack values the model needs.
+    and `X` holds their features. `skipped` indexes the samples that lack values the model needs.
+    Estimates come from so many `orders` of the features or, in the summary of a very large forest,
+    from so many of its `trees`. Both are 0 if the values are exact.
 
     >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class", max_per_class=20)
     >>> shap = core.shap_values(core.train(table, "cart").model, table)
@@ -67,11 +68,14 @@ class ShapValues:
     base: Array
     values: Array
     orders: int
+    trees: int
 
     @property
     def basis(self) -> str:
         """How the values were computed, for the log and the report."""
         how = f"estimated from {self.orders:,} orders of the features" if self.orders else "exact"
+        if self.trees:
+            how = f"estimated from {self.trees:,} of the forest's trees"
         text = (
             f"The SHAP values of {counted(len(self.rows), 'sample')} are {how}. They are "
             "interventional: a feature that is left out takes its values from "
@@ -161,7 +165,7 @@ def table_shap(
 def summary_shap(model: Model, table: Table, seed: int, job: Job) -> ShapValues:
     """The values of a few samples of each predicted class, in a time that suits a report.
 
-    Larger models get a smaller background, and the largest forests get sampled values.
+    Larger models get a smaller background, and of the largest forests only some trees are used.
     """
     pool = _Pool.of(model, table, SHAP_ROWS, seed, job)
     classes, trees, size = pool.classes[pool.asked], TreeSum.of(model), 0
@@ -172,7 +176,10 @@ def summary_shap(model: Model, table: Table, seed: int, job: Job) -> ShapValues:
         present, counts = np.unique(pool.classes[chosen], return_counts=True)
         leaves = np.array([trees.count_leaves(output) for output in present])
         size = int((_SUMMARY_PAIRS - leaves @ counts) // max(leaves.sum(), 1))
-    if size < _LEAST_SUMMARY_BACKGROUND:
+        if size < _LEAST_SUMMARY_BACKGROUND:
+            trees = trees.thinned(_SUMMARY_PAIRS / (leaves @ (counts + _LEAST_SUMMARY_BACKGROUND)))
+            size = _LEAST_SUMMARY_BACKGROUND
+    if not trees:
         pairs = _SUMMARY_PREDICTIONS // (2 * len(model.features))  # of a row and a background row
         most = min(most, max(pairs // _LEAST_SUMMARY_BACKGROUND, _LEAST_SUMMARY_ROWS))
         chosen = pool.asked[even_draw(most, seed, classes)]
@@ -231,6 +238,14 @@ class _Pool:
         else:
             rounds = max(predictions // (2 * background.size), 1)
             values = sampled_shap_values(self.model, X, classes, background, rounds, seed, job)
+        prediction = self.outputs[classes, chosen].astype(np.float64)
+        base = self.outputs[:, drawn].mean(axis=1, dtype=np.float64)[classes]
+        used = len(trees.roots) if trees and len(trees.roots) < len(trees.trees.roots) else 0
+        if used:
+            # The sum is known from the whole forest; the largest values take most of the rest.
+            sizes = np.abs(values) + np.finfo(float).tiny
+            rest = prediction - base - values.sum(axis=1)
+            values += rest[:, None] * (sizes / sizes.sum(axis=1, keepdims=True))
         return ShapValues(
             model=self.model,
             samples=self.table,
@@ -239,10 +254,11 @@ class _Pool:
             X=X,
             background=background,
             classes=classes,
-            prediction=self.outputs[classes, chosen].astype(np.float64),
-            base=self.outputs[:, drawn].mean(axis=1, dtype=np.float64)[classes],
+            prediction=prediction,
+            base=base,
             values=values,
             orders=2 * rounds * len(drawn),
+            trees=used,
         )
 
     def _background(self, size: int, seed: int, job: Job) -> Array:

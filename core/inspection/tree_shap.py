@@ -10,9 +10,9 @@ where w = 1 / C(a + b, a). Rows that fail the same features share that work.
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -23,7 +23,7 @@ from ..models.predictors.boosted import Boosted
 from ..models.predictors.forest import ForestVotes
 from ..models.predictors.one_hot import OneHot
 from ..models.predictors.tree_values import ForestMean, SingleTree
-from ..models.predictors.trees import LEAF, Trees
+from ..models.predictors.trees import LEAF
 from ..runtime.arrays import Array
 from ..runtime.job import Job, checkpoint
 
@@ -35,9 +35,13 @@ _MOST_DENSE_FEATURES = 48
 
 @dataclass(frozen=True, eq=False)
 class TreeSum:
-    """A model whose outputs are a constant plus `scale` times the sum of its trees' leaves."""
+    """A model whose outputs are a constant plus `scale` times the sum of its trees' leaves.
 
-    trees: Trees
+    Only the trees that start at `roots` count.
+    """
+
+    trees: ForestVotes | ForestMean | SingleTree
+    roots: Array
     scale: float
     encoding: OneHot
 
@@ -49,10 +53,18 @@ class TreeSum:
         if len(first) > 1 or not isinstance(encoding, OneHot):
             return None
         if isinstance(last, Boosted) and not model.is_classifier:
-            return cls(last._ensemble.leaves._trees, 1, encoding)
+            trees = cast(ForestMean, last._ensemble.leaves._trees)
+            return cls(trees, trees.roots, 1, encoding)
         if isinstance(last, ForestVotes | ForestMean | SingleTree):
-            return cls(last, 1 / len(last.roots), encoding)
+            return cls(last, last.roots, 1 / len(last.roots), encoding)
         return None
+
+    def thinned(self, share: float) -> TreeSum | None:
+        """A share of a forest's trees, whose mean estimates that of all; None for other trees."""
+        if self.scale == 1:
+            return None
+        count = math.ceil(share * len(self.roots))
+        return replace(self, roots=self.roots[:count], scale=1 / count)
 
     def shap_values(self, X: Array, outputs: Array, background: Array, job: Job) -> Array:
         """The values (rows, features) of one of the `outputs` for each row of `X`."""
@@ -84,25 +96,27 @@ class TreeSum:
         return sum(job.map(work, parts), np.zeros(X.shape))
 
     def count_leaves(self, output: int) -> int:
-        """How many leaves add to an output."""
-        return len(self._leaves(output)[0])
+        """How many leaves of all the trees add to an output."""
+        return int(np.count_nonzero((self.trees.feature == LEAF) & (self._values(output) != 0)))
+
+    def _values(self, output: int) -> Array:
+        """What each node would add to an output."""
+        if isinstance(self.trees, ForestVotes):
+            return np.asarray(self.trees.label == output)
+        return (
+            self.trees.values[:, output] if isinstance(self.trees, SingleTree) else self.trees.value
+        )
 
     def _leaves(self, output: int) -> tuple[Array, Array]:
         """The leaves below a split that add to an output, and what they add."""
-        trees = self.trees
-        if isinstance(trees, ForestVotes):
-            values = trees.label == output
-        elif isinstance(trees, SingleTree):
-            values = trees.values[:, output]
-        elif isinstance(trees, ForestMean):
-            values = trees.value
+        trees, values = self.trees, self._values(output)
         leaves = np.flatnonzero((trees.feature == LEAF) & (values != 0) & (self._lineage[1] > 0))
         return leaves, values[leaves].astype(np.float64)
 
     @cached_property
     def _lineage(self) -> tuple[Array, Array]:
-        """The parent and the depth of each node."""
-        trees, nodes = self.trees, self.trees.roots
+        """The parent and the depth of each node; 0 in the trees that do not count."""
+        trees, nodes = self.trees, self.roots
         parent, depth = np.zeros((2, len(trees.feature)), np.int32)
         while len(splits := nodes[trees.feature[nodes] != LEAF]):
             nodes, above = np.r_[trees.left[splits], trees.right[splits]], np.tile(splits, 2)

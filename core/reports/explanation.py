@@ -19,14 +19,14 @@ _MATRIX_ROWS = 20
 
 
 def page(explanation: Explanation) -> Page:
-    """Importance overall and by class, SHAP values, and partial dependence."""
+    """Importance overall and by class, partial dependence, and SHAP values."""
     model = explanation.model
     importance = [_ranking(explanation), *([_by_class(explanation)] if model.is_classifier else [])]
     sections = [
         Section("Summary", list(_summary(explanation))),
         Section("Importance", importance),
-        Section("SHAP values", list(shap_blocks(explanation.shap)) if explanation.shap else []),
         Section("Partial dependence", list(_dependences(explanation))),
+        Section("SHAP values", list(shap_blocks(explanation.shap)) if explanation.shap else []),
     ]
     subtitle = (
         f"{counted(len(model.features), 'feature')}, each shuffled "

@@ -82,7 +82,12 @@ def quick(stripes, coded, tmp_path):
             "METHODS": ["none", "cfs"],
             "OUTPUT": out / "comparison.xlsx",
         },
-        "explainmodel": {**table, "MODEL": stripes.model, "OUTPUT": out / "importance.csv"},
+        "explainmodel": {
+            **table,
+            "MODEL": stripes.model,
+            "OUTPUT": out / "importance.csv",
+            "SHAP": out / "shap.csv",
+        },
         "applicability": {
             "MODEL": stripes.model,
             "SAMPLES": stripes.samples,

@@ -224,3 +224,15 @@ def test_the_report_of_a_regressor_has_one_panel_with_literal_names(tmp_path):
     html = (tmp_path / "report.html").read_text(encoding="utf-8")
     (chart,) = re.findall('aria-label="SHAP values".*?</svg>', html, re.DOTALL)
     assert re.findall(r">(soil|&lt;a&gt;|height)</text>", chart) == ["soil", "&lt;a&gt;", "height"]
+
+
+def test_the_summary_of_a_very_large_forest_is_estimated_from_some_trees():
+    X = np.random.default_rng(0).normal(size=(3, 2, 900))
+    seen, new = (
+        Table("t", {"a": a, "b": b, "c": c, "height": 3 * a + b}) for a, b, c in X.swapaxes(0, 1)
+    )
+    model = fitted(seen, Method("random_forest", "trees=150; min_leaf=1"), target_field="height")
+    shap = explain_model(model, new, features="a", repeats=1).shap
+    assert 0 < shap.trees < 150 and f"estimated from {shap.trees} of" in shap.basis
+    assert np.allclose(shap.base + shap.values.sum(axis=1), shap.prediction)
+    assert np.abs(shap.values[:8] - brute_force(shap)).max() < 0.15
