@@ -162,7 +162,7 @@ def _weighted(result: Assessment) -> list[Block]:
     decimals = 1 if len(result.legend) > DENSE_COLUMNS else 2
     title = "Error matrix in percent of the area"
     return [
-        table("Accuracy by class, weighted by area", header, rows, caption=_MEANINGS),
+        table("Accuracy by class, weighted by area", header, rows, caption=_MEANINGS, kind="spans"),
         _matrix(result, title, figures.matrix, lambda share: number(100 * share, decimals)),
     ]
 

@@ -77,7 +77,7 @@ def test_names_are_drawn_as_they_are(tmp_path, results, caplog):
     pages = {kind: report(result, tmp_path / "r.html") for kind, result in results.items()}
     assert set(NAMES) <= set(chart_texts(pages["exploration"]))
     assert "Observed $x$" in chart_texts(pages["regression"])
-    legend = re.search(r'<ul class="legend">(.*?)</ul>', pages["explanation"], re.S)[1]
+    legend = re.search(r"against each feature</h3>(.*?)</ul>", pages["explanation"], re.S)[1]
     assert sorted(map(unescape, re.findall(r"</i>(.*?)</li>", legend))) == sorted(NAMES)
     assert not any("<script" in html for html in pages.values())
     assert not [record for record in caplog.records if record.name.startswith("matplotlib")]
