@@ -54,7 +54,12 @@ def quick(stripes, coded, tmp_path):
         "trainsvm": {**table, "COST": 2, "GAMMA": 0.5},
         "exploresamples": {"SAMPLES": stripes.samples, "REPORT": out / "report.html"},
         "selectfeatures": {**table, **QUICK_RFE, "OUTPUT": out / "ranking.csv"},
-        "predict": {"MODEL": stripes.model, "RASTERS": [stripes.image], **maps},
+        "predict": {
+            "MODEL": stripes.model,
+            "RASTERS": [stripes.image],
+            **maps,
+            "REPORT": trained["REPORT"],
+        },
         "trainclassifier": {**table, "CLASSIFIER": "knn", "REDUCTION": "pca_lda"},
         "trainregressor": {**table, **FEW_TREES, "TARGET_FIELD": "nir"},
         "composite": {
