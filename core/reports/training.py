@@ -22,6 +22,7 @@ from .tables import (
     DENSE_COLUMNS,
     Cell,
     Header,
+    Totals,
     class_cells,
     column_table,
     count_bars,
@@ -264,6 +265,7 @@ def _confusion_matrix(confusion: Confusion, classes: Sequence[Cell]) -> Block:
         [[_short_count(count, is_dense) for count in row] for row in counts.tolist()],
         ratio(counts, confusion.support),
         caption=caption,
+        totals=Totals.of(counts, lambda total: _short_count(total, is_dense) or "0"),
     )
 
 

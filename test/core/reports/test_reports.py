@@ -88,7 +88,7 @@ def test_the_matrix_has_predicted_classes_as_rows(tmp_path):
     )
     validation = replace(training.validation, confusion=confusion)
     text = Page(replace(training, validation=validation), tmp_path).text
-    assert "True class Predicted class 1 2 3 1 50 7 2 2 40 3 1 3 60" in text
+    assert "True class Predicted class 1 2 3 Total 1 50 7 57 2 2 40 42 3 1 3 60 64" in text
     assert "The weakest class is “2”: 80.0% of its samples" in text
     assert "“2” taken for “1” (7 samples, 54% of all errors)" in text
 

@@ -2,7 +2,7 @@ import re
 
 import numpy as np
 
-from builders import point, write_raster, write_vector
+from builders import blobs, point, write_raster, write_vector
 from landlearn import core
 
 
@@ -24,3 +24,11 @@ def test_error_matrices_have_totals(tmp_path):
     shares, counts = matrices(result, tmp_path)
     assert counts == [["3", "2", "5"], ["", "3", "3"], ["3", "5", "8"]]
     assert shares[-1] == ["37.50", "62.50", "100.00"]
+
+
+def test_a_confusion_matrix_has_totals(tmp_path):
+    (cells,) = matrices(core.train(blobs(gap=1), "naive_bayes"), tmp_path)
+    counts = np.array([[int(text or 0) for text in row] for row in cells])
+    assert counts[-1, -1] == 150
+    assert np.array_equal(counts[-1], counts[:-1].sum(axis=0))
+    assert np.array_equal(counts[:, -1], counts[:, :-1].sum(axis=1))
