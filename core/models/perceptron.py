@@ -26,6 +26,11 @@ _AVERAGED_SHARE = 0.25
 
 
 def fit_perceptron(data: TrainingSet, params: Params, job: Job) -> Fitted:
+    """Fit on a worker thread, where BLAS has one thread and so always rounds alike."""
+    return Fitted(job.without_progress().call(lambda: _fit(data, params)))
+
+
+def _fit(data: TrainingSet, params: Params) -> Perceptron:
     """The mean of the weights over the last steps, which evens out the noise of the batches.
 
     A numeric target is standardised, so that the settings suit any units.
@@ -61,7 +66,7 @@ def fit_perceptron(data: TrainingSet, params: Params, job: Job) -> Fitted:
     weights, offsets = means[: len(means) // 2], means[len(means) // 2 :]
     weights[0][~varies] = 0
     weights[-1], offsets[-1] = weights[-1] * scale, offsets[-1] * scale + mean
-    return Fitted(Perceptron.from_layers(weights, offsets, is_classifier))
+    return Perceptron.from_layers(weights, offsets, is_classifier)
 
 
 def _batches(data: TrainingSet, steps: int) -> Iterator[Array]:

@@ -35,6 +35,7 @@ from landlearn.core.samples.folds import make_folds
 
 NEW = np.random.default_rng(1).normal(1, 1.5, (400, 5)).astype(np.float32)
 QUICK = {"random_forest": "trees=10", "extra_trees": "trees=10", "xgboost": "trees=10"}
+QUICK |= {"mlp": "steps=100", "ensemble": "trees=10; steps=100"}
 BOOSTING = {
     "n_estimators": 10,
     "learning_rate": 0.1,
