@@ -16,6 +16,7 @@ import composites
 import derived
 import estimators
 import guidance
+import maps
 import objects
 import others
 import peers
@@ -58,6 +59,7 @@ CASES: dict[str, Callable[[Settings], Iterable[Row]]] = {
     "suggestions": guidance.suggestions,
     "segment": segmentation.mean_shift,
     "validation": validation.known_truths,
+    "maps": maps.default_maps,
     "composites": composites.statistics,
     "series": series.statistics,
     "others": others.algorithms,

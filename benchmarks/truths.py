@@ -66,13 +66,13 @@ def accuracies(
         for validation in ("groups", "random")
     )
     core.predict(usual.model, image, mapped := folder / f"map{seed}.tif", job=job)
-    right = (_read(mapped)[0] == scene.truth)[scene.truth > 0]
+    right = (read_bands(mapped)[0] == scene.truth)[scene.truth > 0]
     return float(right.mean()), usual.cv_accuracy, at_random.cv_accuracy
 
 
 def real_scene(image: Path, classes: Path) -> Scene:
     """Imagery with a raster of its true classes, on the same grid. Many bands are thinned."""
-    bands, truth = _read(image), _read(classes)
+    bands, truth = read_bands(image), read_bands(classes)
     bands = bands[:: -(-len(bands) // _MOST_BANDS)]
     is_known = np.isfinite(bands).all(axis=0) & np.isfinite(truth[0])
     return Scene(bands, np.where(is_known, truth[0], 0).astype(np.uint8))
@@ -164,7 +164,7 @@ def _polygon(pixels: Array) -> bytes:
         return bytes(parts.UnionCascaded().ExportToIsoWkb(ogr.wkbNDR))
 
 
-def _read(path: Path) -> Array:
+def read_bands(path: Path) -> Array:
     """Float32 (bands, rows, columns), with NaN for nodata."""
     with gdal_errors(f"{path} cannot be read"), gdal.Open(str(path)) as dataset:
         values = dataset.ReadAsArray().reshape(-1, dataset.RasterYSize, dataset.RasterXSize)

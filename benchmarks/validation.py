@@ -9,7 +9,7 @@ import workloads
 from case import Row, Settings, scratch
 from truths import DESIGNS, accuracies, real_scene, simulated_scene
 
-_REAL = {
+REAL_SCENES = {
     "nc_landsat7": ("landsat7_2000.tif", "landclass_1996.tif"),
     "indian_pines": ("indian_pines.tif", "ground_truth.tif"),
     "slovenia_s2_timeseries": ("ndvi_cloudfree.tif", "lulc.tif"),
@@ -26,10 +26,10 @@ def known_truths(settings: Settings) -> Iterator[Row]:
     same difference with `validation="random"`.
     """
     seeds = range(settings.scaled(_SEEDS))
-    for name in (*_REAL, *_SIMULATED):
+    for name in (*REAL_SCENES, *_SIMULATED):
         scenes = [
-            real_scene(*(workloads.DATA / name / file for file in _REAL[name]))
-            if name in _REAL
+            real_scene(*(workloads.DATA / name / file for file in REAL_SCENES[name]))
+            if name in REAL_SCENES
             else simulated_scene(_SIMULATED[name], seed)
             for seed in seeds
         ]

@@ -21,15 +21,15 @@ from ..samples.targets import most_probable
 DIRECTIONS = (0, 1), (1, 0), (1, 1), (1, -1)
 """Rows and columns from a pixel to half of its neighbours."""
 
-ROUNDS = 5
+ROUNDS = 7
 REACH = 3 * ROUNDS
 """The farthest pixel that can change another: three directions of a round move along each axis."""
 
-_EXCHANGE = 0.45  # above a half, a pixel would give away more than it has
+_EXCHANGE = 0.48  # above a half, a pixel would give away more than it has
 _CUTOFF = 96.0  # in typical distances
-_DISAGREEMENT = 6.0
+_OWN_SHARE = 0.1  # of its probabilities that a pixel keeps, which spares small patches of a class
 _LEAST_DISTANCE = 1e-12
-_TILE = 512, 128  # the planes of a tile stay in the processor's cache
+_TILE = 342, 256  # the planes of a tile stay in the processor's cache
 
 
 def diffuse(
@@ -65,8 +65,18 @@ def diffuse(
             checkpoint()
             _exchange(plane, weights, steps)
         done = own.reshape(len(own), -1, width)
-        smoothed[:, *tile.slices(window)] = done[:, *tile.slices(around)]
+        before, after = shares[:, *tile.slices(frame)], done[:, *tile.slices(around)]
+        result = np.subtract(before, after, out=smoothed[:, *tile.slices(window)])
+        result *= np.float32(_OWN_SHARE)
+        result += after
     return smoothed
+
+
+def disagreements(distances: Array) -> Array:
+    """Squared distances between probabilities, in place, as 0 to 1: near 0 unless both are sure."""
+    distances *= 0.5
+    distances *= distances
+    return distances
 
 
 def _planes(values: Array, valid: Array) -> Array:
@@ -102,10 +112,8 @@ def _weights(
     weights = []
     for step in steps:
         # An edge in the imagery counts for far more where the classifier is sure of it too.
-        weight = _squared_distances(shares, step)
-        weight *= weight
-        weight *= weight
-        weight *= np.float32(_DISAGREEMENT) * inverse
+        weight = disagreements(_squared_distances(shares, step))
+        weight *= np.float32(smoothing.disagreement) * inverse
         weight += inverse
         with np.errstate(over="ignore"):
             weight *= _squared_distances(guide, step)

@@ -21,7 +21,7 @@ from .diffusion import REACH, diffuse
 from .measuring import measure, sample_windows
 
 _GUIDE_BYTES = 8 * MOST_COMPONENTS
-_LEAST_ROWS = 64
+_LEAST_ROWS = 128
 
 
 def measure_model(model: Model, features: Sequence[Feature], job: Job) -> Smoothing:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -10,14 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ..models.predictors.linear import Standardise
-from ..models.smoothing import MOST_COMPONENTS, Smoothing
+from ..models.smoothing import MOST_COMPONENTS, MOST_DISAGREEMENT, Smoothing
 from ..rasters.blocks import Block, Blocks
 from ..rasters.features import Feature, reading_bytes
 from ..rasters.grid import Window
 from ..runtime.arrays import Array
 from ..runtime.job import Job
 from ..samples.targets import most_probable
-from .diffusion import DIRECTIONS
+from .diffusion import DIRECTIONS, disagreements
 
 type Reading = Callable[[Block], tuple[Sequence[Array], Array]]
 """Gives vectors of the valid pixels of a block, and a plane that says which those are."""
@@ -30,6 +31,8 @@ _SEARCH_SIDE = 8  # windows
 _LAGS = 1, 2, 3
 _LEAST_PAIRS = 30
 _PRIOR_PAIRS = 5
+_MOST_STRETCH = 10
+_LEAST_DISAGREEMENT = 8
 _KAPPA_RANGE = 0.04, 0.12  # from no smoothing to all of it
 _CONTRAST_RANGE = 0.82, 0.89  # from all of it to none
 
@@ -76,10 +79,12 @@ def sample_windows(features: Sequence[Feature], read: Reading, job: Job) -> Samp
         larger = area.tiles(_SEARCH_SIDE * side, _SEARCH_SIDE * side)
         larger = [larger[place] for place in rng.permutation(len(larger)).tolist()]
         search = replace(blocks, windows=larger, most_threads=2)
-        for own in search.map(partial(_fullest, read, 2 * side), job.without_progress()):
-            found += [own] * bool(own[1].any())
-            if (count := count + own[0].shape[1]) >= most // 4:
-                break
+        fullest = partial(_fullest, read, 2 * side)
+        with closing(search.map(fullest, job.without_progress())) as squares:
+            for own in squares:
+                found += [own] * bool(own[1].any())
+                if (count := count + own[0].shape[1]) >= most // 4:
+                    break
     places, start = [], 0
     for values, valid in found:
         places.append(np.where(valid, start + valid.cumsum().reshape(valid.shape) - 1, -1))
@@ -107,7 +112,7 @@ def measure(sample: Sample, probabilities: Array, is_coded: Array) -> Smoothing:
     count, (first, second) = len(is_coded), sample.pairs(1)
     if not len(first):
         ones, none = np.ones(count), np.zeros((len(probabilities),) * 2)
-        return Smoothing(np.zeros(count), ones, np.eye(1, count), ones, none, 0)
+        return Smoothing(np.zeros(count), ones, np.eye(1, count), ones, none, 0, 0)
     values = sample.values
     standard = Standardise.fit(values.T)
     scaled = standard.apply(values).astype(np.float64)
@@ -116,8 +121,12 @@ def measure(sample: Sample, probabilities: Array, is_coded: Array) -> Smoothing:
     for index in np.flatnonzero(is_coded):
         # A code that seldom changes marks an edge where it does.
         code_weights[index] = min(2 * np.mean(values[index, first] != values[index, second]), 1)
-    axes = principal_axes(scaled)
-    guide, classes = axes @ scaled, most_probable(probabilities)
+    axes, classes = principal_axes(scaled), most_probable(probabilities)
+    guide = axes @ scaled
+    # Each component counts by how much it usually changes between neighbours.
+    noise = np.abs(guide[:, first] - guide[:, second]).mean(axis=1, keepdims=True)
+    noise = noise.clip(max(noise.max() / _MOST_STRETCH, 1e-9))
+    axes, guide = axes * (noise.min() / noise), guide * (noise.min() / noise)
     same = classes[first] == classes[second]
     distances = np.square(guide[:, first[same]] - guide[:, second[same]]).sum(axis=0)
     contrasts = _contrasts(guide, classes, len(probabilities), first[~same], second[~same])
@@ -125,9 +134,10 @@ def measure(sample: Sample, probabilities: Array, is_coded: Array) -> Smoothing:
     strengths = np.interp(contrasts, _CONTRAST_RANGE, (1, 0))
     strengths *= _strength(sample, classes, len(probabilities))
     distance = _typical(distances, classes[first[same]])
-    return Smoothing(
-        standard.mean, standard.scale, axes, code_weights, strengths.round(2), distance
-    )
+    is_error = ~same & (strengths[classes[first], classes[second]] > 0)
+    disagreement = _disagreement(probabilities, first[is_error], second[is_error])
+    mean, scale = standard.mean, standard.scale
+    return Smoothing(mean, scale, axes, code_weights, strengths.round(2), distance, disagreement)
 
 
 def principal_axes(scaled: Array) -> Array:
@@ -151,6 +161,15 @@ def _typical(distances: Array, classes: Array) -> float:
     common = np.flatnonzero(np.bincount(classes) >= _LEAST_PAIRS)
     medians = [np.median(distances[classes == own]) for own in common] or distances
     return float(np.median(medians)) if len(medians) else 0.0
+
+
+def _disagreement(probabilities: Array, first: Array, second: Array) -> float:
+    """How much being sure counts: little for a single tree, which is sure of its errors too."""
+    distances = np.zeros(len(first))
+    for own in probabilities:
+        distances += np.square(own[first] - own[second])
+    usual = float(np.quantile(disagreements(distances), 0.25)) if len(first) else 0.0
+    return min(_LEAST_DISAGREEMENT / max(usual, 1e-9), MOST_DISAGREEMENT)
 
 
 def _strength(sample: Sample, classes: Array, count: int) -> float:

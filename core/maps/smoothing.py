@@ -9,6 +9,7 @@ from typing import override
 
 import numpy as np
 
+from ..features.stack import StackLike, as_stack
 from ..rasters.blocks import Blocks
 from ..rasters.classmap import ClassMap, Probabilities, class_profile, stored_legend
 from ..rasters.counts import PixelCounts
@@ -22,6 +23,7 @@ from ..runtime.errors import LandlearnError
 from ..runtime.job import Job, checkpoint
 from ..runtime.limits import MAX_RADIUS
 from ..runtime.outputs import PathLike, outputs
+from .guided import Shares, guided_blocks
 from .sieve import sieved
 
 _LEVELS = 50_000
@@ -35,17 +37,20 @@ def smooth_map(
     *,
     class_map: RasterLike | None = None,
     probability: RasterLike | None = None,
+    rasters: StackLike | None = None,
     radius: int = 1,
     min_area: float = 0,
     job: Job | None = None,
 ) -> None:
     """Write a class map from the mean probabilities, or the majority of classes, around each pixel.
 
-    The square reaches `radius` pixels each way. Patches below `min_area` hectares then go.
+    The square reaches `radius` pixels each way. Patches below `min_area` hectares then go. With
+    `rasters`, smoothing is edge-aware instead, as in `predict`, for any `radius` but 0.
 
     >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class", max_per_class=50)
     >>> _ = core.predict(core.train(table, "naive_bayes").model, "sentinel2.tif", "map.tif")
     >>> core.smooth_map("smooth.tif", class_map="map.tif", radius=2, min_area=0.5)
+    >>> core.smooth_map("edge_aware.tif", class_map="map.tif", rasters="sentinel2.tif")
     """
     job = job or Job()
     if not 0 <= radius <= MAX_RADIUS or not min_area >= 0:
@@ -54,11 +59,13 @@ def smooth_map(
         codes = ClassMap(class_map)
         source, legend = codes.source, _legend(codes, job.part(0, 0.1))
         profile, smoothed = _like(codes, legend), _Filter([codes], radius, partial(_votes, legend))
+        fractions: Shares = partial(_one_hot, legend)
     elif probability is not None and class_map is None:
         shares = Probabilities(probability)
         source, legend = shares.source, shares.legend
         profile = class_profile(legend)
         smoothed = _Filter(shares.features, radius, partial(_summed_shares, shares))
+        fractions = shares.shares
     else:
         raise LandlearnError("Give exactly one of `probability` and `class_map`.")
     blocks = Blocks.squares([smoothed], job.tile_size, pixel_bytes=16 + 8 * len(smoothed.inputs))
@@ -66,6 +73,12 @@ def smooth_map(
     palette = np.array([profile.nodata, *legend.codes]).astype(profile.dtype)
     require_geotiff(output)
     with outputs(source.files) as files:
+        if rasters is not None and radius:
+            stack = job.without_progress().call(lambda: as_stack(rasters))
+            files.protect(stack.files)
+            count, measuring = len(legend.codes), job.part(0, 0.1)
+            blocks = guided_blocks(smoothed.inputs, fractions, count, stack, measuring)
+            job = job.part(0.1, 1)
         files.reserve([output])
         if min_area:
             large = sieved(blocks, legend.names, min_area, job.part(0, 0.8))
@@ -123,6 +136,11 @@ def _votes(legend: Legend, planes: Sequence[Plane], radius: int) -> tuple[Iterat
     kind = np.min_scalar_type(2 * (2 * radius + 1) ** 2 + 1)
     members = (((values == code) & valid).astype(kind) for code in legend.codes)
     return (2 * _box_sums(own, radius) + own for own in members), valid
+
+
+def _one_hot(legend: Legend, planes: Sequence[Plane]) -> tuple[Array, Array]:
+    values, valid = planes[0].values, planes[0].valid
+    return np.array([(values == code) & valid for code in legend.codes], np.float32), valid
 
 
 def _summed_shares(

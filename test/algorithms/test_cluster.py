@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from qgis.core import QgsProcessingException
 
+import landscapes
 from builders import box, read_raster, write_raster, write_vector
 from landlearn.core import Job, LandlearnError, predict
 
@@ -84,6 +85,19 @@ def test_the_maps_are_identical_even_if_a_worker_is_killed(run, stripes, scene, 
     with pytest.raises(LandlearnError, match=r"The cluster at .* failed"):
         predict(stripes.model, scene, "lost.tif", scheduler=cluster.address, job=job)
     assert not Path("lost.tif").exists()
+
+
+def test_smoothing_and_the_overview_are_the_same_on_a_cluster(cluster, tmp_path):
+    cluster.add_workers(1)
+    truth = landscapes.farmland(200)
+    image, points = landscapes.labelled(tmp_path, truth, landscapes.imagery(truth))
+    model, options = landscapes.forest(image, points), {"smoothing": "edge_aware", "overview": True}
+    local = predict(model, image, probability=tmp_path / "local.tif", **options).overview
+    options |= {"scheduler": cluster.address, "job": Job(tile_size=100)}
+    far = predict(model, image, probability=tmp_path / "far.tif", **options).overview
+    assert np.array_equal(read_raster(tmp_path / "far.tif"), read_raster(tmp_path / "local.tif"))
+    assert far.is_smoothed and np.array_equal(far.margin, local.margin)
+    assert far.hectares == pytest.approx(local.hectares)
 
 
 def test_workers_that_cannot_do_the_work_are_named(run, stripes, scene, cluster):
