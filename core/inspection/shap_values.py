@@ -177,7 +177,8 @@ def summary_shap(model: Model, table: Table, seed: int, job: Job) -> ShapValues:
         leaves = np.array([trees.count_leaves(output) for output in present])
         size = int((_SUMMARY_PAIRS - leaves @ counts) // max(leaves.sum(), 1))
         if size < _LEAST_SUMMARY_BACKGROUND:
-            trees = trees.thinned(_SUMMARY_PAIRS / (leaves @ (counts + _LEAST_SUMMARY_BACKGROUND)))
+            needed = int(leaves @ (counts + _LEAST_SUMMARY_BACKGROUND))
+            trees = trees.thinned(_SUMMARY_PAIRS / needed)
             size = _LEAST_SUMMARY_BACKGROUND
     if not trees:
         pairs = _SUMMARY_PREDICTIONS // (2 * len(model.features))  # of a row and a background row
