@@ -1,21 +1,24 @@
 """What each vector format can hold, and whether a file of it was written whole."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from osgeo import gdal
-from qgis.core import Qgis, QgsField, QgsFields, QgsVectorFileWriter
+from qgis.core import Qgis, QgsField, QgsFields, QgsGeometry, QgsVectorFileWriter
 
 from ...core.runtime.errors import LandlearnError, listing
 from ...core.runtime.fields import PREDICTED, SOURCE_PREFIX, is_bookkeeping
 from ...core.runtime.job import Job
+from ...core.samples.recipes import RECIPE
 from .sinks import Features, failure, writing_errors
 
 _MOST_FIELDS = {".shp": 255, ".dbf": 255, ".gpkg": 1998, ".sqlite": 1998, ".xlsx": 2000}
 _MOST_SHEET_ROWS = (1 << 20) - 1
 _DBASE_NAME_BYTES = 10
+_DBASE_TEXT_BYTES = 254
 _TABLES = (".csv", ".xlsx", ".ods", ".dbf")
 _FIXED_FIELDS = (".000", ".dgn", ".dxf", ".gpx")
 # GDAL reads a row of CSV that is cut short, and does not read SQL at all.
@@ -65,6 +68,7 @@ def adapted(features: Features, path: str, job: Job) -> Features:
     names = {}
     if suffix in (".shp", ".dbf"):
         names = _short_names(features.fields, path)
+        features = _with_whole_recipe(features, path)
     elif suffix == ".gpkg":
         names = _unreserved_names(features)
     if not names:
@@ -117,6 +121,23 @@ def _require_room(features: Features, path: str, suffix: str) -> None:
             f"{path} is a shapefile, but these rows have no geometry. Save as GeoPackage (.gpkg), "
             "CSV or xlsx."
         )
+
+
+def _with_whole_recipe(features: Features, path: str) -> Features:
+    """The same features, whose rows refuse a recipe that dBASE would cut short."""
+    if (index := features.fields.lookupField(RECIPE)) < 0:
+        return features
+
+    def rows() -> Iterator[tuple[QgsGeometry | None, list[Any]]]:
+        for geometry, cells in features.rows:
+            if isinstance(cells[index], str) and len(cells[index].encode()) > _DBASE_TEXT_BYTES:
+                raise LandlearnError(
+                    f"{path} is a shapefile, which would cut short the field {RECIPE}. That says "
+                    "how the features were made, and a model needs it. Save as GeoPackage (.gpkg)."
+                )
+            yield geometry, cells
+
+    return replace(features, rows=rows())
 
 
 def _short_names(fields: QgsFields, path: str) -> dict[str, str]:
