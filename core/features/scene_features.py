@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from ..rasters.features import Feature
 from ..rasters.grid import Grid
-from ..runtime.errors import listing
+from ..runtime.errors import LandlearnError, listing
 from ..runtime.job import Job
 from ..runtime.options import MAPPING_STATISTICS
 from ..runtime.text import Names, counted, folded
@@ -41,6 +41,7 @@ class SceneFeatures:
         scenes = self.found.scenes
         paths = [str(asset.raster.source) for s in scenes for asset in s.bands.values()]
         paths += [str(quality.raster.source) for s in scenes for quality in s.quality]
+        paths += self.found.files
         return [*dict.fromkeys((*paths, *(file for scene in scenes for file in scene.files)))]
 
     @property
@@ -101,6 +102,7 @@ class Composited(SceneFeatures):
             if recipe.season and not (request.start or request.end):
                 found = _in_season(found, recipe.season)
             self.compositing = recipe.compositing
+            _require_used_bands(recipe.used_bands, SharedBands(found.scenes))
         else:
             found = find_scenes(request)
             shared, names = SharedBands(found.scenes), split_with_indices(derive)
@@ -144,6 +146,17 @@ def _is_computable(name: str, shared: SharedBands) -> bool:
     return bool(index and all(map(shared.find, index.bands)))
 
 
+def _require_used_bands(names: Sequence[str], shared: SharedBands) -> None:
+    """Refuse scenes of which none has a band that a model needs."""
+    absent = [name for name in names if not (shared.find(name) or find_index(name))]
+    if absent := [name for name in absent if len(shared.lacking(name)) == len(shared.scenes)]:
+        raise LandlearnError(
+            f"The model needs {listing(absent)}, but the scenes, such as "
+            f"'{shared.scenes[0].name}', share only {listing(shared.all, 30)}. Give scenes like "
+            "those of its training, or train again with `bands` that both have."
+        )
+
+
 def _in_season(found: Found, season: Season) -> Found:
     """Less the scenes of other times of the year, unless that leaves none."""
     inside = [scene for scene in found.scenes if season.holds(scene.date)]
@@ -154,4 +167,4 @@ def _in_season(found: Found, season: Season) -> Found:
         f"Not used, as the model was trained on scenes of {season}: those of "
         f"{listing(outside, 10)}. To use them, set `start` and `end`."
     )
-    return Found(inside, found.notes, [*found.warnings, warning])
+    return replace(found, scenes=inside, warnings=[*found.warnings, warning])

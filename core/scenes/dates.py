@@ -71,6 +71,13 @@ def read_dates(names: Sequence[str], places: Sequence[str]) -> list[Dated | None
     where each name stands, for a message.
     """
     readings = [_readings(name) for name in names]
+    for name, place, own in zip(names, places, readings, strict=True):
+        if not any("D" in spelling for spelling in own) and _has_impossible_day(name):
+            raise LandlearnError(
+                f"The date in '{name}' ({place}) does not exist, as its month is shorter. "
+                "Correct it."
+            )
+    _require_date_first(names, places, readings)
     dated: list[Dated | None] = [None] * len(names)
     for spellings in _SPELLINGS:
         alike = [index for index, own in enumerate(readings) if own.keys() & spellings]
@@ -124,6 +131,39 @@ def _readings(name: str) -> dict[str, Dated]:
         if readings:
             return readings
     return {}
+
+
+def _has_impossible_day(name: str) -> bool:
+    """Whether it spells a day such as 31 June, which must not pass for the month alone."""
+    for spelling in (*_SPELLINGS[0], *_SPELLINGS[2], *_SPELLINGS[3]):
+        for match in _PATTERNS[spelling].finditer(name.lower()):
+            month = _MONTH_NUMBERS.get(match["month"]) or int(match["month"])
+            if 1 <= month <= 12 and 29 <= int(match["day"]) <= 31 and not _date(match):
+                return True
+    return False
+
+
+def _require_date_first(
+    names: Sequence[str], places: Sequence[str], readings: Sequence[dict[str, Dated]]
+) -> None:
+    """Refuse names that all start with the day of their export, before days of their own."""
+    dated = {index: own for index, own in enumerate(readings) if own}
+    if len(firsts := {found.date for own in dated.values() for found in own.values()}) != 1:
+        return
+    earlier = {
+        day: index
+        for index, own in dated.items()
+        for spelling in own
+        for match in _PATTERNS[spelling].finditer(names[index].lower())
+        if (day := _date(match)) and day < min(firsts)
+    }
+    if len(earlier) > 1:
+        day, index = next(iter(earlier.items()))
+        raise LandlearnError(
+            f"The date in '{names[index]}' ({places[index]}) can be read as "
+            f"{_in_words(min(firsts))} or as {_in_words(day)}. Keep only the day of acquisition, "
+            "or put it first."
+        )
 
 
 def _date(match: re.Match[str]) -> date | None:

@@ -33,7 +33,7 @@ from .products.files import (
 )
 from .products.product import Download
 from .products.reading import Found, read_downloads, require_one_level
-from .products.search import Search, downloads_of, merged
+from .products.search import Search, downloads_of, is_no_scene, merged
 from .products.stacks import embeddings
 from .request import Entries, Scenes
 from .scene import Scene
@@ -96,6 +96,7 @@ def find_scenes(request: Scenes) -> Found:
         log.warnings.append(f"Skipped in `scenes`, as they have no date: {skipped}.")
     elif rasters:
         for scene in dated_scenes(rasters):
+            log.files += {str(asset.raster.source) for asset in scene.bands.values()}
             if period.holds(scene.date):
                 found.scenes.append(replace(scene, notes=(), warnings=()))
                 log.notes += scene.notes
@@ -114,6 +115,7 @@ def find_scenes(request: Scenes) -> Found:
         _masked(sorted(found.scenes, key=lambda scene: scene.date), masks),
         list(dict.fromkeys(found.notes + log.notes)),
         list(dict.fromkeys(found.warnings + log.warnings)),
+        [path for own in downloads for path in own.files.values()] + log.files,
     )
 
 
@@ -149,6 +151,7 @@ def _search(
         raise LandlearnError("No scene was given. Name a folder, a pattern or files in `scenes`.")
     left_out = {normalised(os.fspath(m.source)) for m in masks if not _is_dataset(m)}
     search, files, direct = Search(left_out=left_out), {}, []
+    is_listing = _is_listing(entries)
     for entry in entries:
         if _is_dataset(entry):
             direct.append(entry)
@@ -165,7 +168,7 @@ def _search(
                     files[path] = replace(entry, source=path, name="")
         elif os.path.exists(text) or size_of(text) is not None:
             path = normalised(text)
-            if search.add(path, is_given=True) and path not in left_out:
+            if search.add(path, is_given=not is_listing) and path not in left_out:
                 files[path] = replace(entry, source=path)
         elif re.match(r"\w{2,}:|<|/vsi", text):
             direct.append(entry)
@@ -174,6 +177,13 @@ def _search(
     search.finish()
     claimed = search.claimed
     return search, [file for path, file in files.items() if path not in claimed], direct
+
+
+def _is_listing(entries: Sequence[Raster]) -> bool:
+    """Whether these are a folder's files, scenes or not, as a shell or QGIS's dialog lists them."""
+    texts = (os.fspath(own.source) for own in entries if not _is_dataset(own))
+    paths = [normalised(text) for text in texts if os.path.exists(text)]
+    return 0 < sum(map(is_no_scene, paths)) < len(paths)
 
 
 def _is_dataset(raster: Raster) -> bool:
@@ -218,6 +228,7 @@ def _rasters(
             skipped.setdefault("they are Landlearn's own outputs", []).append(path)
         else:
             found += looked
+            log.files += [] if looked else [path]
     log.notes += [f"Skipped, as {reason}: {_names(paths)}." for reason, paths in skipped.items()]
     rasters = [own for own in found if isinstance(own, Raster)]
     return rasters, [own for own in found if isinstance(own, Download)]

@@ -7,13 +7,12 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from datetime import date
-from functools import partial
 
 import numpy as np
 
 from ..rasters.alignment import shared_part
 from ..rasters.filenames import Parts, band_numbers, parts_of
-from ..rasters.fill import MASK_VALUES, Survey
+from ..rasters.fill import MASK_VALUES
 from ..rasters.grid import Grid
 from ..rasters.imagery import is_spectral
 from ..rasters.source import Raster, Source
@@ -21,10 +20,11 @@ from ..runtime.errors import LandlearnError, listing
 from ..runtime.job import checkpoint
 from ..runtime.options import DEFAULT_EXCLUDED
 from ..runtime.text import folded, matches, split_names
+from .landsat_exports import are_stored_numbers, as_reflectance, with_common_names
 from .products.quality import QA_PIXEL, SCL
 from .scene import Asset, Flags, QualityBand, Scene
 from .spectral import find_index
-from .timeline import DatedBand, date_bands
+from .timeline import DatedBand, date_bands, spread
 
 # Parts of a name that tell the satellite, the tile, the year or the piece of an export.
 _NOT_OF_THE_BAND = re.compile(
@@ -36,15 +36,17 @@ _QUALITY = {
     r"(.*_)?scl(_\d+m)?": SCL,
     r"(.*_)?qa_pixel": QA_PIXEL,
     r"(.*_)?qa60": (Flags(bits=0b11 << 10), Flags()),
-    r"(.*_)?(clm|clouds?|cloud_?mask)": (_ANY_CLOUD, Flags()),
+    # That of Landsat Collection 1: shadow and cloud; fill.
+    r"(.*_)?pixel_qa": (Flags(bits=0b101000), Flags(bits=1)),
+    r"(?!(.*_)?(no|without|masked)_clouds?$)(.*_)?(clm|clouds?|cloud_?mask)": (_ANY_CLOUD, Flags()),
 }
 _CLEAR = re.compile(r"(.*_)?(is_?)?(clear|valid|cloud_?free)(_.*)?")
 _SAME_PLACE = 0.6
-_SURVEYED_BANDS = 6
 # Earth Engine writes 0 under its masks, with no nodata tag. Measurements are seldom exactly 0.
 _SHARE_OF_ZEROS = 0.02
 _FEWEST_PIXELS = 400
 _OTHER_UNITS = 30
+_MOST_MASK_CLASSES = 20
 
 type _Key = tuple[date, int, int, int]
 """The date, the place, which of its file's bands of that date it is, and which version."""
@@ -63,6 +65,11 @@ def dated_scenes(rasters: Sequence[Raster]) -> list[Scene]:
     grouped = _grouped(bands)
     fills, notes = _fill_values(grouped.values())
     scenes = [_scene(key, grouped[key], fills) for key in sorted(grouped)]
+    groups = [grouped[key] for key in sorted(grouped)]
+    if are_stored_numbers(groups):
+        scenes = [*map(as_reflectance, scenes)]
+        notes.append("Landsat's SR bands hold the numbers of Collection 2, and become reflectance.")
+    scenes = with_common_names(scenes, groups)
     warnings = [f"Skipped in `scenes`, as they have no date: {undated}."] * bool(undated)
     return [replace(scene, notes=notes, warnings=warnings) for scene in scenes]
 
@@ -194,17 +201,6 @@ def _is_imagery(name: str) -> bool:
     return is_spectral(name) or any(map(find_index, parts_of(name)))
 
 
-def _survey(band: DatedBand) -> Survey:
-    source = band.source
-    survey = Survey(partial(source.read_stored, numbers=[band.number]), source.grid.window, 1)
-    source.close()
-    return survey
-
-
-def _spread[Item](items: Sequence[Item]) -> Sequence[Item]:
-    return items[:: -(-len(items) // _SURVEYED_BANDS)]
-
-
 def _fill_values(
     scenes: Iterable[dict[str, DatedBand]],
 ) -> tuple[dict[str, tuple[float, ...]], list[str]]:
@@ -215,9 +211,11 @@ def _fill_values(
             series.setdefault(name, []).append(band)
     fills, seen = {}, set()
     for name, bands in series.items():
-        if _quality(name) or not bands[0].source.raster.detect_fill:
+        if (flags := _quality(name)) and flags[0] == _ANY_CLOUD:
+            _require_no_probability(name, bands)
+        if flags or not bands[0].source.raster.detect_fill:
             continue
-        surveyed = {band: _survey(band) for band in _spread(bands)}
+        surveyed = {band: band.survey() for band in spread(bands)}
         _require_same_units(name, bands)
         found = [survey.fill_values(0, False) for survey in surveyed.values()]
         found += [
@@ -237,6 +235,17 @@ def _fill_values(
     return fills, [note] * bool(seen)
 
 
+def _require_no_probability(name: str, bands: Sequence[DatedBand]) -> None:
+    """Refuse a cloud band with more values than a mask has classes: all above 0 would be cloud."""
+    for band in spread(bands):
+        if len(values := np.unique(band.survey().values(0))) > _MOST_MASK_CLASSES:
+            raise LandlearnError(
+                f"{name} of '{band.source.name}' runs from {values[0]:.5g} to {values[-1]:.5g}, "
+                "but a cloud mask has 1 under cloud and 0 elsewhere. Convert it with the raster "
+                "calculator, or rename it if it is no mask."
+            )
+
+
 def _require_same_units(name: str, bands: Sequence[DatedBand]) -> None:
     """Refuse dates in whole numbers beside dates in fractions, as 0 to 10,000 beside 0 to 1."""
     kinds = {}
@@ -245,7 +254,7 @@ def _require_same_units(name: str, bands: Sequence[DatedBand]) -> None:
         kinds[info.stored.kind == "f" or info.is_scaled, info.stored.itemsize == 1] = band
     sizes = {}
     for band in kinds.values() if len(kinds) > 1 else ():
-        if len(values := (known := _survey(band).values(0))[known != 0]):
+        if len(values := (known := band.survey().values(0))[known != 0]):
             sizes[band] = np.median(np.abs(values * band.source.bands[band.number].scale))
     if sizes and max(sizes.values()) > _OTHER_UNITS * min(sizes.values()):
         low, high = min(sizes, key=sizes.__getitem__), max(sizes, key=sizes.__getitem__)
@@ -298,8 +307,8 @@ def _mask_flags(bands: Sequence[DatedBand]) -> tuple[Flags, Flags]:
     if known and known[0][0] != _ANY_CLOUD:
         return known[0]
     nodata = source.bands[bands[0].number].nodata
-    for band in _spread(bands):
-        if len(odd := np.setdiff1d(_survey(band).values(0), MASK_VALUES)):
+    for band in spread(bands):
+        if len(odd := np.setdiff1d(band.survey().values(0), MASK_VALUES)):
             raise LandlearnError(
                 f"'{source.name}' holds values such as {odd[-1]:.5g}, but a raster of "
                 "`cloud_masks` has 1 under cloud and 0 elsewhere. Convert it with the raster "

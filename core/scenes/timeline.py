@@ -6,12 +6,13 @@ import os
 import re
 from collections.abc import Sequence
 from datetime import date, timedelta
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
+from ..rasters.fill import Survey
 from ..rasters.source import Source
-from ..runtime.errors import LandlearnError
+from ..runtime.errors import LandlearnError, listing
 from ..runtime.text import counted, folded
 from .dates import Dated, has_date, read_dates
 
@@ -21,6 +22,7 @@ _LIST_NAME = re.compile(r"(.*[\W_])?(dates?|timeline|times?|timestamps?)([\W_].*
 _LIST_ENDINGS = ("", ".txt", ".csv", ".tsv", ".dates")
 _LARGEST_LIST = 4 << 20
 _FOLDERS_UP = 3
+_SURVEYED_BANDS = 6
 _TIME_UNITS = re.compile(r"(second|minute|hour|day)s? since (\d+)-(\d+)-(\d+)")
 
 
@@ -33,6 +35,18 @@ class DatedBand(NamedTuple):
     description: str
     stem: str
     folder: str
+
+    def survey(self) -> Survey:
+        """Its stored values in a few windows."""
+        read = partial(self.source.read_stored, numbers=[self.number])
+        survey = Survey(read, self.source.grid.window, 1)
+        self.source.close()
+        return survey
+
+
+def spread(bands: Sequence[DatedBand]) -> Sequence[DatedBand]:
+    """The few dates of a series that are surveyed."""
+    return bands[:: -(-len(bands) // _SURVEYED_BANDS)]
 
 
 def date_bands(sources: Sequence[Source]) -> list[DatedBand]:
@@ -109,8 +123,9 @@ def _listed(source: Source, files: list[Path]) -> dict[int, date]:
     lists = {file: dates for file in own or shared if (dates := _read_list(file))}
     naming = re.compile(rf"(?<![\w-]){re.escape(stem)}(?![\w-])")
     found = []
-    for dates in lists.values():
+    for file, dates in lists.items():
         if len(dates) == len(source.bands) > 1 and not any(".tif" in d.rest for d in dates):
+            _require_band_order(file, dates)
             found.append([dated.date for dated in dates])
         elif len(days := [d.date for d in dates if naming.search(folded(d.rest))]) == 1:
             found.append(days * len(source.bands))
@@ -126,6 +141,17 @@ def _listed(source: Source, files: list[Path]) -> dict[int, date]:
             f"{counted(len(source.bands), 'band')}. List one date for each band, in their order."
         )
     return dict(zip(source.bands, found[0], strict=True)) if found else {}
+
+
+def _require_band_order(file: Path, dates: Sequence[Dated]) -> None:
+    """Refuse numbered lines that were sorted anew: the bands may have been sorted too, or not."""
+    numbers = [int(found[0]) for own in dates if (found := re.search(r"\d{1,9}", own.rest))]
+    ordered = sorted(numbers)
+    if numbers != ordered and ordered in ([*range(n, n + len(dates))] for n in (0, 1)):
+        raise LandlearnError(
+            f"The lines of '{file.name}' are numbered {listing(numbers, 5)}, out of order. List "
+            "the dates in the order of the bands, with rising numbers or none."
+        )
 
 
 def _read_list(file: Path) -> list[Dated]:

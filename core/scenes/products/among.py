@@ -64,6 +64,12 @@ def products_among(
         if entry.downloads or len(others) < len(entry.files):
             kept = _other_rasters(given, others)
             left += kept
+            if kept:
+                names = listing((repr(posixpath.basename(str(own.source))) for own in kept), 8)
+                found.warnings.append(
+                    f"The other rasters beside the products are features too: {names}. If they "
+                    "hold labels or maps, give the products by their own paths."
+                )
             unused += [str(file.source) for file in others if file not in kept]
         else:
             left.append(given)

@@ -18,11 +18,15 @@ _MOST_LOST = 2
 
 @dataclass
 class Found:
-    """The `scenes` by date, then by precedence, and what the log should say of them."""
+    """The `scenes` by date, then by precedence, and what the log should say of them.
+
+    No output may replace `files`, among which are those of the dates that were passed over.
+    """
 
     scenes: list[Scene] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
 
 
 def read_downloads(downloads: Sequence[Download], needed: Collection[str] | None) -> Found:

@@ -32,6 +32,11 @@ _SIDECARS = (
     *(".aux.xml", ".aux", ".ovr", ".msk", ".hdr", ".prj", ".qml", ".qmd", ".tfw", ".j2w"),
     "gz.properties",  # where GDAL notes the length of a tar.gz
 )
+_NO_SCENES = (
+    *_SIDECARS,
+    *(".xml", ".html", ".pdf", ".txt", ".md", ".csv", ".xlsx", "timeline", ".landlearn", ".qgz"),
+    *(".shp", ".gpkg", ".geojson", ".kml"),
+)
 _AUXILIARY = re.compile(
     r"\.SAFE/(\w+/|[^/]+\.(xml|safe|html|jpg|png)$)|/GRANULE/[^/]+/"
     r"|_(ANG|MD5|thumb_[a-z]+)\.(txt|jpeg)$"
@@ -318,6 +323,13 @@ def _has_product_name(path: str) -> bool:
 def _is_of_product(folder: str) -> bool:
     name = posixpath.basename(folder)
     return is_named_as_product(folder) or bool(_INNER.fullmatch(name))
+
+
+def is_no_scene(path: str) -> bool:
+    """Whether a file is named as sidecars, documents and vector layers are."""
+    name = posixpath.basename(path)
+    is_metadata = sentinel2.METADATA_NAME.fullmatch(name) or recognise(path)
+    return not (is_metadata or os.path.isdir(path)) and name.lower().endswith(_NO_SCENES)
 
 
 def is_raster(path: str) -> bool:
