@@ -29,7 +29,14 @@ def model_bands(model: Model, stack: Stack, matching: str, rename: str, job: Job
     if {*map(folded, model.features)} <= {*map(folded, stack.names)} and not _has(stack, names):
         derived, names, made = [], [*model.features], set()
     sampled = [name for name in model.sampled if name not in made]
-    bands = match_bands(BandNames(names, sampled), stack, matching, rename, job)
+    try:
+        bands = match_bands(BandNames(names, sampled), stack, matching, rename, job)
+    except LandlearnError as error:
+        if model.recipe.compositing and not stack.recipe.compositing:
+            raise LandlearnError(
+                f"The model was trained on a composite: give the scenes in `scenes`. {error}"
+            ) from error
+        raise
     for name, band in zip(names, bands, strict=True):
         if has_names(model.categories.get(name, ())):
             raise LandlearnError(

@@ -209,7 +209,9 @@ def prepare_samples(
     names = sorted(values, key=natural_key)
     job.info(f"{counted(len(names), 'feature')}: {listing(values, 30)}.")
     X = np.stack([values[name] for name in names], axis=1, dtype=np.float32)
-    rows = usable_rows(table.name, X, y, names, target_type, missing == "impute", job)
+    recipe, impute = read_recipe(table), missing == "impute"
+    is_masked = bool(recipe.products or recipe.is_masked)
+    rows = usable_rows(table.name, X, y, names, target_type, impute, job, is_masked=is_masked)
     categories = categories_of(
         {n: values[n][rows] for n in coded if n in values}, texts, table.name
     )
@@ -239,10 +241,10 @@ def prepare_samples(
         groups=groups,
         grouping=grouping,
         rows=rows,
-        impute=missing == "impute",
+        impute=impute,
         categories=categories,
         weights=read_weights(table, rows, job),
-        recipe=read_recipe(table),
+        recipe=recipe,
     )
     if test_samples is None:
         return samples
@@ -313,13 +315,25 @@ def usable_rows(
     target_type: TargetType,
     impute: bool,
     job: Job,
+    *,
+    is_masked: bool = False,
 ) -> Array:
-    """The labelled rows that have enough values. It is an error to lose most of them."""
+    """The labelled rows that have enough values. It is an error to lose most of them.
+
+    If clouds were masked, rows with no value at all lie under them, and are no sign of a fault.
+    """
     labelled, missing = target_type.is_labelled(y), np.isnan(X)
     usable = labelled & is_usable(missing.sum(axis=1), len(features), impute)
     lost, total = int(labelled.sum() - usable.sum()), int(labelled.sum())
-    if not usable.any() or (2 * lost > total and not impute):
-        if 2 * (blank := int(missing[labelled].all(axis=1).sum())) > total:
+    blank = int(missing[labelled].all(axis=1).sum())
+    cloudy = blank if is_masked else 0
+    if is_masked and blank == total > 0:
+        raise LandlearnError(
+            f"Every sample of '{name}' is under cloud or outside the scenes. Add clearer scenes, "
+            "or label where they are clear."
+        )
+    if not usable.any() or (2 * (lost - cloudy) > total - cloudy and not impute):
+        if 2 * blank > total and not is_masked:
             insist = ", or set `missing='impute'` to go on without them" if blank < total else ""
             raise LandlearnError(
                 f"{blank:,} of the {total:,} samples in '{name}' have no value in any of "
@@ -334,7 +348,7 @@ def usable_rows(
         raise LandlearnError(
             f"{lost:,} of the {total:,} samples in '{name}' would be lost to missing values, in "
             f"{listing(worst, 10)}. {remedy}eave those bands out with `features` or "
-            "`exclude_bands`."
+            "`exclude_bands`." + " Cloudy dates are best composited, in `scenes`." * is_masked
         )
     if lost:
         dropped = Counter(target_type.strata(y[labelled & ~usable]).tolist())

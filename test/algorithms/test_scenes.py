@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from qgis.core import QgsProcessingException, QgsRasterLayer
-from scene_builders import SIZE, pack, write_safe
+from scene_builders import SIZE, pack, write_landsat, write_safe
 
 from builders import DATA, box, needs_data, read_raster, write_raster, write_vector
 
@@ -103,3 +103,34 @@ def test_a_model_of_slovenia_carries_to_the_next_year(run, tmp_path):
     run("predict", **series, **files, START="2017")
     found, truth = read_raster(files["OUTPUT"]), read_raster(folder / "lulc.tif")
     assert (found == truth)[truth > 0].mean() > 0.55
+
+
+def test_a_shapefile_that_would_cut_the_recipe_short_is_refused(run, tmp_path, labels):
+    scenes = {"SCENES": downloads(tmp_path, 2025), "BANDS": "nir"}
+    with pytest.raises(QgsProcessingException, match=r"cut short the field src_recipe.*\.gpkg"):
+        run("samplerasters", **scenes, **labels, OUTPUT=tmp_path / "samples.shp")
+    assert not list(tmp_path.glob("*samples*"))
+
+
+def test_most_samples_may_lie_under_cloud(run, tmp_path, labels):
+    scl, nir = np.full(TRUTH.shape, 4), np.where(TRUTH == 1, 5000, 2000)
+    scl[:8] = 9
+    given = {**labels, "HYPERPARAMETERS": "trees=10", "OUTPUT": tmp_path / "map.tif"}
+    done = run(
+        "classifyimage", RASTERS=[write_safe(tmp_path, bands={"B08": nir}, scl=scl)], **given
+    )
+    assert "Dropped 36 samples" in done.log
+    assert (read_raster(done["OUTPUT"])[0, 8:] == TRUTH[8:]).all()
+    with pytest.raises(QgsProcessingException, match="under cloud"):
+        run("classifyimage", RASTERS=[write_safe(tmp_path / "overcast", scl=9)], **given)
+
+
+def test_a_model_says_which_scenes_it_needs(run, tmp_path, labels):
+    files = {"MODEL": tmp_path / "m.landlearn", "OUTPUT": tmp_path / "map.tif"}
+    scenes = downloads(tmp_path, 2025)
+    run("classifyimage", SCENES=scenes, **labels, **files, HYPERPARAMETERS="trees=5")
+    landsat = write_landsat(tmp_path / "landsat", "2026-06-10")
+    with pytest.raises(QgsProcessingException, match=r"needs .*rededge1.*train again with BANDS"):
+        run("predict", SCENES=landsat, **files)
+    with pytest.raises(QgsProcessingException, match="give the scenes in SCENES"):
+        run("predict", RASTERS=[landsat], **files)
