@@ -56,7 +56,7 @@ def with_common_names(
         source, _, _, description, *_ = next(iter(group.values()))
         text = " ".join((*source.location[-2:], description))
         bands, own = {}, sensor(text)
-        common = common_names([*scene.bands], text) if own else [None] * len(scene.bands)
+        common = [name if own else None for name in common_names([*scene.bands], text)]
         for (name, asset), new in zip(scene.bands.items(), common, strict=True):
             if new and common.count(new) == 1 and band_numbers(name):
                 bands[new] = replace(asset, aliases=(name, *asset.aliases))
