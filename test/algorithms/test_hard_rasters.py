@@ -115,7 +115,7 @@ def test_missing_values_are_missing_in_every_output(run, stripes, sample, values
     assert (np.isnan(table.numbers("green")) == under(table, hole)).all()
     outputs = {"OUTPUT": "map.tif", "PROBABILITY": "p.tif", "UNCERTAINTY": "u.tif"}
     done = run("classifyimage", **stripes.sampling | QUICK | outputs | {"RASTERS": ["holed.tif"]})
-    assert "NULL, in 4 samples" in done.log and "missing values: 15 " in done.log
+    assert "Missing values in 4 samples" in done.log and "missing values: 15 " in done.log
     assert (read_raster("map.tif") == np.where(hole, 255, stripes.truth)).all()
     for path in outputs.values():
         layer = QgsRasterLayer(path)
