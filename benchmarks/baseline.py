@@ -68,14 +68,14 @@ def predict(estimator: Any, scene: Path, paths: Sequence[Path], threads: int) ->
 
     with ExitStack() as stack, threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
         files = [
-            stack.enter_context(_create(path, source, count, blank))
+            stack.enter_context(create_raster(path, source, count, blank))
             for path, count in zip(paths, counts, strict=True)
         ]
 
         def write(done: Future[tuple[int, int, list[Array]]]) -> None:
             left, top, blocks = done.result()
             for file, block in zip(files, blocks, strict=True):
-                _write(file, block, left, top)
+                write_block(file, block, left, top)
 
         waiting: deque[Future[tuple[int, int, list[Array]]]] = deque()
         for top in range(0, height, _BLOCK):
@@ -87,7 +87,7 @@ def predict(estimator: Any, scene: Path, paths: Sequence[Path], threads: int) ->
             write(waiting.popleft())
 
 
-def _create(path: Path, like: gdal.Dataset, bands: int, nodata: np.generic) -> gdal.Dataset:
+def create_raster(path: Path, like: gdal.Dataset, bands: int, nodata: np.generic) -> gdal.Dataset:
     size = like.RasterXSize, like.RasterYSize
     options = [*_OPTIONS, "PHOTOMETRIC=MINISBLACK"]
     kind = gdal_array.NumericTypeCodeToGDALTypeCode(nodata.dtype)
@@ -102,7 +102,7 @@ def _create(path: Path, like: gdal.Dataset, bands: int, nodata: np.generic) -> g
     return dataset
 
 
-def _write(dataset: gdal.Dataset, layers: Array, left: int, top: int) -> None:
+def write_block(dataset: gdal.Dataset, layers: Array, left: int, top: int) -> None:
     """Store a window and its share of the nearest-neighbour overviews."""
     for number, layer in enumerate(layers, 1):
         band = dataset.GetRasterBand(number)

@@ -86,9 +86,9 @@ def _map(pipeline: Any, scene: Path, output: Path, threads: int) -> None:
 
     corners = list(product(range(0, height, _ROWS), range(0, width, _ROWS)))
     with (
-        baseline._create(output, source, 1, np.uint8(255)) as file,
+        baseline.create_raster(output, source, 1, np.uint8(255)) as file,
         threadpool_limits(1),
         ThreadPoolExecutor(threads, initializer=threadpool_limits, initargs=(1, "openmp")) as pool,
     ):
         for (top, left), codes in zip(corners, pool.map(work, corners), strict=True):
-            baseline._write(file, codes, left, top)
+            baseline.write_block(file, codes, left, top)

@@ -12,7 +12,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -53,7 +53,7 @@ class TreeSum:
         if len(first) > 1 or not isinstance(encoding, OneHot):
             return None
         if isinstance(last, Boosted) and not model.is_classifier:
-            trees = cast(ForestMean, last._ensemble.leaves._trees)
+            trees = last.trees
             return cls(trees, trees.roots, 1, encoding)
         if isinstance(last, ForestVotes | ForestMean | SingleTree):
             return cls(last, last.roots, 1 / len(last.roots), encoding)

@@ -94,7 +94,8 @@ class OverviewBuilder:
         with np.errstate(over="ignore"):
             imagery = np.array([block.feature(index)[at] for index in self._shown], np.float32)
         outputs, count = block.outputs[:, at], len(self._legend.classes)
-        pixels = square_metres = np.zeros(count)
+        pixels: Array = np.zeros(count)
+        square_metres: Array = np.zeros(count)
         if self._is_classifier:
             classes = most_probable(block.outputs)
             pixels = np.bincount(classes, minlength=count)

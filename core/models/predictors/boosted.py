@@ -44,6 +44,11 @@ class Boosted(Stage):
     def n_outputs(self) -> int:
         return len(self._ensemble.base)
 
+    @property
+    def trees(self) -> ForestMean:
+        """The trees of all outputs, whose leaves add up to the margins."""
+        return self._ensemble.forest
+
     def apply(self, columns: Columns) -> Array:
         sums = self._ensemble.leaves.reduce(self._ensemble.sums, columns, self.n_outputs)
         return softmax(sums) if self.n_outputs > 1 else sums
@@ -75,8 +80,8 @@ class _Ensemble:
         require_array("tree_info", output, "i", len(trees))
         require(output.min() >= 0 and output.max() < len(self.base), "trees of known classes")
         self._output = np.sort(output)
-        forest = _forest([trees[i] for i in output.argsort(kind="stable")], self.n_features)
-        self.leaves = LeafValues(forest, forest.value)
+        self.forest = _forest([trees[i] for i in output.argsort(kind="stable")], self.n_features)
+        self.leaves = LeafValues(self.forest, self.forest.value)
 
     def sums(self, batches: Batches) -> Array:
         """The margins (outputs, rows)."""
