@@ -250,18 +250,6 @@ def _compare_maps(
     return _Compared(counts, classes, pairs, forbidden)
 
 
-def _legend(classes: ClassMap, codes: Array) -> Legend:
-    """The classes that were met, and those that the map names without showing them."""
-    styles, nodata = classes.class_styles(), classes.source.bands[1].nodata
-    named = {
-        int(code)
-        for code, style in styles.items()
-        if label_key(style.name) not in (None, code) and code != nodata
-    }
-    every = {*codes.tolist(), *named}
-    return Legend.from_codes(every if len(every) <= MAX_CLASSES else set(codes.tolist()), styles)
-
-
 def _decide_jointly(
     rasters: Sequence[RasterLike], rules: Forbidden, grid: Grid, ground: GroundAreas, job: Job
 ) -> _Compared:

@@ -116,7 +116,7 @@ class MapCounts(PixelCounts):
 
     def full_legend(self) -> Legend:
         """Those, and the classes that the map names without showing them."""
-        return _with_named({*self.codes.tolist()}, self.map)
+        return with_named({*self.codes.tolist()}, self.map)
 
     @override
     def _read(self, block: Block) -> Plane:
@@ -157,10 +157,10 @@ def map_legend(classes: ClassMap, job: Job) -> Legend:
         raise LandlearnError(f"'{classes.name}' holds only nodata. Check its nodata value.")
     stored = stored_legend(classes.source) or Legend(())
     classes.require_few(len(codes := {*stored.codes, *counts.codes.tolist()}))
-    return replace(_with_named(codes, classes), is_text=stored.is_text)
+    return replace(with_named(codes, classes), is_text=stored.is_text)
 
 
-def _with_named(codes: set[int], classes: ClassMap) -> Legend:
+def with_named(codes: set[int], classes: ClassMap) -> Legend:
     """The legend of these codes and, if there is room, of all that the map names."""
     styles, nodata = classes.class_styles(), classes.source.bands[1].nodata
     named = {code for code, style in styles.items() if style.name.strip() not in ("", str(code))}
