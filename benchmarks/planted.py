@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 from scipy import ndimage
-from truths import Scene, read, real_scene, simulated_scene, spread_points, written
+from truths import Scene, read_bands, real_scene, simulated_scene, spread_points, written
 
 from landlearn import core
 from landlearn.core.runtime.arrays import Array
@@ -96,7 +96,7 @@ def both_rates(
     results = []
     for before, after in zip(*classified(pair, folder, job, smoothing), strict=True):
         core.detect_change(before, after, changed=folder / "changed.tif", job=job)
-        results.append(rates(read(folder / "changed.tif")[0], pair))
+        results.append(rates(read_bands(folder / "changed.tif")[0], pair))
     return results
 
 

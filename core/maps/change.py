@@ -13,18 +13,17 @@ from osgeo import gdal
 from ..rasters.alignment import by_resolution, covered, shared_part
 from ..rasters.blocks import Block, Blocks
 from ..rasters.classmap import ClassMap, Probabilities, class_profile
-from ..rasters.counts import PixelCounts
+from ..rasters.counts import PixelCounts, with_named
 from ..rasters.features import Band
 from ..rasters.grid import Grid
 from ..rasters.ground import GroundAreas
-from ..rasters.legend import Legend, label_key
+from ..rasters.legend import Legend
 from ..rasters.resampling import Resampler
 from ..rasters.source import Plane, RasterLike, Source
 from ..rasters.writer import class_style, require_geotiff
 from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError
 from ..runtime.job import Job
-from ..runtime.limits import MAX_CLASSES
 from ..runtime.outputs import PathLike, outputs
 from ..runtime.text import counted
 from ..samples.table import Table, column_of
@@ -233,7 +232,7 @@ def _compare_maps(
     _require_pixels(counts, names)
     for own, codes in zip(maps, counts.pairs.T, strict=True):
         own.warn_if_continuous(len(set(codes)), job)
-    first, second = map(_legend, maps, counts.pairs.T)
+    first, second = map(with_named, map(set, counts.pairs.T.tolist()), maps)
     classes, *places = match_classes(first, second, names, job)
     starts, ends = (
         own[np.searchsorted(legend.codes, codes)]

@@ -14,8 +14,8 @@ from .tables import column_table, share_bars
 def page(result: Agreement) -> Page:
     """Agreement in all and by class, and the matrix in hectares."""
     total = result.hectares.sum()
-    texts = [[area_text(area, total) if area else "" for area in row] for row in result.hectares]
-    matrix = matrix_block(result, "Error matrix in hectares", result.hectares, texts)
+    title = "Error matrix in hectares"
+    matrix = matrix_block(result, title, result.hectares, lambda area: area_text(area, total))
     sections = [
         Section("Summary", _summary(result)),
         Section("Agreement by class", [_classes(result), matrix]),

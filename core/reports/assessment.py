@@ -201,7 +201,9 @@ def _strata(strata: Strata) -> Block:
     return table("Strata", ["Stratum", "Pixels", "Hectares", "Share", "Labelled points"], rows)
 
 
-def matrix_block(result: Assessment, title: str, cells: Array, text: Callable[[float], str]) -> Block:
+def matrix_block(
+    result: Assessment, title: str, cells: Array, text: Callable[[float], str]
+) -> Block:
     classes = class_cells(result.legend)
     return error_matrix(
         title,
