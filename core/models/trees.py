@@ -35,7 +35,7 @@ from .out_of_bag import (
 from .predictors.forest import ForestVotes
 from .predictors.tree_values import ForestMean, SingleTree
 from .predictors.trees import Trees
-from .weights import CappedSet, local_weights, sampling_weights
+from .weights import CappedSet, local_weights, sampling_weights, target_unit
 
 type Grown = list[tuple[Any, Array]]
 """Trees, each with the indices of its out-of-bag rows."""
@@ -54,17 +54,20 @@ def cart_importance(data: TrainingSet, params: Params, job: Job) -> Array:
 
 
 def _pruned_tree(data: TrainingSet, params: Params) -> Any:
-    kind, unit = DecisionTreeClassifier, 1.0
+    kind, y, variance, unit = DecisionTreeClassifier, data.y, 1.0, target_unit(data)
     if not data.target_type.is_classification:
+        kind, y = DecisionTreeRegressor, y / unit
         # Measured against the target's variance, one range of alpha suits any units.
-        kind, unit = DecisionTreeRegressor, float(moments(data.y, sampling_weights(data))[1])
+        variance = float(moments(y, sampling_weights(data))[1])
     tree = kind(
-        ccp_alpha=params["alpha"] * unit,
+        ccp_alpha=params["alpha"] * variance,
         min_samples_leaf=params["min_leaf"],
         max_depth=params["max_depth"] or None,
         random_state=data.seed,
     )
-    return tree.fit(data.X, data.y, sample_weight=local_weights(data))
+    tree.fit(data.X, y, sample_weight=local_weights(data))
+    tree.tree_.value[:] *= unit
+    return tree
 
 
 def fit_forest(data: TrainingSet, params: Params, job: Job, is_extra: bool = False) -> Fitted:
@@ -175,10 +178,11 @@ def grow[Result](
     """
     n_features = data.X.shape[1]
     kind = ExtraTreeRegressor if is_extra else DecisionTreeRegressor
-    usual, y = max(n_features // 3, 1), data.y
+    unit = target_unit(data)
+    usual, y = max(n_features // 3, 1), data.y / unit
     if data.target_type.is_classification:
         kind = ExtraTreeClassifier if is_extra else DecisionTreeClassifier
-        usual, y = int(np.sqrt(n_features)), y.astype(np.uint8)  # each fit sorts them
+        usual, y = int(np.sqrt(n_features)), data.y.astype(np.uint8)  # each fit sorts them
     settings = {
         "max_features": min(params["mtry"], n_features) or usual,
         "min_samples_leaf": params["min_leaf"],
@@ -200,6 +204,8 @@ def grow[Result](
                 rng.seed(seed)
                 tree.fit(X, y, sample_weight=weights, check_input=False)
                 tree.random_state = seed
+                if unit != 1:
+                    tree.tree_.value[:] *= unit
         return use([(t, np.flatnonzero(bag == 0)) for t, bag in zip(trees, bags, strict=True)])
 
     return job.map(task, list(batched(seeds.tolist(), _TREES_A_TASK)))

@@ -91,6 +91,17 @@ def target_scale(data: TrainingSet) -> tuple[float, float]:
     return float(mean), float(np.sqrt(variance))
 
 
+def target_unit(data: TrainingSet) -> float:
+    """What trees divide the target by: a power of two, which is exact, and usually 1.
+
+    scikit-learn and XGBoost take a small gain for none, and XGBoost squares in float32.
+    """
+    if data.target_type.is_classification:
+        return 1.0
+    exponent = int(np.frexp(target_scale(data)[1])[1])
+    return 1.0 if -4 <= exponent <= 32 else 2.0**exponent
+
+
 def global_weights(data: TrainingSet) -> Array | None:
     """The `sample_weight` of an estimator that fits the whole distribution."""
     return _times(data.relative_weights, data) if isinstance(data, CappedSet) else data.weights
