@@ -63,6 +63,7 @@ class ClusterImage(Algorithm):
             run.path("OUTPUT"),
             mask=run.raster("MASK") or run.table("MASK"),
             extent=run.extent("EXTENT"),
+            overview=bool(run.path("REPORT")),
             job=run.job,
             **run.options("CLUSTERS", "SEED"),
         )

@@ -81,8 +81,11 @@ class OverviewBuilder:
         self._names = [model.features[index] for index in self._shown]
         self._ground = _ground(self._grid) if model.is_classifier else None
 
-    def part(self, block: Computed) -> _Part:
-        """What the overview needs of a block that has mapped pixels."""
+    def part(self, block: Computed, classes: Array | None = None) -> _Part:
+        """What the overview needs of a block that has mapped pixels.
+
+        Outputs that are no probabilities need `classes`, as places in the legend, and get no margin.
+        """
         window, kept = block.window.relative_to(self._area), block.kept
         offsets = np.arange(window.size) if kept is None else np.flatnonzero(kept)
         rows = np.arange(-window.row % self._step, window.height, self._step)
@@ -97,13 +100,14 @@ class OverviewBuilder:
         pixels: Array = np.zeros(count)
         square_metres: Array = np.zeros(count)
         if self._is_classifier:
-            classes = most_probable(block.outputs)
+            margin = np.full(len(at), np.nan)
+            if classes is None:
+                classes, ranked = most_probable(block.outputs), np.sort(outputs, axis=0)
+                margin = ranked[-1] - (ranked[-2] if count > 1 else 0)
             pixels = np.bincount(classes, minlength=count)
             if self._ground:
                 areas = self._ground.inside(block.window, offsets)
                 square_metres = np.bincount(classes, areas, count)
-            ranked = np.sort(outputs, axis=0)
-            margin = ranked[-1] - (ranked[-2] if count > 1 else 0)
             outputs = np.array([classes[at], margin], np.float32)
         return _Part(down * self._shape[1] + across, outputs, imagery, pixels, square_metres)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 
@@ -37,6 +38,7 @@ from ..samples.footprints import open_mask
 from ..samples.reading import TableLike
 from ..samples.targets import as_target_type
 from ..scenes.composites import report_gaps, require_bands
+from .overview import Overview, OverviewBuilder
 from .pixel_sample import sample_pixels
 
 _FITTED_PIXELS, _FITTED_VALUES, _FEWEST_PIXELS = 50_000, 3_000_000, 2000
@@ -65,6 +67,7 @@ class Clustering:
     shown: list[str]
     pixels: Array
     coverage: Coverage
+    overview: Overview | None
 
     @property
     def shares(self) -> Array:
@@ -80,13 +83,14 @@ def cluster_image(
     mask: TableLike | RasterLike | None = None,
     extent: Extent | Box | None = None,
     seed: int = 0,
+    overview: bool = False,
     job: Job | None = None,
 ) -> Clustering:
     """Write a map of k-means clusters of the standardised features, with a QGIS style beside it.
 
     The centres are fitted to a random draw of the pixels to be mapped. Clusters are numbered from 1
     by the mean of their standardised features: for imagery, from dark to bright. `predict` gives
-    the same map from the result's `model`.
+    the same map from the result's `model`. `overview` adds a picture of the map for its report.
 
     >>> clustering = core.cluster_image("sentinel2.tif", "clusters.tif", 5)
     >>> clustering.model.legend.codes, int(clustering.pixels.sum())
@@ -129,10 +133,11 @@ def cluster_image(
         )
         shown = _shown_columns(stack, bands)
         legend = _legend(means[:, shown], X[:, shown])
-        pixels, coverage = _write(stage, legend, blocks, kept, output, job.part(0.35, 1))
-    model = _model(stack, bands, stage, legend, X, seed)
+        model = _model(stack, bands, stage, legend, X, seed)
+        builder = OverviewBuilder(model, bands, area) if overview else None
+        written = _write(stage, legend, blocks, kept, output, builder, job.part(0.35, 1))
     names = [bands[column].name for column in shown]
-    return Clustering(model, scaling, len(X), means, deviations, explained, names, pixels, coverage)
+    return Clustering(model, scaling, len(X), means, deviations, explained, names, *written)
 
 
 def _check_variation(X: Array, stack: Stack, bands: Sequence[Feature], job: Job) -> None:
@@ -188,9 +193,10 @@ def _write(
     blocks: Blocks,
     kept: dict[Window, Block],
     output: PathLike,
+    builder: OverviewBuilder | None,
     job: Job,
-) -> tuple[Array, Coverage]:
-    """Write the map, and count the pixels of each cluster."""
+) -> tuple[Array, Coverage, Overview | None]:
+    """Write the map, count the pixels of each cluster, and gather the overview."""
     # No labels went into it, so it is not marked as a prediction and may be a feature.
     profile = replace(class_profile(legend), metadata={}, is_prediction=False)
 
@@ -200,12 +206,13 @@ def _write(
     def compute(block: Block) -> Computed | None:
         return pixel_by_pixel(apply, None, kept.get(block.window, block))
 
-    def count(computed: Computed) -> list[int]:
-        return [int(np.count_nonzero(computed.outputs == code)) for code in legend.codes]
+    def summarise(computed: Computed) -> tuple[list[int], Any]:
+        counts = [int(np.count_nonzero(computed.outputs == code)) for code in legend.codes]
+        return counts, builder.part(computed, computed.outputs[0] - 1) if builder else None
 
     with tallying() as tally:
         rasters = {output: OutputRaster(profile, np.asarray)}
-        coverage, counts = write_computed(blocks, compute, rasters, job, 1, count)
+        coverage, summaries = write_computed(blocks, compute, rasters, job, 1, summarise)
     if not kept:
         report_gaps(blocks.features, tally, job)
     if coverage.unmapped_share > _TOLERATED_UNMAPPED:
@@ -213,7 +220,8 @@ def _write(
             f"{coverage.unmapped_share:.0%} of the area is left blank, as it lacks a band. Where "
             "only some bands have gaps, leave those out with `exclude_bands`."
         )
-    return np.sum(counts, axis=0), coverage
+    counts, parts = zip(*summaries, strict=True)
+    return np.sum(counts, axis=0), coverage, builder.join(parts, False) if builder else None
 
 
 def _model(

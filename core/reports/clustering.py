@@ -12,6 +12,7 @@ from ..samples.subsampling import evenly_spaced
 from .charts import signature_chart, signature_panels
 from .formats import number, percent
 from .page import Block, Headline, Page, Section, headlines, paragraph
+from .prediction import map_block
 from .tables import Cell, Header, bars, class_cells, column_table, matrix
 
 if TYPE_CHECKING:
@@ -30,6 +31,8 @@ def page(result: Clustering) -> Page:
         Section("Shares", [_shares(result)]),
         Section("Signatures", list(_signatures(result))),
     ]
+    if result.overview:
+        sections.insert(1, Section("Map", [map_block(result.overview, "Clusters")]))
     subtitle = f"{features}, fitted on {counted(result.rows, 'pixel')}"
     return Page("Clusters: k-means", subtitle, sections)
 

@@ -168,3 +168,11 @@ def test_work_that_needs_labels_refuses_a_model_of_clusters(image, output, value
         core.explain_model(model, table, class_field="class")
     with pytest.raises(LandlearnError, match="holds clusters"):
         core.applicability(model, table, image, output)
+
+
+def test_the_overview_is_the_map_and_the_report_draws_it(tmp_path, image, output):
+    result = cluster_image(image, output, 4, overview=True)
+    assert np.array_equal(result.overview.classes + 1, read_raster(output)[0])
+    assert np.array_equal(result.overview.pixels, result.pixels)
+    core.write_report(result, tmp_path / "report.html")
+    assert "The imagery shows" in (tmp_path / "report.html").read_text(encoding="utf-8")
