@@ -119,6 +119,7 @@ def _on_rasters(inputs: _Inputs) -> Iterator[_Entry]:
 
     labels = {"training": points, "class_field": "class", "hyperparameters": _FOREST}
     given = {"rasters": scene, **labels, **output, "probability": folder / "probability.tif"}
+    given["smoothing"] = "none"  # the API's row and the script decide each pixel alone
     yield _Entry("classifyimage", size, given, classify, "scikit-learn", classify_by_script)
     yield _Entry(
         "reducedimensions",
