@@ -71,7 +71,7 @@ COVERS = {
     ),
     "shrubs": Cover(
         "#a9a347",
-        "shrub* scrub* bush bushland heath heathland moor_and_heathland chaparral thicket "
+        "shrub* schrub* scrub* bush bushland heath heathland moor_and_heathland chaparral thicket "
         "*strauch sträucher gebüsch *heide struik* struweel кустарник* 灌木 灌丛 灌木林 低木",
         "matorral arbust* maquis garrigue lande broussaille macchia cespugli* caatinga semak "
         "belukar شجيرات",
