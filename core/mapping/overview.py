@@ -84,7 +84,7 @@ class OverviewBuilder:
     def part(self, block: Computed, classes: Array | None = None) -> _Part:
         """What the overview needs of a block that has mapped pixels.
 
-        Outputs that are no probabilities need `classes`, as places in the legend, and get no margin.
+        Outputs other than probabilities need `classes`, as places in the legend, and get no margin.
         """
         window, kept = block.window.relative_to(self._area), block.kept
         offsets = np.arange(window.size) if kept is None else np.flatnonzero(kept)

@@ -16,7 +16,7 @@ from ..models.predictors.jit import Jit
 from ..models.ranges import require_training_units
 from ..models.smoothing import Smoothing
 from ..rasters.blocks import Blocks
-from ..rasters.classmap import class_profile
+from ..rasters.classmap import class_profile, marked_smoothed
 from ..rasters.features import Feature
 from ..rasters.grid import Box, Extent, extent_window
 from ..rasters.legend import METADATA_KEY, Legend
@@ -103,6 +103,11 @@ def predict(
             require_training_conditions(model.recipe, stack, features, job)
             require_training_units(model, features, area, job.part(0, 0.02))
         chosen = _smoothing(model, smoothing, features, job.part(0.02, 0.04))
+        if chosen:
+            wanted = {
+                path: replace(raster, profile=marked_smoothed(raster.profile))
+                for path, raster in wanted.items()
+            }
         blocks = scheduled_blocks(
             features,
             [raster.profile for raster in wanted.values()],
@@ -133,6 +138,7 @@ def predict(
                 watched,
                 _TOLERATED_UNMAPPED,
                 builder.part if builder else None,
+                is_smoothed=bool(chosen),
             )
         report_gaps(features, tally, job)
         report_unseen_pixels(model, replace(blocks, margin=0), job.part(end, 1))

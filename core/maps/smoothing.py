@@ -11,7 +11,14 @@ import numpy as np
 
 from ..features.stack import StackLike, as_stack
 from ..rasters.blocks import Blocks
-from ..rasters.classmap import ClassMap, Probabilities, class_profile, stored_legend
+from ..rasters.classmap import (
+    ClassMap,
+    Probabilities,
+    class_profile,
+    is_smoothed,
+    marked_smoothed,
+    stored_legend,
+)
 from ..rasters.counts import PixelCounts
 from ..rasters.features import Feature, Kind
 from ..rasters.grid import Window
@@ -45,7 +52,8 @@ def smooth_map(
     """Write a class map from the mean probabilities, or the majority of classes, around each pixel.
 
     The square reaches `radius` pixels each way. Patches below `min_area` hectares then go. With
-    `rasters`, smoothing is edge-aware instead, as in `predict`, for any `radius` but 0.
+    `rasters`, smoothing is edge-aware instead, as in `predict`, for any `radius` but 0. That is not
+    repeated on a map that has had it.
 
     >>> table = core.sample_rasters("sentinel2.tif", "training.geojson", "class", max_per_class=50)
     >>> _ = core.predict(core.train(table, "naive_bayes").model, "sentinel2.tif", "map.tif")
@@ -58,17 +66,28 @@ def smooth_map(
     if class_map is not None and probability is None:
         codes = ClassMap(class_map)
         source, legend = codes.source, _legend(codes, job.part(0, 0.1))
-        profile, smoothed = _like(codes, legend), _Filter([codes], radius, partial(_votes, legend))
+        profile = _like(codes, legend)
+        inputs: Sequence[Feature] = [codes]
+        scores: _Scores = partial(_votes, legend)
         fractions: Shares = partial(_one_hot, legend)
     elif probability is not None and class_map is None:
         shares = Probabilities(probability)
         source, legend = shares.source, shares.legend
         profile = class_profile(legend)
-        smoothed = _Filter(shares.features, radius, partial(_summed_shares, shares))
+        inputs, scores = shares.features, partial(_summed_shares, shares)
         fractions = shares.shares
     else:
         raise LandlearnError("Give exactly one of `probability` and `class_map`.")
-    blocks = Blocks.squares([smoothed], job.tile_size, pixel_bytes=16 + 8 * len(smoothed.inputs))
+    if rasters is not None and radius and is_smoothed(source):
+        job.warn(
+            f"'{source.name}' has had edge-aware smoothing, which is not repeated: a second time "
+            "erases rare classes. To smooth by `rasters`, make the map with `smoothing='none'`."
+        )
+        radius = 0
+    if is_smoothed(source) or (rasters is not None and radius):
+        profile = marked_smoothed(profile)
+    smoothed = _Filter(inputs, radius, scores)
+    blocks = Blocks.squares([smoothed], job.tile_size, pixel_bytes=16 + 8 * len(inputs))
     job = job.part(0.1, 1)
     palette = np.array([profile.nodata, *legend.codes]).astype(profile.dtype)
     require_geotiff(output)
@@ -77,7 +96,7 @@ def smooth_map(
             stack = job.without_progress().call(lambda: as_stack(rasters))
             files.protect(stack.files)
             count, measuring = len(legend.codes), job.part(0, 0.1)
-            blocks = guided_blocks(smoothed.inputs, fractions, count, stack, measuring)
+            blocks = guided_blocks(inputs, fractions, count, stack, measuring)
             job = job.part(0.1, 1)
         files.reserve([output])
         if min_area:

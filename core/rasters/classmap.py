@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import override
 
@@ -32,6 +33,7 @@ from .resampling import Resampler
 from .source import Plane, RasterLike, Source, union
 from .writer import Profile, class_style
 
+_SMOOTHING_KEY = "LANDLEARN_SMOOTHING"
 _TOTALS = np.array([1, 100, 255, 1000, 10_000])
 _PROBE = 256
 _UNLABELLED = re.compile(r"(un|not)(classified|labell?ed|defined|assigned)|nodata|maskedpixels")
@@ -203,6 +205,16 @@ def class_profile(legend: Legend) -> Profile:
     metadata = {METADATA_KEY: legend.to_json()}
     style = class_style(legend)
     return Profile(["class"], dtype, nodata, style, metadata, colours, is_prediction=True)
+
+
+def marked_smoothed(profile: Profile) -> Profile:
+    """The same raster, saying that it has had edge-aware smoothing."""
+    return replace(profile, metadata={**profile.metadata, _SMOOTHING_KEY: "edge_aware"})
+
+
+def is_smoothed(source: Source) -> bool:
+    """Whether a raster says that it has had edge-aware smoothing."""
+    return _SMOOTHING_KEY in source.metadata
 
 
 class Probabilities:

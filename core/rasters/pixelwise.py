@@ -80,6 +80,7 @@ def write_computed[Summary](
     job: Job,
     tolerated: float,
     summarise: Callable[[Computed], Summary] | None = None,
+    is_smoothed: bool = False,
 ) -> tuple[Coverage, list[Summary]]:
     """Write rasters of what is computed, and give the summary of each block that has any."""
     work = partial(_compute, compute, [*rasters.values()], summarise)
@@ -92,9 +93,10 @@ def write_computed[Summary](
     found = {code for _, codes, _ in parts for code in codes}
     classes = [own for raster in rasters.values() if raster.legend for own in raster.legend.classes]
     if coverage.mapped and (absent := [repr(own.name) for own in classes if own.code not in found]):
+        cause = " Smoothing can remove scattered pixels, which `smoothing='none'` keeps."
         job.warn(
             f"Trained, but nowhere on the map: {listing(absent)}. Add samples of any of these "
-            "that does occur in the area."
+            f"that does occur in the area.{cause if is_smoothed else ''}"
         )
     if not coverage.mapped:
         names = listing((repr(source.name) for source in sources(blocks.features)), 5)

@@ -214,3 +214,24 @@ def test_many_classes(tmp_path):
     means = 2 * np.random.default_rng(0).normal(size=(36, 6))
     image, points = labelled(tmp_path, truth, imagery(truth, means))
     assert gain(forest(image, points), image, truth, tmp_path) > 0.08
+
+
+@pytest.mark.parametrize("given", ["class_map", "probability"])
+def test_a_smoothed_map_is_not_smoothed_again(farm, tmp_path, given):
+    paths, log = {name: tmp_path / f"{name}.tif" for name in ("class_map", "probability")}, Log()
+    shares = {"probability": paths["probability"], "probability_type": "float32"}
+    core.predict(farm.model, farm.image, paths["class_map"], **shares)
+    again = tmp_path / "again.tif"
+    core.smooth_map(again, **{given: paths[given]}, rasters=farm.image, job=log.job())
+    np.testing.assert_array_equal(read_raster(again)[0], farm.whole[0])
+    assert "not repeated" in str(log)
+
+
+def test_the_warning_on_a_lost_class_names_smoothing(farm, tmp_path):
+    logs = {"none": Log(), "edge_aware": Log()}
+    corner = (WEST, NORTH - 10, WEST + 10, NORTH)
+    for name, log in logs.items():
+        options = {"smoothing": name, "extent": corner, "job": log.job()}
+        core.predict(farm.model, farm.image, tmp_path / "map.tif", **options)
+        assert "nowhere on the map" in str(log)
+        assert ("Smoothing can remove" in str(log)) == (name != "none")
