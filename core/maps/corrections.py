@@ -13,6 +13,7 @@ from ..runtime.errors import LandlearnError, listing
 from ..runtime.job import Job
 from ..runtime.text import counted, from_text_cell, tidy
 from ..samples.footprints import CONTESTED, Footprints
+from ..samples.misspellings import is_near_miss
 from ..samples.placing import placed
 from ..samples.reading import TableLike, read_table
 from .rules import DROP_WORDS, Merge, find_classes, with_classes
@@ -43,7 +44,9 @@ def read_corrections(
     require_few_classes(len(labels), where)
     codes: dict[Key | None, int | None] = {}
     new: dict[Key, str] = {}
-    for key, label in labels.items():
+    for key, written in labels.items():
+        is_quoted = len(written) > 2 and written[0] == written[-1] == '"'
+        labels[key] = label = written[1:-1] if is_quoted else written
         if found := _one_class(merge.legend, label, where):
             codes[key] = found.code
         elif found := _one_class(old, label, where):
@@ -51,6 +54,8 @@ def read_corrections(
         elif label_key(label) in DROP_WORDS:
             codes[key] = None
         else:
+            if not is_quoted:
+                _require_distinct(label, [*merge.legend.names, *old.names], where)
             new.setdefault(label_key(label) or key, label)
     legend = with_classes(merge.legend, new, old.codes)
     for key in labels.keys() - codes.keys():
@@ -68,6 +73,14 @@ def read_corrections(
             f"The other classes are: {listing(merge.legend.names)}."
         )
     return Corrections(legend, footprints, numbers)
+
+
+def _require_distinct(label: str, names: list[str], where: str) -> None:
+    if near := [name for name in names if is_near_miss(label, name)]:
+        raise LandlearnError(
+            f"In {where}, '{label}' is not a class, but is nearly '{near[0]}'. Correct it. To add "
+            f'a class of that name, write the label in double quotes: "{label}".'
+        )
 
 
 def _one_class(legend: Legend, label: str, where: str) -> LandClass | None:

@@ -46,6 +46,12 @@ def report_misspellings(table: Table, field: str, classes: Array, legend: Legend
             )
 
 
+def is_near_miss(label: str, name: str) -> bool:
+    """Whether a label may be the name, mistyped."""
+    words = _words(label), _words(name)
+    return _differ_in_marks(*words) or _differ_by_a_letter(*words)
+
+
 def _words(name: str) -> list[str]:
     return _WORD.findall(_ACCENT.sub("", unicodedata.normalize("NFD", str(label_key(name)))))
 

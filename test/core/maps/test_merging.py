@@ -169,3 +169,12 @@ def test_a_continuous_raster_is_refused(tmp_path):
         with pytest.raises(LandlearnError, match=message):
             path = write_raster(tmp_path / "m.tif", values)
             merge_classes(tmp_path / "out.tif", class_map=path, rules="a = 1")
+
+
+@pytest.mark.parametrize("label", ["watr", "Pines", "gras s"])
+def test_a_correction_that_is_nearly_a_class_needs_quotes(merged, tmp_path, label):
+    layer = write_vector(tmp_path / "c.gpkg", [box(0, 0, 1, 1)], plain=[label], own=[f'"{label}"'])
+    with pytest.raises(LandlearnError, match=f"'{label}' is not a class, but is nearly"):
+        merged(None, corrections=layer, class_field="plain")
+    legend, values = merged(None, corrections=layer, class_field="own")
+    assert (legend.names[-1], values[0, 0]) == (label, 5)
