@@ -59,8 +59,8 @@ class Agreement(Assessment):
         ]
         if self.unnamed:
             notes.append(
-                f"'{self.unnamed}' has no class names, so classes are matched by code. Check that "
-                "both maps number them alike."
+                f"'{self.unnamed}' has no class names, or not all, so those classes are matched by "
+                "code. Check that both maps number them alike."
             )
         totals = self.hectares.sum(axis=1), self.hectares.sum(axis=0)
         names = self.map_name, self.reference_name
@@ -102,7 +102,7 @@ def compare_maps(
             raise _nothing_shared(names)
         legends = [_legend(own, codes, job) for own, codes in zip(maps, counts.pairs, strict=True)]
         # Its warnings speak of change, so `Agreement` gives its own.
-        legend, *places = match_classes(legends[0], legends[1], names, job.quiet())
+        legend, *places, unnamed = match_classes(legends[0], legends[1], names, job.quiet())
         cells = [
             at[np.searchsorted(own.codes, codes)]
             for at, own, codes in zip(places, legends, counts.pairs, strict=True)
@@ -119,7 +119,6 @@ def compare_maps(
         ]
         if disagreement:
             counts.write(disagreement, cells[0] != cells[1], job.part(0.7, 1))
-    has_names = [own.names != [*map(str, own.codes)] for own in legends]
     figures = unweighted(Confusion(legend.names, hectares))
     shares = hectares / hectares.sum()
     return Agreement(
@@ -135,7 +134,7 @@ def compare_maps(
         has_crs=bool(grid.crs),
         hectares=hectares,
         left_out_ha=(left_out[0], left_out[1]),
-        unnamed=names[has_names.index(False)] if has_names[0] != has_names[1] else "",
+        unnamed=unnamed,
     )
 
 

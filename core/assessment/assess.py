@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..maps.change_classes import in_change_names
 from ..metrics.scores import Confusion
 from ..rasters.classmap import ClassMap
 from ..rasters.counts import MapCounts
@@ -110,6 +111,7 @@ def _assess_features(
     classes, layer = ClassMap(class_map), None if strata is None else ClassMap(strata)
     table = placed(table, (layer or classes).grid, job)
     labels = in_domain_names(labels, table.domains.get(table.find(class_field) or "", {}), classes)
+    labels = in_change_names(labels, classes.class_styles())
     points = read_points(table, (layer or classes).grid.crs, job)
     if design == "none" and layer:
         job.warn("`strata` is not used with `design='none'`.")

@@ -22,7 +22,7 @@ from ..rasters.resampling import Resampler
 from ..rasters.source import Plane, RasterLike, Source
 from ..rasters.writer import class_style, require_geotiff
 from ..runtime.arrays import Array
-from ..runtime.errors import LandlearnError
+from ..runtime.errors import LandlearnError, listing
 from ..runtime.job import Job
 from ..runtime.outputs import PathLike, outputs
 from ..runtime.text import counted
@@ -33,6 +33,7 @@ from .transitions import SmallPatches, Transitions, byte_plane
 
 _NODATA = 255
 _MANY_STRATA = 25
+_MOST = 0.7
 _LEAST_COUNTED_SHARE = 0.05
 
 
@@ -233,7 +234,7 @@ def _compare_maps(
     for own, codes in zip(maps, counts.pairs.T, strict=True):
         own.warn_if_continuous(len(set(codes)), job)
     first, second = map(with_named, map(set, counts.pairs.T.tolist()), maps)
-    classes, *places = match_classes(first, second, names, job)
+    classes, *places, _ = match_classes(first, second, names, job)
     starts, ends = (
         own[np.searchsorted(legend.codes, codes)]
         for own, legend, codes in zip(places, (first, second), counts.pairs.T, strict=True)
@@ -350,6 +351,14 @@ def _write(
             found.transitions.blocks.write(recode, rasters, job)
 
 
+def _renumbered(result: Change) -> list[str]:
+    """The changes that are most of both their classes, as those of exchanged codes are."""
+    before, after = result.hectares.sum(axis=1), result.hectares.sum(axis=0)
+    pairs = np.argwhere(result.changes > _MOST * np.maximum.outer(before, after))
+    names = result.classes.names
+    return [f"{names[start]} → {names[end]}" for start, end in pairs if before[end]]
+
+
 def _describe(result: Change, unmapped: int, job: Job) -> None:
     share = result.changed_ha / result.compared_ha
     job.info(
@@ -368,6 +377,11 @@ def _describe(result: Change, unmapped: int, job: Job) -> None:
         job.warn(
             f"{share:.0%} of the area changes class. Check that both dates use the same classes, "
             "under the same names or codes, and that they line up."
+        )
+    elif len(moved := _renumbered(result)) > 1:
+        job.warn(
+            f"These changes take most of both their classes: {listing(moved)}. Check that "
+            "both dates number their classes, or order their bands, alike."
         )
     if (strata := len(np.unique(result.codes[result.pixels > 0]))) > _MANY_STRATA:
         job.info(

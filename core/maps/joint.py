@@ -92,9 +92,10 @@ class JointDecision:
         for date, places in enumerate((self._classes.before, self._classes.after)):
             own = [next(planes) for _ in places]
             raster, band = self._dates[date], self._bands[date][0]
-            if band.info.nodata == 0 and not band.resampler.is_direct:
+            nodata = band.info.nodata
+            if (nodata == 0 or raster.is_certainty_nodata) and not band.resampler.is_direct:
                 # Warping makes NaN of nodata, which here is also a probability.
-                own = [Plane(np.nan_to_num(values), gaps) for values, gaps in own]
+                own = [Plane(np.nan_to_num(values, nan=nodata or 0), gaps) for values, gaps in own]
             fractions, valid = raster.shares(own)
             for place, plane in zip(places, fractions, strict=True):
                 shares[date, place] += plane

@@ -247,6 +247,11 @@ class Probabilities:
         self._total = 1.0
         self._total = self._find_total()
 
+    @property
+    def is_certainty_nodata(self) -> bool:
+        """Whether nodata is also a probability of 1, as 255 is where the bands add up to 255."""
+        return self.source.bands[1].nodata == self._total
+
     def shares(self, planes: Sequence[Plane]) -> tuple[Array, Array]:
         """Float32 fractions (classes, rows, columns), 0 where missing, and the valid pixels."""
         # Where nodata is 0, it is also a probability: only a pixel of all zeros is missing.
@@ -254,6 +259,8 @@ class Probabilities:
         with np.errstate(over="ignore"):
             shares = np.array([plane.values for plane in planes], np.float32)
         if missing is not None:
+            if self.is_certainty_nodata:
+                missing &= (shares == self._total).sum(axis=0) != 1
             shares[:, missing] = 0
         shares /= np.float32(self._total)
         return shares, shares.max(axis=0) > 0

@@ -8,7 +8,19 @@ import pytest
 from osgeo import gdal
 from scipy import ndimage
 
-from builders import DATA, NORTH, ROOT, UTM, WEST, Log, needs_data, read_raster, write_raster
+from builders import (
+    DATA,
+    NORTH,
+    ROOT,
+    UTM,
+    WEST,
+    Log,
+    needs_data,
+    point,
+    read_raster,
+    write_raster,
+    write_vector,
+)
 from landlearn import core
 from landlearn.core import Job, LandlearnError, detect_change
 from landlearn.core.rasters.legend import ClassStyle
@@ -316,3 +328,71 @@ def test_simulated_change_is_found_with_little_false_change(planted, tmp_path, s
 def test_change_planted_in_real_dates_is_found_likewise(planted, tmp_path, smoothing):
     _, pair = next(planted.real_pairs(DATA, 10))
     assert_beats_comparing_maps(planted, pair, smoothing, tmp_path)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        {1: "bare_soil", 2: "Built up", 3: "water"},
+        {1: "1 - bare soil", 2: "2: built-up", 3: "3. water"},
+        {1: "Class 1", 2: "Class 2", 3: "Class 3"},
+        {3: "water"},
+    ],
+)
+def test_names_as_other_tools_write_them_make_no_change(write, names):
+    own = write("own", [[1, 2, 3]], {1: "bare soil", 2: "built-up", 3: "water"})
+    other = write("other", [[1, 2, 3]], names)
+    assert detect_change(own, other).changed_ha == 0
+    change = detect_change(other, own)
+    assert change.changed_ha == 0 and "1" not in change.classes.names
+
+
+def test_an_unnamed_class_is_not_matched_under_another_numbering(write):
+    before = write("before", [[1, 2, 3]], {1: "crop", 2: "forest"})
+    after = write("after", [[2, 1, 3]], {2: "crop", 1: "forest", 3: "water"})
+    assert pixels(detect_change(before, after))["3", "water"] == 1
+
+
+def test_exchanged_codes_get_a_warning(write):
+    log, same = Log(), [1] * 8
+    detect_change(write("a", [[*same, 2, 3]]), write("b", [[*same, 3, 2]]), job=log.job())
+    assert "most of both their classes: 2 → 3, 3 → 2" in str(log)
+
+
+def test_commas_may_separate_whole_forbidden_rules(write):
+    own = write("own", [[0, 1, 2]], dict(enumerate(NAMES)))
+    change = detect_change(own, own, forbidden="water>forest, crop -> water")
+    assert np.argwhere(change.forbidden).tolist() == [[CROP, WATER], [WATER, FOREST]]
+
+
+@pytest.mark.parametrize("shift", [0, 2])
+def test_certainty_is_not_lost_where_nodata_is_255(write, shift):
+    before, after = (255 * certain(own) for own in landscape())
+    before[:, ::9] = after[:, ::9] = [[[85]]]
+    after[:, 60:] = 255
+    moved = (WEST + shift, 10, 0, NORTH, 0, -10)
+    change = detect_change(
+        write("a", before, nodata=255), write("b", after, nodata=255, transform=moved)
+    )
+    assert change.pixels.sum() == 60 * 90
+    assert change.pixels[FOREST, CROP] > 200
+
+
+@pytest.mark.parametrize("most", [None, 1])
+@pytest.mark.parametrize("arrow", [">", " -> ", " to ", " → "])
+def test_typed_transitions_are_classes_of_the_change_map(write, tmp_path, arrow, most):
+    dates, out = landscape(), tmp_path / "change.tif"
+    maps = [write(str(at), own, dict(enumerate(NAMES))) for at, own in enumerate(dates)]
+    detect_change(*maps, out, max_transitions=most)
+    spots = [(0, 0), (40, 0), (80, 0), (40, 12), (75, 45)]
+    typed = [arrow.join(NAMES[own[row, column]] for own in dates) for column, row in spots]
+    points = write_vector(tmp_path / "p.gpkg", [point(*own) for own in spots], reference=typed)
+    result = core.assess_accuracy(out, points, design="none")
+    assert result.confusion.counts.trace() == len(spots)
+
+
+@pytest.mark.parametrize("names", [("class 1", "class 2", "class 3"), ("1-a", "2-b", "3-c")])
+def test_numbered_names_are_matched_by_name_when_codes_shift(write, names):
+    before = write("before", [[1, 3]], dict(enumerate(names, 1)))
+    after = write("after", [[1, 2]], dict(enumerate(names[::2], 1)))
+    assert detect_change(before, after).changed_ha == 0
