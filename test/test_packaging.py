@@ -140,6 +140,7 @@ def test_the_packages_declared_are_those_imported(pyproject):
             elif isinstance(node, ast.ImportFrom) and not node.level:
                 imported.add(node.module.partition(".")[0])
     names = {"osgeo": "gdal", "sklearn": "scikit-learn", "skimage": "scikit-image"}
+    names["PIL"] = "pillow"
     # These come with QGIS and with numba.
     imported -= sys.stdlib_module_names | {"qgis", "processing", "llvmlite"}
     assert {names.get(name, name) for name in imported} == declared_packages(pyproject)

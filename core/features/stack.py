@@ -19,7 +19,7 @@ from ..rasters.grid import Window
 from ..rasters.predictions import refuse_predictions, warn_of_predictions
 from ..rasters.source import Plane, RasterLike, Source
 from ..rasters.stored import StoredBands
-from ..runtime.errors import LandlearnError, listing
+from ..runtime.errors import Cancelled, LandlearnError, listing
 from ..runtime.job import Job
 from ..runtime.limits import MAX_FEATURES
 from ..runtime.options import DEFAULT_EXCLUDED
@@ -229,7 +229,13 @@ def _scenes(
         return None, Products(find_scenes(requests[0])), others
     composited = Composited(requests[0], derive, recipe) if requests else None
     if read_products if recipe is None else recipe.products:
-        found, others = products_among(others, require=recipe is not None)
+        try:
+            found, others = products_among(others, require=recipe is not None)
+        except LandlearnError as error:
+            if recipe is not None or isinstance(error, Cancelled):
+                raise
+            remedy = "To take band files as they are stored, switch `read_products` off."
+            raise LandlearnError(f"{error} {remedy}") from error
         return composited, Products(found) if found.scenes else None, others
     return composited, None, others
 

@@ -302,9 +302,7 @@ def _log(fit: Radiometry, pairs: Pairs, job: Job) -> None:
     rows = zip(fit.names, fit.gains, fit.offsets, fit.correlations, strict=True)
     job.info(listing((f"{n}: {g:.4g} x {o:+.4g} (r = {r:.3f})" for n, g, o, r in rows), 20))
     if fit.copied:
-        job.info(
-            f"Copied as they are, being constant, codes or shared: {listing(fit.copied)}."
-        )
+        job.info(f"Copied as they are, being constant, codes or shared: {listing(fit.copied)}.")
     if text := rename_text([b.name for b in pairs.values()], [b.name for b in pairs]):
         job.info(f"To map it with a model of the reference, set `rename` of `predict()` to: {text}")
     for caution in fit.cautions():

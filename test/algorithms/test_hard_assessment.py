@@ -160,7 +160,8 @@ def test_every_export_of_an_asymmetric_matrix_agrees_and_names_its_axes(assess):
     for html, expected in zip(tables, (100 * np.array(shares), counts), strict=True):
         head, body = html.split("</thead>")
         assert re.search(r'colspan="3">Reference class<.*side">Map class<', head, re.S)
-        assert [float(c or 0) for c in re.findall(r"<td.*?>(.*?)</td>", body)] == near(expected)
+        cells = re.findall(r'<td(?! class="total").*?>(.*?)</td>', body)
+        assert [float(c or 0) for c in cells] == near(expected)
     assert "Forêt <b>" not in report(done)
 
 

@@ -23,7 +23,7 @@ from qgis.core import (
 )
 
 from builders import read_raster, write_vector
-from landlearn.algorithms.framework.geopackage import FileLayer, replacing_layers
+from landlearn.algorithms.framework.geopackage import Draft, FileLayer, replacing_layers
 from landlearn.core import Cancelled, Job, load_model, read_table, save_model
 from landlearn.core.models.learners import CLASSIFIERS
 
@@ -106,7 +106,7 @@ def test_a_cancel_stops_the_writing_of_a_layer(run, stripes, package, tmp_path, 
 
 def test_a_cancel_rolls_back_a_layer_that_is_half_replaced(stripes, package):
     job = Job(is_cancelled=lambda: True)
-    drafts = [(Path(stripes.samples), FileLayer(package, "out"))]
+    drafts = [Draft(Path(stripes.samples), FileLayer(package, "out"))]
     with pytest.raises(Cancelled), replacing_layers(Path(package), drafts, job) as commit:
         commit()
     assert layers_in(package) == {"training": 12, "out": 2}

@@ -16,8 +16,9 @@ from landlearn.algorithms.framework.messages import translated
 HYPERPARAMETERS = {"trees", "mtry", "min_leaf", "cost", "gamma", "kernel", "degree"}
 # Arguments that only a script can give.
 PYTHON_ONLY = {"tile_size", "X", "y", "columns", "groups", "sample_weight", "weights"}
+PYTHON_ONLY |= {"background", "overview=True"}
 # Ids that are also the field's own abbreviations.
-ABBREVIATIONS = {"NIR"}
+ABBREVIATIONS = {"NIR", "SHAP"}
 
 
 def message_of(run, algorithm, **parameters):

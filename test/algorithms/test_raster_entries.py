@@ -143,7 +143,7 @@ def test_no_credential_reaches_a_file_or_the_log(run, stripes, host, tmp_path, f
     outputs = {"MODEL": "m.landlearn", "REPORT": "r.html", "OUTPUT": "map.tif"}
     outputs = {name: tmp_path / "out" / file for name, file in outputs.items()}
     log = run("classifyimage", **given, HYPERPARAMETERS="trees=5", **outputs).log
-    assert "features from 'image', 'dem'" in log
+    assert "bands from 'image', 'dem'" in log
     assert "SECRET" not in log
     with zipfile.ZipFile(outputs["MODEL"]) as model:
         contents = [model.read(name) for name in model.namelist()]

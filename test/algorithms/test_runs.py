@@ -151,7 +151,7 @@ def quick(stripes, coded, tmp_path):
             "ZONES": stripes.training,
             "OUTPUT": out / "objects.gpkg",
         },
-        "designsample": {"MAP": coded[0], "OUTPUT": out / "points.gpkg"},
+        "designsample": {"MAP": coded[0], "OUTPUT": out / "design.gpkg"},
         "assessaccuracy": {
             "MAP": coded[0],
             "REFERENCE": coded[1],

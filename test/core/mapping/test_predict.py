@@ -25,8 +25,8 @@ from landlearn.core import (
     sample_rasters,
     train,
 )
+from landlearn.core.features import stack as stacks
 from landlearn.core.models.predictors.forest import ForestVotes
-from landlearn.core.rasters import stack as stacks
 from landlearn.core.rasters.classmap import ClassMap, stored_legend
 from landlearn.core.rasters.legend import ClassStyle
 from landlearn.core.runtime.spatial import gdal_errors

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from builders import blobs
+from builders import ROOT, blobs
 from landlearn.core import LandlearnError, Method, load_model, prepare_samples, save_model, train
 from landlearn.core.models.file import STAGES
 
@@ -51,7 +51,8 @@ def models():
         "class": prepare_samples(table, missing="impute"),
         "height": prepare_samples(measured, target_field="height"),
     }
-    return [train(samples[field], method, folds=2).model for field, method in EVERY_STAGE]
+    trained = [train(samples[field], method, folds=2).model for field, method in EVERY_STAGE]
+    return [*trained, load_model(ROOT / "test" / "models" / "version3" / "centres.landlearn")]
 
 
 @pytest.fixture(scope="module", params=[("random_forest", "trees=5"), ("svm", "C=1; gamma=0.1")])

@@ -170,13 +170,14 @@ def test_a_file_takes_the_lowest_version_that_holds_it(model, tmp_path):
 def test_a_real_change_of_season(predict, tmp_path, bands):
     native = DATA / "chiapas_landsat7" / "native"
     first, second = sorted(native.glob("LE*.gtif"))
-    samples = core.sample_rasters(first, native / "training_data.shp", "class")
-    samples = core.prepare_samples(samples, features=core.Stack(first).names[:bands])
+    stack = core.Stack(first, read_products=False)
+    samples = core.sample_rasters(stack, native / "training_data.shp", "class")
+    samples = core.prepare_samples(samples, features=stack.names[:bands])
     model = core.train(samples, Method("random_forest", "trees=5"), folds=2).model
     with pytest.raises(LandlearnError, match=r"shifted.*band 1 reflectance is about \d+ higher"):
         predict(model, second, band_matching="position")
     values = read_raster(first)
     for row, column in np.ndindex(3, 3):
         crop = values[:, 70 * row : 70 * row + 110, 70 * column : 70 * column + 110]
-        path = write_raster(tmp_path / "crop.tif", crop, core.Stack(first).names)
+        path = write_raster(tmp_path / "crop.tif", crop, stack.names)
         assert "Mapped" in predict(model, path)

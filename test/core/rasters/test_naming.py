@@ -74,7 +74,12 @@ def test_a_raster_given_twice_is_refused(files):
     ],
 )
 def test_quality_and_date_flags_are_left_out(files, layout, kept):
-    assert Stack(files(layout)).names == kept
+    assert Stack(files(layout), read_products=False).names == kept
+
+
+def test_files_that_only_look_like_a_product_can_be_read_as_stored(files):
+    with pytest.raises(LandlearnError, match=r"8 bits.*`read_products`"):
+        Stack(files({"T33_B04": [""], "T33_SCL_20m": [""]}))
 
 
 def test_exclusion_takes_names_and_patterns(files):

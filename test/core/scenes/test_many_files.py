@@ -4,6 +4,7 @@ import pickle
 import tracemalloc
 from collections import Counter
 from datetime import date, timedelta
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -104,7 +105,7 @@ def test_a_thousand_scenes_need_few_handles(tmp_path):
         for n in range(1000)
     ]
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (256, limits[1]))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (256 + len([*Path("/dev/fd").iterdir()]), limits[1]))
     try:
         features = composite_features(Cube(scenes, footprint(scenes).grid), Compositing(("red",)))
         blocks = Blocks.of(features, job := Job(threads=2, tile_size=4))
