@@ -20,7 +20,7 @@ from workloads import Array
 
 from landlearn import core
 
-_DRAWS = 15
+_DRAWS = 10
 _SQUARES = 6
 _NODATA = -9999
 _EPSG, _WEST, _NORTH = 32617, 500_000, 4_500_000
