@@ -144,6 +144,21 @@ def _sources(dataset: gdal.Dataset) -> list[str]:
     return [_named(node, dataset) for node in nodes if node[1].lower() in _SOURCE_ELEMENTS]
 
 
+def band_sources(dataset: gdal.Dataset) -> Iterator[tuple[int, str, int]]:
+    """For a VRT: each band's number, with each raster that it reads and the band of that."""
+    root = _xml(dataset) or []
+    for number, band in enumerate((node for node in root[2:] if node[1] == "VRTRasterBand"), 1):
+        for source in band[2:]:
+            fields = _fields(source)
+            name, read = fields.get("sourcefilename"), _text(fields.get("sourceband"))
+            if name and source[1] != "Overview" and read.isdigit():
+                yield number, _named(name, dataset), int(read)
+    warping = _fields(root).get("gdalwarpoptions", [])
+    if warped := _fields(warping).get("sourcedataset"):
+        for pair in (_fields(node) for node in _elements(warping) if node[1] == "BandMapping"):
+            yield int(_text(pair["dst"])), _named(warped, dataset), int(_text(pair["src"]))
+
+
 def _require_whole_raw_bands(dataset: gdal.Dataset) -> None:
     """A VRT can itself be the header of a raw file."""
     for node in _elements(_xml(dataset)):

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from xml.etree import ElementTree
 
 from osgeo import gdal
 
 from ..runtime.errors import LandlearnError, listing
 from ..runtime.job import Job, checkpoint
 from ..runtime.spatial import gdal_text
+from .datasets import band_sources
 from .features import Band
-from .georeferencing import warped_from
 from .legend import METADATA_KEY
 from .mosaic import MOST_OPEN_FILES, Mosaic, tiles_of
 from .writer import PREDICTION_KEY
@@ -98,7 +97,7 @@ def _has_output_layout(dataset: gdal.Dataset) -> bool:
 def _predicted(dataset: gdal.Dataset, known: dict[str, set[int]]) -> set[int]:
     """`known` holds the result for each source met so far, which also ends a loop of VRTs."""
     found = marked_bands(dataset)
-    for number, path, source_number in _band_sources(dataset):
+    for number, path, source_number in band_sources(dataset):
         if (key := os.path.realpath(path)) not in known:
             checkpoint()
             known[key] = set()
@@ -110,25 +109,3 @@ def _predicted(dataset: gdal.Dataset, known: dict[str, set[int]]) -> set[int]:
         if source_number in known[key]:
             found.add(number)
     return found
-
-
-def _band_sources(dataset: gdal.Dataset) -> Iterator[tuple[int, str, int]]:
-    """For a VRT: each band's number, with each raster that it reads and the band of that."""
-    if dataset.GetDriver().ShortName != "VRT" or warped_from(dataset):
-        return
-    root = ElementTree.fromstring(gdal_text(dataset.GetMetadata("xml:VRT")[0]))
-    own = dataset.GetDescription()
-    folder = os.path.dirname(os.path.realpath(own) if os.path.islink(own) else own)
-
-    def path(element: ElementTree.Element) -> str:
-        name, is_relative = element.text or "", element.get("relativeToVRT") == "1"
-        return os.path.join(folder, name) if is_relative else name
-
-    for number, band in enumerate(root.findall("VRTRasterBand"), 1):
-        for source in band:
-            name, read = source.find("SourceFilename"), source.findtext("SourceBand", "")
-            if name is not None and source.tag != "Overview" and read.isdigit():
-                yield number, path(name), int(read)
-    if (warped := root.find("GDALWarpOptions/SourceDataset")) is not None:
-        for pair in root.iterfind("GDALWarpOptions/BandList/BandMapping"):
-            yield int(pair.attrib["dst"]), path(warped), int(pair.attrib["src"])
