@@ -7,6 +7,8 @@ from collections.abc import Sequence
 
 from ..runtime.text import folded
 
+# What ERDAS, ENVI and ArcGIS call a band that has no name.
+DEFAULT_DESCRIPTION = re.compile(r"((band|layer)[ _]?\d+)?", re.IGNORECASE)
 _BAND = re.compile(r"b\d{1,2}a?")
 # Sensors that give one band number to different wavelengths.
 _SENSORS = {

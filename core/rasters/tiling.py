@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
@@ -16,8 +15,8 @@ from ..runtime.arrays import Array
 from ..runtime.errors import LandlearnError, listing
 from ..runtime.job import checkpoint
 from ..runtime.text import folded
-from .alignment import by_resolution, covered, reference_raster
-from .filenames import Parts, band_numbers, parts_of
+from .alignment import by_resolution, covered, covering_grid, reference_raster
+from .filenames import DEFAULT_DESCRIPTION, Parts, band_numbers, parts_of
 from .grid import UNPLACED, Grid, Window
 from .mosaic import Image, Mosaic, in_order, tiles_of
 from .resampling import Resampler
@@ -31,8 +30,6 @@ _PROBE_SIDE = 64
 _MOST_PAIRS = 32
 _ENOUGH_VALUES = 100
 _OTHER_MAGNITUDE = 100
-# What ERDAS, ENVI and ArcGIS call a band that has no name.
-_DEFAULT_DESCRIPTION = re.compile(r"((band|layer)[ _]?\d+)?")
 _REMEDY = (
     "To merge them, give one virtual raster of them (Build virtual raster). To stack them, clip "
     "them to the same extent."
@@ -170,10 +167,7 @@ def _mosaic(tiles: list[Source], key: Parts) -> Mosaic:
             "bands in different data types or scales. Convert them to the same type and units."
         )
     grid = _reference_grid(tiles)
-    boxes = np.array([grid.box_of(tile.grid.window.box, tile.grid) for tile in tiles])
-    edges = np.ceil(np.append(boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)) - 0.5 - 1e-7)
-    left, top, right, bottom = edges.astype(int).tolist()
-    grid = grid.crop(Window(left, top, right - left, bottom - top))
+    grid = covering_grid(grid, [tile.grid for tile in tiles]) or grid
     return Mosaic(tiles, grid, _location(tiles, key))
 
 
@@ -251,7 +245,7 @@ def _unclear(one: Source, other: Source, share: float) -> LandlearnError:
 
 def _is_described(source: Source) -> bool:
     names = (folded(band.description) for band in source.bands.values())
-    return not any(map(_DEFAULT_DESCRIPTION.fullmatch, names))
+    return not any(map(DEFAULT_DESCRIPTION.fullmatch, names))
 
 
 def _types(source: Source) -> Hashable:

@@ -10,14 +10,13 @@ from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
+from ..rasters.filenames import DEFAULT_DESCRIPTION
 from ..rasters.fill import Survey
 from ..rasters.source import Source
 from ..runtime.errors import LandlearnError, listing
 from ..runtime.text import counted, folded
 from .dates import Dated, has_date, read_dates
 
-# What ERDAS, ENVI and ArcGIS call a band that has no name.
-_DEFAULT_DESCRIPTION = re.compile(r"((band|layer)[ _]?\d+)?", re.IGNORECASE)
 _LIST_NAME = re.compile(r"(.*[\W_])?(dates?|timeline|times?|timestamps?)([\W_].*)?")
 _LIST_ENDINGS = ("", ".txt", ".csv", ".tsv", ".dates")
 _LARGEST_LIST = 4 << 20
@@ -53,7 +52,7 @@ def date_bands(sources: Sequence[Source]) -> list[DatedBand]:
     """A date comes from the band's name, a time axis, a list, the file's name or its folders'."""
     bands = [(source, number) for source in sources for number in source.bands]
     descriptions = [source.bands[number].description for source, number in bands]
-    descriptions = ["" if _DEFAULT_DESCRIPTION.fullmatch(own) else own for own in descriptions]
+    descriptions = ["" if DEFAULT_DESCRIPTION.fullmatch(own) else own for own in descriptions]
     by_band = read_dates(descriptions, [f"band {n} of '{source.name}'" for source, n in bands])
     named = {source for (source, _), found in zip(bands, by_band, strict=True) if found}
     lists = cache(_lists_in)
