@@ -126,13 +126,11 @@ def test_cloudy_dates_rank_low(qgis_process, tmp_path):
         TRAINING=folder / "lulc.gpkg",
         CLASS_FIELD="LULC_ID",
         IGNORE_CLASSES=0,
-        MAX_PER_CLASS=300,
     )
     ranking = read_table(selected["OUTPUT"]).columns["feature"]
     is_cloudy = np.array(["20150731" in name or "20150820" in name for name in ranking])
     assert (len(ranking), is_cloudy.sum()) == (65, 26)
-    # Between neighbouring tiles, the pattern of a cloud does tell a little of the place.
-    assert not is_cloudy[:3].any() and is_cloudy[:10].sum() <= 1
+    assert not is_cloudy[:10].any()
     assert np.flatnonzero(is_cloudy).mean() > np.flatnonzero(~is_cloudy).mean() + 10
     truth = read_raster(folder / "lulc.tif")
     assert (read_raster(mapped["OUTPUT"]) == truth)[truth > 0].mean() > 0.8
