@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import dataclass, replace
 from threading import Lock
 from typing import override
@@ -12,15 +11,13 @@ import numpy as np
 
 from ..maps.change_classes import match_classes
 from ..metrics.scores import Confusion
-from ..rasters.alignment import by_resolution, covered, shared_part
+from ..rasters.alignment import covered, finer_grid, shared_part
 from ..rasters.blocks import Block, Blocks
 from ..rasters.classmap import ClassMap, class_profile
 from ..rasters.counts import MapCounts, PixelCounts
-from ..rasters.features import Band
 from ..rasters.grid import Grid
 from ..rasters.ground import GroundAreas
 from ..rasters.legend import LandClass, Legend
-from ..rasters.resampling import Resampler
 from ..rasters.source import Plane, RasterLike, union
 from ..rasters.writer import require_geotiff
 from ..runtime.arrays import Array
@@ -97,7 +94,7 @@ def compare_maps(
             require_geotiff(disagreement)
         files.reserve([disagreement])
         ground = job.without_progress().call(lambda: GroundAreas(grid, names[0]))
-        counts = _PairCounts([_aligned(own, grid) for own in maps], ground, job.part(0, 0.5))
+        counts = _PairCounts([own.on(grid) for own in maps], ground, job.part(0, 0.5))
         if not len(counts.codes):
             raise _nothing_shared(names)
         legends = [_legend(own, codes, job) for own, codes in zip(maps, counts.pairs, strict=True)]
@@ -198,23 +195,11 @@ class _PairCounts(PixelCounts):
 
 
 def _shared_grid(maps: Sequence[ClassMap], job: Job) -> Grid:
-    own, other = maps if maps[0] in by_resolution(maps)[0] else maps[::-1]
-    if bool(own.grid.crs) != bool(other.grid.crs):
-        unplaced = other if own.grid.crs else own
-        job.warn(f"'{unplaced.name}' has no CRS, so that of the other map is assumed.")
-    grid = replace(own.grid, crs=own.grid.crs or other.grid.crs)
-    if not (window := covered(grid, other.grid)).size:
-        raise _nothing_shared([each.name for each in maps])
-    if own.grid.transform != other.grid.transform:
-        job.info(f"'{other.name}' is read on the grid of '{own.name}', by nearest neighbour.")
-    return grid.crop(window)
-
-
-def _aligned(classes: ClassMap, grid: Grid) -> ClassMap:
-    aligned = copy(classes)
-    aligned.grid = grid
-    aligned.inputs = [Band(Resampler(classes.source, grid, codes=True, nearest=True), 1)]
-    return aligned
+    if len(unplaced := [own.name for own in maps if not own.grid.crs]) == 1:
+        job.warn(f"'{unplaced[0]}' has no CRS, so that of the other map is assumed.")
+    if not (grid := finer_grid(maps, job)):
+        raise _nothing_shared([own.name for own in maps])
+    return grid
 
 
 def _legend(classes: ClassMap, codes: Array, job: Job) -> Legend:
@@ -238,6 +223,6 @@ def _left_out(classes: ClassMap, grid: Grid, compared: float, is_alone: bool, jo
         return 0
     if shared_part(own, grid) < _LEAST_COUNTED_SHARE and own.window.size > _ALWAYS_COUNTED:
         return np.nan
-    lost = MapCounts(_aligned(classes, own), job).hectares.sum() - compared
+    lost = MapCounts(classes.on(own), job).hectares.sum() - compared
     # Areas on two grids agree only to a few parts in a million.
     return float(lost) if is_alone or lost > 1e-5 * compared else 0

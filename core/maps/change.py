@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import dataclass, replace
 from typing import override
 
 import numpy as np
 from osgeo import gdal
 
-from ..rasters.alignment import by_resolution, covered, shared_part
+from ..rasters.alignment import covered, finer_grid, shared_part
 from ..rasters.blocks import Block, Blocks
 from ..rasters.classmap import ClassMap, Probabilities, class_profile
 from ..rasters.counts import PixelCounts, with_named
@@ -203,32 +202,23 @@ def _are_maps(sources: Sequence[Source]) -> bool:
 
 
 def _common_grid(sources: Sequence[Source], job: Job) -> Grid:
-    """The finer grid, or else the earlier one, over the area that both cover."""
     first, second = sources
-    finest = by_resolution(sources)[0]
-    own, other = (first, second) if first in finest else (second, first)
     if unplaced := [source.name for source in sources if not source.grid.crs]:
         assumed = "map units are taken as metres" if unplaced[1:] else "the other date's is assumed"
         job.warn(f"'{unplaced[0]}' has no CRS, so {assumed}.")
-    grid = replace(own.grid, crs=own.grid.crs or other.grid.crs)
-    if not (window := covered(grid, other.grid)).size:
+    if not (grid := finer_grid(sources, job)):
         raise LandlearnError(
             f"'{first.name}' and '{second.name}' have no area in common. Check each layer's CRS, "
             "and give two dates of one place."
         )
-    if own.grid.transform != other.grid.transform:
-        job.info(f"'{other.name}' is read on the grid of '{own.name}', by nearest neighbour.")
-    return grid.crop(window)
+    return grid
 
 
 def _compare_maps(
     rasters: Sequence[RasterLike], rules: Forbidden, grid: Grid, ground: GroundAreas, job: Job
 ) -> _Compared:
     maps = [ClassMap(raster) for raster in rasters]
-    names, aligned = [own.name for own in maps], [copy(own) for own in maps]
-    for own in aligned:
-        own.grid = grid
-        own.inputs = [Band(Resampler(own.source, grid, codes=True, nearest=True), 1)]
+    names, aligned = [own.name for own in maps], [own.on(grid) for own in maps]
     counts = Transitions(Blocks.fixed(aligned, job), Block.read, ground, names, job)
     _require_pixels(counts, names)
     for own, codes in zip(maps, counts.pairs.T, strict=True):

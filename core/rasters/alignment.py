@@ -10,6 +10,7 @@ from typing import Protocol
 import numpy as np
 
 from ..runtime.errors import LandlearnError, listing
+from ..runtime.job import Job
 from ..runtime.spatial import same_crs
 from .grid import Grid, Window
 
@@ -51,6 +52,17 @@ def covering_grid(grid: Grid, others: Sequence[Grid]) -> Grid | None:
     edges = np.ceil(np.append(boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)) - 0.5 - 1e-7)
     left, top, right, bottom = edges.astype(int).tolist()
     return grid.crop(Window(left, top, right - left, bottom - top))
+
+
+def finer_grid(pair: Sequence[Placed], job: Job) -> Grid | None:
+    """The finer of two grids, or else the first, over the area that both cover, if there is any."""
+    own, other = pair if pair[0] in by_resolution(pair)[0] else pair[::-1]
+    grid = replace(own.grid, crs=own.grid.crs or other.grid.crs)
+    if not (window := covered(grid, other.grid)).size:
+        return None
+    if own.grid.transform != other.grid.transform:
+        job.info(f"'{other.name}' is read on the grid of '{own.name}', by nearest neighbour.")
+    return grid.crop(window)
 
 
 def shared_part(own: Grid, common: Grid) -> float:

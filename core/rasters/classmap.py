@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import override
@@ -80,6 +81,13 @@ class ClassMap(Feature):
                 f"'{self.name}' has more than {MAX_CLASSES} different values, so it looks like an "
                 "image or a raster of ids. Choose a map of classes."
             )
+
+    def on(self, grid: Grid) -> ClassMap:
+        """The same map on another grid, by nearest neighbour."""
+        aligned = copy(self)
+        aligned.grid = grid
+        aligned.inputs = [Band(Resampler(self.source, grid, codes=True, nearest=True), 1)]
+        return aligned
 
     def warn_if_continuous(self, count: int, job: Job) -> None:
         """Question so many different values without a legend, which a band of 8 bits may have."""
